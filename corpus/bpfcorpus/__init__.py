@@ -1,0 +1,1 @@
+"""The cases, and what each is known to do on each release."""

@@ -1,0 +1,1 @@
+"""Holds a model of LLVM's BPF backend against real compilers."""

@@ -1,0 +1,17 @@
+"""Failures that are no verdict on the compiler, each with its exit status."""
+
+
+class BpfspillError(Exception):
+    """The message is one line that names the cause."""
+
+    exit_status = 3
+
+
+class InputError(BpfspillError):
+    """The command line or an input is wrong."""
+
+    exit_status = 2
+
+
+class ToolchainError(BpfspillError):
+    """A compiler can't be had or run, or the system failed."""

@@ -1,0 +1,1 @@
+"""Real compiler output, parsed into typed records."""

@@ -1,0 +1,1 @@
+"""LLVM's BPF backend as pure functions."""

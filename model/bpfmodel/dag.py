@@ -1,0 +1,54 @@
+"""The selected DAG of a block. A real isel dump parses into these same types."""
+
+from typing import NamedTuple
+
+from bpfmodel.mir import Local, Operand, Reg
+
+
+class Node:
+    """A machine instruction, or a node such as TokenFactor or CopyToReg that selection keeps.
+
+    Leaves that the scheduler passes over (constants, registers, frame indices, symbols) are not
+    nodes: they stand among the operands as MIR operands.
+    """
+
+    __slots__ = ("memory", "opcode", "operands", "order", "types")
+
+    def __init__(
+        self,
+        opcode: str,
+        types: tuple[str, ...],
+        operands: "list[Value | Operand]",
+        order: int = 0,
+        memory: tuple[str, ...] = (),
+    ) -> None:
+        self.opcode = opcode
+        self.types = types  # One for each result: "i64", "i32", "ch" or "glue".
+        self.operands = operands
+        self.order = order  # The position of the IR instruction that it came from; 0 for none.
+        self.memory = memory
+
+
+class Value:
+    """One result of a node."""
+
+    __slots__ = ("node", "result")
+
+    def __init__(self, node: Node, result: int = 0) -> None:
+        self.node = node
+        self.result = result
+
+
+class Dag(NamedTuple):
+    block: int
+    nodes: list[Node]
+    root: Node
+    successors: tuple[int, ...] = ()
+
+
+class SelectedFunction(NamedTuple):
+    name: str
+    dags: list[Dag]
+    # Each argument's physical register and the virtual one that CopyFromReg reads it from.
+    live_ins: list[tuple[Reg, Reg]]
+    locals: dict[int, Local]
