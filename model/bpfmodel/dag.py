@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from bpfmodel.mir import Local, Operand, Reg
+from bpfmodel.mir import Instr, Local, Operand, Reg
 
 
 class Node:
     """A machine instruction, or a node such as TokenFactor or CopyToReg that selection keeps.
 
     Leaves that the scheduler passes over (constants, registers, frame indices, symbols) are not
-    nodes: they stand among the operands as MIR operands.
+    nodes: they stand among the operands as MIR operands. Opcodes and the order of operands are
+    those of a dump. A call's register mask is left out.
     """
 
     __slots__ = ("memory", "opcode", "operands", "order", "types")
@@ -41,9 +42,10 @@ class Value:
 
 class Dag(NamedTuple):
     block: int
-    nodes: list[Node]
+    nodes: list[Node]  # Oldest first.
     root: Node
     successors: tuple[int, ...] = ()
+    phis: tuple[Instr, ...] = ()  # They are in the block before selection starts.
 
 
 class SelectedFunction(NamedTuple):
@@ -52,3 +54,5 @@ class SelectedFunction(NamedTuple):
     # Each argument's physical register and the virtual one that CopyFromReg reads it from.
     live_ins: list[tuple[Reg, Reg]]
     locals: dict[int, Local]
+    # The number and class of each virtual register in a phi.
+    phi_classes: tuple[tuple[int, str], ...] = ()

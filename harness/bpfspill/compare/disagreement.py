@@ -1,0 +1,13 @@
+"""The first place where the model and a compiler differ."""
+
+from typing import NamedTuple
+
+
+class Disagreement(NamedTuple):
+    stage: str
+    position: str
+    expected: str  # The model's side.
+    observed: str  # The compiler's side.
+
+    def __str__(self) -> str:
+        return f"{self.stage}, {self.position}: expected {self.expected}, observed {self.observed}"

@@ -1,0 +1,197 @@
+"""Reads the nodes of one selected DAG, as SelectionDAG::dump prints them."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from bpfmodel.dag import Node, Value
+from bpfmodel.mir import Operand, Reg, Slot
+
+# Stands for a name that a web page took for a tag and dropped.
+LOST_SYMBOL = "@?"
+
+_NAME = r'(?:"[^"\n]*"|[^\s"<>]+)'
+_NOTES = r"(?: \[(?:ORD|ID|TF)=-?\d+\]| # D:\d)*"
+_NODE = re.compile(
+    r"[ \t]*t(\d{1,9}): ((?:\w+,)*\w+) = ([A-Za-z][\w.]*)"
+    r"(?: (?:nuw|nsw|exact|disjoint|nneg|samesign|inbounds|nofpexcept|unpredictable))*"
+    rf'(<Mem:(?:"[^"\n]*"|<[^<>\n]*>|[^"<>\n])*+>|<-?\d+ to -?\d+>)?({_NOTES})'
+)
+_OPERAND = re.compile(
+    r",? (?:t(\d{1,9})(?::(\d))?|("
+    r"[A-Za-z_]+:\w+"
+    r"(?:<(?:\"[^\"\n]*\"|[^\"<>\n])*+>|'(?:(?!TargetExternalSymbol:)[\s\S])*?'(?=(?: # D:\d)?, ))?"
+    rf"(?: [%$]\w+| \+ \d+| -?\d+)?)({_NOTES}))(?=, |[ \t]*$)",
+    re.MULTILINE,
+)
+_LINE_END = re.compile(r"(?:, (?:(?!, t\d+\b(?!\.))[^\n])*:\d+(?: \])*)?[ \t]*(?:\n|\Z)")
+# A leaf gets a line of its own when nothing uses it or it carries debug values.
+_LEAF_LINE = re.compile(
+    r"^([ \t]*t\d+: )(\w+) = (?!EntryToken)"
+    r"((?:Target)?(?:Constant|FrameIndex|GlobalAddress)|Register|IMPLICIT_DEF|undef|poison)\b",
+    re.MULTILINE,
+)
+_LEAF_NODE = re.compile(r"[ \t]*t(\d{1,9}):(?= [A-Za-z_]+:)")
+_DEBUG_VALUES = re.compile(
+    r' \[NoOfDbgValues=\d+\]| DbgVal\(Order=\d+\)[^"\n]*"[^"\n]*"(?:!DIExpression\([^\n]*\n)?'
+)
+_LEAF = re.compile(r"([A-Za-z_]+):(\w+)(.*)", re.DOTALL)
+_GLOBAL = re.compile(rf"(?:<[^\n]*?(@{_NAME})>)? (?:\+ )?(-?\d+)")
+_ORDER = re.compile(r"ORD=(\d{1,9})")
+_MEMORY_WORDS = ("volatile", "dereferenceable", "invariant")
+
+
+class GarbledDump(Exception):
+    """`line` counts from 0 at the first node."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+class Dump(NamedTuple):
+    nodes: list[Node]  # Oldest first.
+    root: Node
+    has_memory_operands: bool
+    has_lost_symbols: bool
+
+
+def parse_dump(text: str, count: int, name_block: Callable[[str], str]) -> Dump:
+    """The nodes that `text` starts with, of which its heading promised `count`.
+
+    A dump knows a block only by its address; `name_block` is asked for each in branch order.
+    """
+    text = _LEAF_LINE.sub(r"\1\3:\2", _DEBUG_VALUES.sub("", text))
+    reader = _Reader(text, name_block)
+    while reader.read_line():
+        pass
+    return reader.finish(count)
+
+
+class _Reader:
+    def __init__(self, text: str, name_block: Callable[[str], str]) -> None:
+        self.text = text
+        self.offset = 0
+        self.name_block = name_block
+        self.nodes: dict[int, Node] = {}
+        self.starts: dict[int, int] = {}
+        # Each node's operands as written: another node's number and result, or a leaf.
+        self.written: dict[int, list[tuple[int, int] | str]] = {}
+        self.named_leaves: dict[int, str] = {}
+        self.undefined: dict[str, Node] = {}
+        self.has_memory_operands = False
+
+    def garbled(self, problem: str, offset: int) -> GarbledDump:
+        return GarbledDump(self.text.count("\n", 0, offset), problem)
+
+    def read_line(self) -> bool:
+        text, start = self.text, self.offset
+        head = _NODE.match(text, start) or _LEAF_NODE.match(text, start)
+        if not head:
+            return False
+        number, offset = int(head[1]), head.end()
+        operands: list[tuple[int, int] | str] = []
+        while operand := _OPERAND.match(text, offset):
+            offset = operand.end()
+            operands.append(operand[3] or (int(operand[1]), int(operand[2] or 0)))
+            if operand[3] and operand[3].startswith("IMPLICIT_DEF:"):
+                undefined = Node("IMPLICIT_DEF", (operand[3][13:],), [], _order(operand[4]))
+                self.undefined.setdefault(operand[3], undefined)
+        end = _LINE_END.match(text, offset)
+        if not end:
+            raise self.garbled(f"can't read t{number} from {text[offset : offset + 40]!r}", offset)
+        if number in self.starts:
+            raise self.garbled(f"t{number} is defined twice", start)
+        self.starts[number], self.offset = start, end.end()
+        if head.re is _NODE:
+            details = head[4] or ""
+            self.has_memory_operands |= details.startswith("<Mem:")
+            types = tuple(head[2].split(","))
+            self.nodes[number] = Node(head[3], types, [], _order(head[5]), _memory(details))
+            self.written[number] = operands
+        elif len(operands) == 1 and isinstance(operands[0], str):
+            self.named_leaves[number] = operands[0]
+        else:
+            raise self.garbled(f"can't read t{number}", start)
+        return True
+
+    def finish(self, count: int) -> Dump:
+        leaves = [*self.named_leaves.values()]
+        leaves += (item for items in self.written.values() for item in items if type(item) is str)
+        lost = sum(map(_is_lost, leaves))
+        found = len(self.nodes) + len({leaf for leaf in leaves if not _is_lost(leaf)})
+        if not self.nodes or not found + bool(lost) <= count <= found + lost:
+            raise self.garbled(f"the DAG ends after {found} of its {count} nodes", self.offset)
+        for number in self.nodes:
+            self._resolve(number)
+        nodes = [*self.undefined.values(), *(self.nodes[number] for number in sorted(self.nodes))]
+        root = self.nodes[next(reversed(self.nodes))]
+        has_lost_symbols = any(_is_lost(leaf) and "Global" in leaf for leaf in leaves)
+        return Dump(nodes, root, self.has_memory_operands, has_lost_symbols)
+
+    def _resolve(self, number: int) -> None:
+        operands = self.nodes[number].operands
+        for item in self.written[number]:
+            if isinstance(item, tuple) and item[0] not in self.named_leaves:
+                source = self.nodes.get(item[0])
+                if source is None or item[1] >= len(source.types):
+                    problem = f"t{number} reads t{item[0]}:{item[1]}, which the DAG doesn't have"
+                    raise self.garbled(problem, self.starts[number])
+                operands.append(Value(source, item[1]))
+                continue
+            leaf = self.named_leaves[item[0]] if isinstance(item, tuple) else item
+            if leaf in self.undefined:
+                operands.append(Value(self.undefined[leaf]))
+            elif leaf.startswith("BasicBlock:"):
+                operands.append(self.name_block("" if _is_lost(leaf) else leaf))
+            elif not leaf.startswith(("RegisterMask:", "MDNode:")):
+                operand = _leaf(leaf)
+                if operand is None:
+                    raise self.garbled(f"can't read {leaf[:60]!r}", self.starts[number])
+                operands.append(operand)
+
+
+def _is_lost(leaf: str) -> bool:
+    return "<" not in leaf and leaf.startswith(("TargetGlobal", "Global", "BasicBlock"))
+
+
+def _order(notes: str) -> int:
+    order = _ORDER.search(notes) if notes else None
+    return int(order[1]) if order else 0
+
+
+def _memory(details: str) -> tuple[str, ...]:
+    return tuple(word for word in _MEMORY_WORDS if word in details) if details else ()
+
+
+@lru_cache(maxsize=1 << 14)
+def _leaf(text: str) -> Operand | None:
+    """The MIR operand that a leaf becomes."""
+    parts = _LEAF.fullmatch(text)
+    kind, rest = (parts[1].removeprefix("Target"), parts[3]) if parts else ("", "")
+    number = re.fullmatch(r"<(-?\d{1,20})>", rest)
+    if kind == "Constant" and number:
+        return int(number[1])
+    if kind == "FrameIndex" and number:
+        return Slot(int(number[1]))
+    if kind == "JumpTable" and number:
+        return f"%jump-table.{number[1]}"
+    if kind == "Register" and (register := re.fullmatch(r" (%|\$[rw])(\d{1,9})", rest)):
+        return Reg(register[1][-1], int(register[2]))
+    if kind == "GlobalAddress" and (address := _GLOBAL.fullmatch(rest)):
+        offset = address[2].replace("-", " - ") if "-" in address[2] else f" + {address[2]}"
+        return (address[1] or LOST_SYMBOL) + ("" if address[2] == "0" else offset)
+    if kind == "ExternalSymbol" and rest.startswith("'"):
+        return "&" + _quoted(rest[1:-1])
+    return None
+
+
+def _quoted(name: str) -> str:
+    """A symbol as MIR spells it."""
+    if re.fullmatch(r"[A-Za-z._-][\w.-]*", name, re.ASCII):
+        return name
+    escaped = re.sub(
+        rb'[^ -~]|"', lambda c: b"\\%02X" % c[0][0], name.replace("\\", "\\\\").encode()
+    )
+    return f'"{escaped.decode()}"'

@@ -1,0 +1,164 @@
+"""Reads a -debug-only=isel log, fresh or as pasted into a bug report."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bpfmodel.dag import Dag, SelectedFunction
+from bpfmodel.mir import Block, Function, Reg
+from bpfspill.errors import InputError
+from bpfspill.observe.dag_dump import Dump, GarbledDump, parse_dump
+from bpfspill.observe.mir import parse_function
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_SELECTED = "Selected selection DAG: "
+_MARK = re.compile(r"Selected selection DAG: |\*\*\* MachineFunction at end of ISel \*\*\*")
+_DAG_HEADING = re.compile(
+    rf"{_SELECTED}%bb\.(\d{{1,9}}) '([^\n]*)'\s*SelectionDAG has (\d{{1,9}}) nodes:[ \t]*\n"
+)
+_DAG_END = "Total amount of phi nodes"
+_CODE_HEADING = re.compile(r"[^\n]*\s*# Machine code for function ([^\n]+): [^:\n]*\n")
+_CODE_END = "# End machine code for function"
+_LIVE_INS = re.compile(r"Function Live Ins: ([^\n]*)")
+_LIVE_IN = re.compile(r"\$([rw])(\d{1,2}) in %(\d{1,9})")
+
+
+class LoggedFunction(NamedTuple):
+    """One function's selected DAGs, and the machine code that the compiler made of them.
+
+    What no DAG holds comes from that code: the blocks' layout, numbers, successors and phis, the
+    arguments' registers and the frame objects. All of it is settled before scheduling.
+    """
+
+    selected: SelectedFunction
+    real: Function
+    has_order: bool  # Only with -dag-dump-verbose.
+    has_memory_operands: bool
+    has_symbols: bool
+
+
+class _DagText(NamedTuple):
+    block: int
+    title: str
+    count: int
+    start: int
+    end: int
+
+
+def is_isel_log(text: str) -> bool:
+    return _SELECTED in text
+
+
+def parse_isel_log(text: str) -> list[LoggedFunction]:
+    """Every function, in order. Text between the dumps is passed over."""
+    text = text.replace("\r\n", "\n")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    functions = list(_functions(text))
+    if not functions:
+        raise InputError("the log has no selected DAG; it takes -debug-only=isel and assertions")
+    return functions
+
+
+def _functions(text: str) -> Iterator[LoggedFunction]:
+    starts = [mark.start() for mark in _MARK.finditer(text)]
+    dags: list[_DagText] = []
+    for start, limit in zip(starts, [*starts[1:], len(text)], strict=False):
+        if not text.startswith(_SELECTED, start):
+            yield _function(text, start, limit, dags)
+            dags = []
+        elif heading := _DAG_HEADING.match(text, start, limit):
+            end = text.find(_DAG_END, start, limit)
+            block, count = int(heading[1]), int(heading[3])
+            dags.append(_DagText(block, heading[2], count, heading.end(), max(end, 0) or limit))
+        else:
+            raise _error(text, start, "can't read the heading of this DAG")
+    if dags:
+        raise _error(text, dags[-1].start, "the log ends before the machine code for this DAG")
+
+
+def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> LoggedFunction:
+    heading = _CODE_HEADING.match(text, start, limit)
+    end = text.find(_CODE_END, start, limit)
+    if not heading or end < 0:
+        raise _error(text, start, "the machine code that starts here is cut short")
+    name, body = heading[1], text[heading.end() : end]
+    try:
+        real = parse_function(name, body)
+    except InputError as error:
+        raise _error(text, start, str(error)) from None
+    by_block = _by_block(text, real, dags)
+    names = _BlockNames()
+    dumps: list[Dump] = []
+    for block in real.blocks:
+        if block.number not in by_block:
+            raise _error(text, start, f"the log has no DAG for bb.{block.number} of {name}")
+        dumps.append(_dump(text, by_block[block.number], names.enter(block)))
+    live_ins = _LIVE_INS.search(body)
+    selected = SelectedFunction(
+        name,
+        [_dag(block, dump) for block, dump in zip(real.blocks, dumps, strict=True)],
+        [
+            (Reg(bank, int(number)), Reg("%", int(virtual)))
+            for bank, number, virtual in _LIVE_IN.findall(live_ins[1] if live_ins else "")
+        ],
+        real.locals,
+        _phi_classes(real),
+    )
+    return LoggedFunction(
+        selected,
+        real,
+        has_order=any(node.order for dump in dumps for node in dump.nodes),
+        has_memory_operands=any(dump.has_memory_operands for dump in dumps),
+        has_symbols=not any(dump.has_lost_symbols for dump in dumps),
+    )
+
+
+def _by_block(text: str, real: Function, dags: list[_DagText]) -> dict[int, _DagText]:
+    numbers = {block.number for block in real.blocks}
+    by_block: dict[int, _DagText] = {}
+    for dag in dags:
+        is_foreign = not dag.title.startswith(f"{real.name}:") or dag.block not in numbers
+        if is_foreign or by_block.setdefault(dag.block, dag) is not dag:
+            raise _error(text, dag.start, "the log has no machine code for this DAG")
+    return by_block
+
+
+class _BlockNames:
+    """Names each block address after the target of the first branch to it."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, str] = {}
+        self.targets: Iterator[str] = iter(())
+
+    def enter(self, block: Block) -> "_BlockNames":
+        uses = (use for instr in block.instrs if instr.opcode != "PHI" for use in instr.uses)
+        self.targets = (use for use in uses if isinstance(use, str) and use.startswith("%bb."))
+        return self
+
+    def __call__(self, address: str) -> str:
+        target = next(self.targets, "%bb.?")
+        return self.known.setdefault(address, target) if address else target
+
+
+def _dump(text: str, dag: _DagText, names: _BlockNames) -> Dump:
+    try:
+        return parse_dump(text[dag.start : dag.end], dag.count, names)
+    except GarbledDump as error:
+        raise _error(text, dag.start, str(error), error.line) from None
+
+
+def _dag(block: Block, dump: Dump) -> Dag:
+    phis = tuple(instr for instr in block.instrs if instr.opcode == "PHI")
+    return Dag(block.number, dump.nodes, dump.root, block.successors, phis)
+
+
+def _phi_classes(real: Function) -> tuple[tuple[int, str], ...]:
+    phis = (instr for block in real.blocks for instr in block.instrs if instr.opcode == "PHI")
+    numbers = {item.number for phi in phis for item in phi.defs + phi.uses if isinstance(item, Reg)}
+    return tuple(item for item in real.classes.items() if item[0] in numbers)
+
+
+def _error(text: str, offset: int, problem: str, lines_on: int = 0) -> InputError:
+    line = text.count("\n", 0, offset) + 1 + lines_on
+    return InputError(f"line {line} of the log: {problem}")

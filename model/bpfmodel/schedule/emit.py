@@ -1,0 +1,192 @@
+"""Turns ordered nodes into machine instructions. Predicts InstrEmitter."""
+
+from typing import Final
+
+from bpfmodel.dag import Dag, Node, SelectedFunction, Value
+from bpfmodel.mir import Instr, Operand, Reg
+from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
+from bpfmodel.schedule.opcodes import (
+    CALLS,
+    IMPLICIT,
+    IMPLICIT_RESULTS,
+    STACK_POINTER,
+    UNSELECTED,
+    is_register,
+)
+from bpfmodel.schedule.units import glued_to
+
+_MARKERS: Final = {"lifetime.start": "LIFETIME_START", "lifetime.end": "LIFETIME_END"}
+_SUBREGISTER_INSERTS: Final = ("SUBREG_TO_REG", "INSERT_SUBREG")
+
+
+class Emitter:
+    """Emits the blocks of one function, and keeps its virtual registers."""
+
+    def __init__(self, selected: SelectedFunction, profile: Profile) -> None:
+        self.live_ins = selected.live_ins
+        self.calls_have_masks = profile.has(CALL_REGISTER_MASK)
+        self.classes = dict(selected.phi_classes)
+        self.next_number = _first_free_number(selected)
+        self.instrs: list[Instr] = []
+        self.results: dict[Node, Reg] = {}
+        self.exports: dict[Node, Reg] = {}
+        self.glued_user: dict[Node, Node] = {}
+        self.order: list[Node] = []
+
+    def block(self, dag: Dag, order: list[Node], origins: list[Node] | None = None) -> list[Instr]:
+        """`origins`, if given, gets the node that each instruction came from."""
+        self.instrs = []
+        self.order = order
+        self.exports = _exports(dag)
+        for node in order:
+            earlier = glued_to(node)
+            if earlier is not None:
+                self.glued_user[earlier] = node
+        for node in order:
+            if node.opcode in UNSELECTED:
+                self._unselected(node)
+            elif node.opcode != "IMPLICIT_DEF":  # Each of its readers gets its own.
+                self._machine(node)
+            if origins is not None:
+                origins.extend([node] * (len(self.instrs) - len(origins)))
+        return self.instrs
+
+    def live_in_copies(self) -> list[Instr]:
+        """Predicts EmitLiveInCopies, which puts each argument that is read at the very top."""
+        return [
+            Instr("COPY", (virtual,), (physical,))
+            for physical, virtual in reversed(self.live_ins)
+            if virtual.number in self.classes
+        ]
+
+    def _unselected(self, node: Node) -> None:
+        opcode = node.opcode
+        if opcode == "CopyFromReg":
+            source = _register(node.operands[1])
+            if source.bank == "%":
+                self.results[node] = self._declare(source, node.types[0])
+            else:
+                self._copy_result(node, source)
+        elif opcode == "CopyToReg":
+            self._copy_to(_register(node.operands[1]), node.operands[2])
+        elif opcode in _MARKERS:
+            self.instrs.append(Instr(_MARKERS[opcode], (), tuple(self._operands(node))))
+        elif opcode != "TokenFactor":
+            raise OutsideModel(f"a node of kind {opcode}")
+
+    def _copy_result(self, node: Node, physical: Reg) -> None:
+        result = self.results[node] = self._new_register(node.types[0])
+        self.instrs.append(Instr("COPY", (result,), (physical,)))
+
+    def _copy_to(self, target: Reg, value: Value | Operand) -> None:
+        if isinstance(value, Value) and target.bank == "%":
+            self._declare(target, value.node.types[value.result])
+            if value.node.opcode == "IMPLICIT_DEF":
+                self.instrs.append(Instr("IMPLICIT_DEF", (target,), ()))
+                return
+        source = self._result_of(value.node) if isinstance(value, Value) else value
+        if source != target:
+            self.instrs.append(Instr("COPY", (target,), (source,)))
+
+    def _machine(self, node: Node) -> None:
+        """Predicts EmitMachineNode and EmitSubregNode."""
+        opcode = node.opcode
+        uses = self._operands(node)
+        if opcode in IMPLICIT or opcode == "RET":
+            self._with_implicit_operands(node, uses)
+            return
+        defs: tuple[Reg, ...] = ()
+        if is_register(node.types[0]):
+            result = self.exports.get(node) or self._new_register(node.types[0])
+            self.results[node] = result
+            defs = (result,)
+        if opcode == "EXTRACT_SUBREG":
+            whole = _register(uses[0])
+            opcode, uses = "COPY", [Reg(whole.bank, whole.number, True)]
+        elif opcode in _SUBREGISTER_INSERTS:
+            uses[-1] = "%subreg.sub_32"
+        self.instrs.append(Instr(opcode, defs, tuple(uses), (), (), node.memory))
+
+    def _with_implicit_operands(self, node: Node, operands: list[Operand]) -> None:
+        """Arguments and returned values, which the node lists by register, become implicit."""
+        clobbered, read = IMPLICIT.get(node.opcode, ((), ()))
+        if node.opcode in CALLS and self.calls_have_masks:
+            clobbered = STACK_POINTER + self._returned_in(node)
+        passed = tuple(item for item in operands if isinstance(item, Reg) and item.bank != "%")
+        uses = tuple(item for item in operands if item not in passed)
+        self.instrs.append(Instr(node.opcode, (), uses, clobbered, read + passed, node.memory))
+        if node.opcode in IMPLICIT_RESULTS and _is_read(node, self.order):
+            self._copy_result(node, clobbered[0])
+
+    def _returned_in(self, call: Node) -> tuple[Reg, ...]:
+        registers: list[Reg] = []
+        node = self.glued_user.get(call)
+        while node is not None:
+            if node.opcode == "CopyFromReg":
+                registers.append(_register(node.operands[1]))
+            node = self.glued_user.get(node)
+        return tuple(registers)
+
+    def _operands(self, node: Node) -> list[Operand]:
+        operands: list[Operand] = []
+        for operand in node.operands:
+            if not isinstance(operand, Value):
+                operands.append(operand)
+            elif is_register(operand.node.types[operand.result]):
+                operands.append(self._result_of(operand.node))
+        return operands
+
+    def _result_of(self, node: Node) -> Reg:
+        """Predicts getVR."""
+        if node.opcode != "IMPLICIT_DEF":
+            return self.results[node]
+        undefined = self._new_register(node.types[0])
+        self.instrs.append(Instr("IMPLICIT_DEF", (undefined,), ()))
+        return undefined
+
+    def _new_register(self, value_type: str) -> Reg:
+        self.next_number += 1
+        return self._declare(Reg("%", self.next_number - 1, False), value_type)
+
+    def _declare(self, register: Reg, value_type: str) -> Reg:
+        self.classes[register.number] = "gpr32" if value_type == "i32" else "gpr"
+        return register
+
+
+def _register(operand: Value | Operand) -> Reg:
+    if not isinstance(operand, Reg):
+        raise OutsideModel("a copy that names no register")
+    return operand
+
+
+def _is_read(source: Node, nodes: list[Node]) -> bool:
+    return any(
+        isinstance(operand, Value) and operand.node is source and operand.result == 0
+        for node in nodes
+        for operand in node.operands
+    )
+
+
+def _exports(dag: Dag) -> dict[Node, Reg]:
+    """The nodes that define a register of another block directly, saving the copy into it.
+
+    Of several such copies LLVM takes the first in the node's list of uses: the newest.
+    """
+    exports: dict[Node, Reg] = {}
+    for node in dag.nodes:
+        if node.opcode == "CopyToReg":
+            target, value = _register(node.operands[1]), node.operands[2]
+            if target.bank == "%" and isinstance(value, Value):
+                exports[value.node] = target
+    return exports
+
+
+def _first_free_number(selected: SelectedFunction) -> int:
+    named: list[Value | Operand] = [virtual for _, virtual in selected.live_ins]
+    named.extend(Reg("%", number) for number, _ in selected.phi_classes)
+    for dag in selected.dags:
+        for node in dag.nodes:
+            if node.opcode in UNSELECTED and node.opcode != "TokenFactor":
+                named.extend(node.operands)
+    return 1 + max((r.number for r in named if isinstance(r, Reg) and r.bank == "%"), default=-1)

@@ -1,0 +1,241 @@
+"""Groups a DAG's nodes into the units that a scheduler orders, and links them."""
+
+from typing import Final
+
+from bpfmodel.dag import Dag, Node, Value
+from bpfmodel.mir import Reg
+from bpfmodel.profile import OutsideModel
+from bpfmodel.schedule.opcodes import (
+    CALL_END,
+    CALLS,
+    IMPLICIT,
+    UNSELECTED,
+    defines_register,
+    is_register,
+)
+
+# The priority of a unit that reads registers and defines none, such as a store.
+SINK_PRIORITY: Final = 0xFFFF
+
+
+class Unit:
+    """A node, or nodes that are glued together (SUnit)."""
+
+    def __init__(self, node: Node) -> None:
+        opcode = node.opcode
+        self.node = node  # The last of `nodes`.
+        self.nodes = [node]
+        # A unit that gives both a register and a chain is here twice.
+        self.predecessors: list[Unit] = []
+        self.operands: list[Unit] = []  # The units whose registers it reads.
+        self.users: list[Unit] = []  # The units that read its registers.
+        self.successors_left = 0
+        self.last_follower: Unit | None = None  # Spots a repeated chain edge.
+
+        self.is_token_factor = opcode == "TokenFactor"
+        self.is_copy_out = opcode == "CopyToReg"
+        self.is_call = False
+        self.ends_call = False
+        self.feeds_call = False
+        self.defines_physical = False
+        self.carries_loop = False
+
+        self.registers = 0  # How many of the registers that it defines are read.
+        self.dormant = 0  # How many of those no unit placed so far reads.
+        self.depth = 0
+        self.sethi_ullman = 0
+        self.priority = 0
+        self.coalesces = False
+
+        # What follows changes as units are placed.
+        self.pressure = 0  # The live registers that placing it adds.
+        self.height = 0
+        self.nearest_use = 0
+        self.loop_penalty = 0
+        self.arrival = 0
+        self.position = -1  # In the ready queue.
+
+
+def build_units(dag: Dag) -> list[Unit]:
+    """The units that the root needs, each after its predecessors.
+
+    Predicts ScheduleDAGSDNodes::BuildSchedGraph. The entry token has no unit.
+    """
+    nodes, read, glued = _walk(dag.root)
+    unit_of: dict[Node, Unit] = {}
+    units: list[Unit] = []
+    for node in nodes:
+        if node not in glued:
+            unit = Unit(node)
+            _absorb_glued(unit, read)
+            for member in unit.nodes:
+                unit_of[member] = unit
+            units.append(unit)
+    for unit in units:
+        _link(unit, unit_of)
+    return _in_dependence_order(units, unit_of[dag.root]) if units else units
+
+
+def _walk(root: Node) -> tuple[list[Node], set[Node], set[Node]]:
+    """All nodes, those whose register is read, and those that are glued to a later one."""
+    nodes = [] if root.opcode == "EntryToken" else [root]
+    seen = {root}
+    read: set[Node] = set()
+    glued: set[Node] = set()
+    for node in nodes:
+        for operand in node.operands:
+            if isinstance(operand, Value):
+                source = operand.node
+                value_type = source.types[operand.result]
+                if value_type == "glue":
+                    glued.add(source)
+                elif value_type != "ch":
+                    read.add(source)
+                if source not in seen:
+                    seen.add(source)
+                    if source.opcode != "EntryToken":
+                        nodes.append(source)
+    return nodes, read, glued
+
+
+def glued_to(node: Node) -> Node | None:
+    """The node that must come right before `node`."""
+    last = node.operands[-1] if node.operands else None
+    if isinstance(last, Value) and last.node.types[last.result] == "glue":
+        return last.node
+    return None
+
+
+def _absorb_glued(unit: Unit, read: set[Node]) -> None:
+    """Adds the glued nodes and counts the unit's registers as RegDefIter does."""
+    # RegDefIter rewinds its result index only at a machine node, so it misses a CopyFromReg
+    # that it reaches with the index already advanced.
+    advanced = False
+    node = unit.node
+    while True:
+        opcode = node.opcode
+        if opcode not in UNSELECTED:
+            advanced = False
+        if opcode in IMPLICIT:
+            unit.is_call |= opcode in CALLS
+            unit.ends_call |= opcode == CALL_END
+            unit.defines_physical |= node in read
+        elif not advanced and defines_register(node):
+            advanced = True
+            if node in read:
+                unit.registers += 1
+        earlier = glued_to(node)
+        if earlier is None:
+            break
+        node = earlier
+        unit.nodes.insert(0, node)
+    unit.dormant = unit.registers
+
+
+def _link(unit: Unit, unit_of: dict[Node, Unit]) -> None:
+    """Predicts AddSchedEdges. BPF's registers are cheap to copy, so no edge carries one."""
+    for index in range(len(unit.nodes) - 1, -1, -1):
+        node = unit.nodes[index]
+        for operand in node.operands:
+            if not isinstance(operand, Value):
+                continue
+            source = unit_of.get(operand.node)
+            if source is None:
+                continue
+            if is_register(operand.node.types[operand.result]):
+                if unit.is_call and node.opcode == "CopyToReg":
+                    source.feeds_call = True
+                if source is unit:
+                    continue
+                if source.users and source.users[-1] is unit:
+                    if source.dormant > 1:
+                        source.dormant -= 1
+                    continue
+                source.users.append(unit)
+                unit.operands.append(source)
+            elif source is unit or source.last_follower is unit:
+                continue
+            else:
+                source.last_follower = unit
+            unit.predecessors.append(source)
+            source.successors_left += 1
+
+
+def _in_dependence_order(units: list[Unit], root: Unit) -> list[Unit]:
+    ordered = [] if root.successors_left else [root]
+    for unit in ordered:
+        for source in unit.predecessors:
+            source.successors_left -= 1
+            if not source.successors_left:
+                ordered.append(source)
+    if len(ordered) != len(units):
+        raise OutsideModel("the DAG has a cycle")
+    for unit in ordered:
+        for source in unit.predecessors:
+            source.successors_left += 1
+    ordered.reverse()
+    return ordered
+
+
+def latency(unit: Unit) -> int:
+    """BPF has no itineraries, so only a TokenFactor differs."""
+    return 0 if unit.is_token_factor else 1
+
+
+def rank(units: list[Unit]) -> None:
+    """Sets what the list scheduler compares and that is known before the first pick.
+
+    Predicts SUnit::ComputeDepth, getNodePriority, canEnableCoalescing and RegPressureDiff. The
+    last counts a register class only at its limit, which for BPF is 0: always.
+    """
+    for unit in units:
+        for source in unit.predecessors:
+            unit.depth = max(unit.depth, source.depth + latency(source))
+        most = ties = 0
+        for source in unit.operands:
+            unit.pressure += source.registers
+            if source.sethi_ullman > most:
+                most, ties = source.sethi_ullman, 0
+            elif source.sethi_ullman == most:
+                ties += 1
+        unit.sethi_ullman = max(most + ties, 1)
+        node = unit.node
+        if unit.users and node.opcode not in UNSELECTED and defines_register(node):
+            unit.pressure -= 1
+        # LLVM means the subregister nodes to be in this group too, but tests for them with a
+        # kind of opcode that no selected node has.
+        is_source = len(unit.users) > 0 and not unit.operands
+        unit.coalesces = unit.is_token_factor or unit.is_copy_out or is_source
+        if not unit.coalesces:
+            is_sink = len(unit.operands) > 0 and not unit.users
+            unit.priority = SINK_PRIORITY if is_sink else unit.sethi_ullman
+
+
+def mark_loop_carriers(units: list[Unit]) -> None:
+    """Predicts initVRegCycle: in a one-block loop, finds what looks like `i = i + 1`."""
+    for unit in units:
+        if (
+            unit.operands
+            and unit.users
+            and all(_copies_virtual(source, "CopyFromReg") for source in unit.operands)
+            and all(_copies_virtual(user, "CopyToReg") for user in unit.users)
+        ):
+            unit.carries_loop = True
+            for source in unit.operands:
+                source.carries_loop = True
+    for unit in units:
+        unit.loop_penalty = loop_penalty(unit)
+
+
+def loop_penalty(unit: Unit) -> int:
+    """Predicts hasVRegCycleUse: 1 if it reads a variable whose update isn't placed yet."""
+    if unit.carries_loop:
+        return 0
+    return int(any(s.carries_loop and s.node.opcode == "CopyFromReg" for s in unit.operands))
+
+
+def _copies_virtual(unit: Unit, opcode: str) -> bool:
+    if unit.node.opcode != opcode:
+        return False
+    register = unit.node.operands[1]
+    return isinstance(register, Reg) and register.bank == "%"
