@@ -1,0 +1,1 @@
+"""Measures how often the model is exact, on fresh draws."""

@@ -1,0 +1,41 @@
+"""The options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from bpfmodel.outcome import OUTCOMES
+from bpfmodel.profile import FIXES, STACK_LIMIT
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+_SHARED: dict[str, dict[str, Any]] = {
+    "llvm": {
+        "metavar": "LIST",
+        "help": "releases (22, 22.1.5, 19..23, latest), commands on PATH, or paths of a clang, "
+        "an llc or a build folder",
+    },
+    "cpu": {"metavar": "LIST", "help": "v1 to v4 (default: the compiler's own)"},
+    "fix": {"metavar": "LIST", "help": f"{', '.join(FIXES)} (default: none)"},
+    "require": {"metavar": "LIST", "help": f"the outcomes allowed, of: {', '.join(OUTCOMES)}"},
+    "schedule": {"action": "store_true", "help": "add the schedule to each result"},
+    "big-endian": {"action": "store_true", "help": "compile for bpfeb"},
+    "jobs": {"type": positive, "metavar": "N", "help": "processes (default: all cores)"},
+    "scheduler": {"metavar": "ADDRESS", "help": "run on the Dask cluster at this address"},
+    "no-cache": {"action": "store_true", "help": "neither read nor store cached results"},
+    "stack-limit": {
+        "type": positive,
+        "default": STACK_LIMIT,
+        "metavar": "N",
+        "help": "a stack of this many bytes is over the limit (default: %(default)s)",
+    },
+}
+
+
+def add_options(parser: ArgumentParser, *names: str) -> None:
+    for name in names:
+        parser.add_argument(f"--{name}", **_SHARED[name])

@@ -1,0 +1,1 @@
+"""The cures, as applied to real compiles."""

@@ -1,0 +1,51 @@
+"""The encoding of BPF instructions, as RFC 9669 gives it."""
+
+import struct
+from typing import Final, NamedTuple
+
+# Classes
+LD: Final = 0
+LDX: Final = 1
+ST: Final = 2
+STX: Final = 3
+ALU: Final = 4
+JMP: Final = 5
+JMP32: Final = 6
+ALU64: Final = 7
+
+# Whole opcodes
+LOAD_IMMEDIATE: Final = 0x18
+ADD64_IMMEDIATE: Final = 0x07
+MOV64_REGISTER: Final = 0xBF
+JUMP: Final = 0x05
+LONG_JUMP: Final = 0x06
+CALL: Final = 0x85
+CALL_REGISTER: Final = 0x8D
+EXIT: Final = 0x95
+
+FROM_REGISTER: Final = 0x08
+FRAME_POINTER: Final = 10
+SLOT_BYTES: Final = 8
+# By the size bits of a load or a store.
+ACCESS_BYTES: Final = (4, 2, 1, 8)
+
+
+class Instruction(NamedTuple):
+    """One 8-byte slot. A 64-bit immediate load takes two; the second has opcode 0."""
+
+    opcode: int
+    dst: int
+    src: int
+    offset: int
+    imm: int
+
+
+def decode(code: bytes, big_endian: bool) -> list[Instruction]:
+    # The two register fields swap places with the byte order.
+    dst_shift, src_shift = (4, 0) if big_endian else (0, 4)
+    return [
+        Instruction(opcode, registers >> dst_shift & 15, registers >> src_shift & 15, offset, imm)
+        for opcode, registers, offset, imm in struct.iter_unpack(
+            ">BBhi" if big_endian else "<BBhi", code
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Renders results as a terminal table, JSON, Markdown or HTML."""
