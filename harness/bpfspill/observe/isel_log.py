@@ -40,7 +40,7 @@ class LoggedFunction(NamedTuple):
 class _DagText(NamedTuple):
     block: int
     title: str
-    count: int
+    size: int  # In nodes.
     start: int
     end: int
 
@@ -143,7 +143,7 @@ class _BlockNames:
 
 def _dump(text: str, dag: _DagText, names: _BlockNames) -> Dump:
     try:
-        return parse_dump(text[dag.start : dag.end], dag.count, names)
+        return parse_dump(text[dag.start : dag.end], dag.size, names)
     except GarbledDump as error:
         raise _error(text, dag.start, str(error), error.line) from None
 

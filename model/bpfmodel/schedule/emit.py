@@ -10,6 +10,7 @@ from bpfmodel.schedule.opcodes import (
     CALLS,
     IMPLICIT,
     IMPLICIT_RESULTS,
+    INLINE_ASM,
     STACK_POINTER,
     UNSELECTED,
     is_register,
@@ -17,13 +18,17 @@ from bpfmodel.schedule.opcodes import (
 from bpfmodel.schedule.units import glued_to
 
 _MARKERS: Final = {"lifetime.start": "LIFETIME_START", "lifetime.end": "LIFETIME_END"}
+_ASM_OUTPUT_KINDS: Final = (2, 3, 4)  # A result, an early-clobbered one, a clobber.
 _SUBREGISTER_INSERTS: Final = ("SUBREG_TO_REG", "INSERT_SUBREG")
 
 
 class Emitter:
     """Emits the blocks of one function, and keeps its virtual registers."""
 
-    def __init__(self, selected: SelectedFunction, profile: Profile) -> None:
+    def __init__(
+        self, selected: SelectedFunction, profile: Profile, positions: dict[Node, range] | None
+    ) -> None:
+        self.positions = positions
         self.live_ins = selected.live_ins
         self.calls_have_masks = profile.has(CALL_REGISTER_MASK)
         self.classes = dict(selected.phi_classes)
@@ -34,8 +39,7 @@ class Emitter:
         self.glued_user: dict[Node, Node] = {}
         self.order: list[Node] = []
 
-    def block(self, dag: Dag, order: list[Node], origins: list[Node] | None = None) -> list[Instr]:
-        """`origins`, if given, gets the node that each instruction came from."""
+    def block(self, dag: Dag, order: list[Node]) -> list[Instr]:
         self.instrs = []
         self.order = order
         self.exports = _exports(dag)
@@ -44,12 +48,13 @@ class Emitter:
             if earlier is not None:
                 self.glued_user[earlier] = node
         for node in order:
+            start = len(self.instrs)
             if node.opcode in UNSELECTED:
                 self._unselected(node)
             elif node.opcode != "IMPLICIT_DEF":  # Each of its readers gets its own.
                 self._machine(node)
-            if origins is not None:
-                origins.extend([node] * (len(self.instrs) - len(origins)))
+            if self.positions is not None:
+                self.positions[node] = range(start, len(self.instrs))
         return self.instrs
 
     def live_in_copies(self) -> list[Instr]:
@@ -72,8 +77,28 @@ class Emitter:
             self._copy_to(_register(node.operands[1]), node.operands[2])
         elif opcode in _MARKERS:
             self.instrs.append(Instr(_MARKERS[opcode], (), tuple(self._operands(node))))
-        elif opcode != "TokenFactor":
-            raise OutsideModel(f"a node of kind {opcode}")
+        elif opcode in INLINE_ASM:
+            self._inline_asm(node)
+
+    def _inline_asm(self, node: Node) -> None:
+        """After the template and its flags, each operand follows a word that gives its kind."""
+        operands = self._operands(node)
+        outputs: list[Reg] = []
+        uses = operands[:1]
+        index = 2
+        while index < len(operands):
+            word = operands[index]
+            if not isinstance(word, int):
+                raise OutsideModel("inline assembly with an operand of no kind")
+            group = operands[index + 1 : index + 1 + ((word & 0xFFFF) >> 3)]
+            index += 1 + len(group)
+            if (word & 7) in _ASM_OUTPUT_KINDS:
+                outputs.extend(_register(operand) for operand in group)
+            else:
+                uses.extend(group)
+        defs = tuple(output for output in outputs if output.bank == "%")
+        clobbered = tuple(output for output in outputs if output.bank != "%")
+        self.instrs.append(Instr(node.opcode.upper(), defs, tuple(uses), clobbered))
 
     def _copy_result(self, node: Node, physical: Reg) -> None:
         result = self.results[node] = self._new_register(node.types[0])

@@ -11,6 +11,7 @@ from bpfmodel.schedule.rules import Rules
 from bpfmodel.schedule.units import (
     Unit,
     build_units,
+    in_code_order,
     latency,
     loop_penalty,
     mark_loop_carriers,
@@ -44,7 +45,7 @@ def list_ilp(dag: Dag, rules: Rules, contests: dict[Node, Contest] | None = None
             _record_contest(unit, scheduler.ready, contests)
         scheduler.place(unit)
         placed.append(unit)
-    return [node for unit in reversed(placed) for node in unit.nodes]
+    return in_code_order(placed)
 
 
 class _Scheduler:

@@ -177,6 +177,11 @@ def _in_dependence_order(units: list[Unit], root: Unit) -> list[Unit]:
     return ordered
 
 
+def in_code_order(placed: list[Unit]) -> list[Node]:
+    """The nodes of units that were placed bottom-up."""
+    return [node for unit in reversed(placed) for node in unit.nodes]
+
+
 def latency(unit: Unit) -> int:
     """BPF has no itineraries, so only a TokenFactor differs."""
     return 0 if unit.is_token_factor else 1

@@ -1,0 +1,97 @@
+"""Holds the model's scheduler against the machine code in an isel log."""
+
+from typing import NamedTuple
+
+from bpfmodel.dag import SelectedFunction
+from bpfmodel.mir import Function, Instr, Operand
+from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.schedule import Rules, schedule_function
+from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
+from bpfmodel.schedule.opcodes import CALLER_SAVED, CALLS
+from bpfspill.compare.disagreement import Disagreement
+from bpfspill.compare.schedule import compare_schedules
+from bpfspill.observe.dag_dump import LOST_SYMBOL
+from bpfspill.observe.isel_log import LoggedFunction, parse_isel_log
+
+
+class LogCheck(NamedTuple):
+    name: str
+    selected: SelectedFunction
+    real: Function
+    # None if the function can't be judged, and then `outside` says why.
+    model: Function | None
+    outside: str = ""
+    disagreement: Disagreement | None = None
+    # What the log has lost and so wasn't compared: "memory operands", "symbol names".
+    unchecked: tuple[str, ...] = ()
+
+
+def check_log(text: str, profile: Profile, rules: Rules | None = None) -> list[LogCheck]:
+    """A verdict for each function. `profile` must be that of the LLVM that wrote the log."""
+    return [check_function(logged, profile, rules) for logged in parse_isel_log(text)]
+
+
+def check_function(
+    logged: LoggedFunction, profile: Profile, rules: Rules | None = None
+) -> LogCheck:
+    verdict = LogCheck(logged.real.name, logged.selected, logged.real, None)
+    real, unchecked = _as_far_as_logged(logged)
+    try:
+        _require_release(real, profile)
+        model = schedule_function(logged.selected, profile, rules)
+        disagreement = compare_schedules(model, real)
+        if disagreement and not logged.has_order:
+            disagreement = _without_calls(model, real)
+    except OutsideModel as reason:
+        return verdict._replace(outside=str(reason))
+    return verdict._replace(model=model, disagreement=disagreement, unchecked=unchecked)
+
+
+def _require_release(real: Function, profile: Profile) -> None:
+    """A log doesn't name its LLVM, but its calls can rule one out."""
+    calls = (instr for block in real.blocks for instr in block.instrs if instr.opcode in CALLS)
+    call = next(calls, None)
+    if call and (call.implicit_defs != CALLER_SAVED) != profile.has(CALL_REGISTER_MASK):
+        age = "before" if profile.has(CALL_REGISTER_MASK) else "from"
+        raise OutsideModel(
+            f"the log isn't from LLVM {profile.release}: its calls are those of a release "
+            f"{age} {CALL_REGISTER_MASK.first}"
+        )
+
+
+def _without_calls(model: Function, real: Function) -> Disagreement:
+    """IR order breaks ties against calls, so without it only the other blocks can disagree."""
+    plain = [not any(instr.opcode in CALLS for instr in block.instrs) for block in model.blocks]
+    ours, theirs = (
+        side._replace(blocks=[b for b, keep in zip(side.blocks, plain, strict=True) if keep])
+        for side in (model, real)
+    )
+    if disagreement := compare_schedules(ours, theirs):
+        return disagreement
+    raise OutsideModel(
+        "the order around a call depends on IR order, which the log lacks; "
+        "record it with -mllvm -dag-dump-verbose too"
+    )
+
+
+def _as_far_as_logged(logged: LoggedFunction) -> tuple[Function, tuple[str, ...]]:
+    """The real code without what its DAGs have lost in pasting, and the names of those parts."""
+    real = logged.real
+    if logged.has_memory_operands and logged.has_symbols:
+        return real, ()
+    lost: set[str] = set()
+
+    def nameless(use: Operand) -> Operand:
+        if logged.has_symbols or not isinstance(use, str) or not use.startswith("@"):
+            return use
+        lost.add("symbol names")
+        return LOST_SYMBOL + "".join(use.rpartition('"')[2].partition(" ")[1:])
+
+    def bare(instr: Instr) -> Instr:
+        if instr.memory and not logged.has_memory_operands:
+            lost.add("memory operands")
+            instr = instr._replace(memory=())
+        return instr._replace(uses=tuple(map(nameless, instr.uses)))
+
+    blocks = [block._replace(instrs=[*map(bare, block.instrs)]) for block in real.blocks]
+    return real._replace(blocks=blocks), tuple(sorted(lost))

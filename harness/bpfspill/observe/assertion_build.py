@@ -1,0 +1,124 @@
+"""Gets isel logs, which only an LLVM with assertions writes."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfspill.compiler import Unit, backend_log, effective_cpu, optimised_ir, target_of
+from bpfspill.errors import ToolchainError
+from bpfspill.observe.diagnostics import cause_of_death, parse_errors
+from bpfspill.process import TIMEOUT, Finished, run
+from bpfspill.toolchains import Toolchain
+
+# The first prints each node's IR order. The second saves the time of the later passes, and their
+# aborts.
+_OPTIONS = ("-dag-dump-verbose", "-stop-before=finalize-isel")
+_FUNCTION_END = re.compile(r"^# End machine code for function .*\n", re.MULTILINE)
+# Release 23 writes this in memory attributes. BPF has no such memory, and 22 can't parse it.
+_NEWER_MEMORY_LOCATION = re.compile(r", target_mem: (?:none|read|write|readwrite)(?=\))")
+_FEATURE = "-target-feature"
+_CHILD = Path(__file__).with_name("assertion_build_child.py")
+
+
+class NoDump(Exception):
+    """The LLVM with assertions can't take this input at all; the message says why."""
+
+
+class IselLog(NamedTuple):
+    # Holds whole functions only, and is empty if there is none.
+    text: str
+    # Of the LLVM that wrote it. It says nothing about any other version.
+    version: str
+    from_llvmlite: bool
+    # Why each function that is missing from `text` is so, where its name is known.
+    failures: dict[str, str]
+
+    @property
+    def release(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+def isel_log(toolchain: Toolchain, unit: Unit) -> IselLog:
+    """From the toolchain if it has assertions, else from llvmlite, for the toolchain's IR.
+
+    Raises NoDump, and what `optimised_ir` does.
+    """
+    if toolchain.abilities.assertions:
+        finished = backend_log(toolchain, unit, "-debug-only=isel", *_OPTIONS)
+        text, _ = _whole_functions(finished.stderr)
+        if cause_of_death(finished) or (finished.status and not text):
+            raise NoDump(f"LLVM {toolchain.version} gave no whole isel log: {_cause(finished)}")
+        return IselLog(text, toolchain.version, False, {})
+    flags = unit.flags
+    return llvmlite_log(
+        optimised_ir(toolchain, unit),
+        effective_cpu(toolchain, flags),
+        big_endian=target_of(flags).startswith(("bpfeb", "bpf_be")),
+        options=[flag for last, flag in pairwise(flags) if last == "-mllvm"],
+        features=[flag for key, flag in zip(flags, flags[2:], strict=False) if key == _FEATURE],
+        timeout=unit.timeout,
+    )
+
+
+def llvmlite_log(
+    ir: str,
+    cpu: str,
+    *,
+    big_endian: bool = False,
+    options: Sequence[str] = (),
+    features: Sequence[str] = (),
+    timeout: float = TIMEOUT,
+) -> IselLog:
+    """The log for optimised IR. A function that LLVM refuses or dies on costs the others nothing.
+
+    Raises NoDump if llvmlite's LLVM can't read the IR or doesn't know an option.
+    """
+    request = {
+        "ir": _NEWER_MEMORY_LOCATION.sub("", ir),
+        "triple": "bpfeb" if big_endian else "bpfel",
+        "cpu": cpu,
+        "features": ",".join(features),
+        "options": ["-debug-only=isel-dump", *_OPTIONS, *options],
+    }
+    texts: list[str] = []
+    failures: dict[str, str] = {}
+    skip = 0
+    while True:
+        finished, version, names = _select({**request, "skip": skip}, timeout)
+        text, done = _whole_functions(finished.stderr)
+        texts.append(text)
+        if done < len(names):
+            if finished.exceeded:  # Then the log is cut, and can't tell which function it was.
+                raise NoDump(f"llvmlite's LLVM {version} {_cause(finished)}")
+            failures[names[done]] = _cause(finished)
+        if done + 1 >= len(names):
+            return IselLog("".join(texts), version, True, failures)
+        skip += done + 1
+
+
+def _select(request: dict[str, object], timeout: float) -> tuple[Finished, str, list[str]]:
+    """One run of the child, its LLVM version, and the functions that it set out to select."""
+    argv: list[str | Path] = [sys.executable, "-P", _CHILD]
+    finished = run(argv, stdin=json.dumps(request).encode(), timeout=timeout)
+    version, _, names = finished.text.partition("\n")
+    if not version:
+        reason = finished.stderr.strip().rpartition("\n")[2]
+        raise ToolchainError(f"can't start llvmlite, which provides isel logs: {reason}")
+    if not names.endswith("\n"):
+        raise NoDump(f"llvmlite's LLVM {version} can't take this input: {_cause(finished)}")
+    return finished, version, json.loads(names)
+
+
+def _whole_functions(log: str) -> tuple[str, int]:
+    ends = [end.end() for end in _FUNCTION_END.finditer(log)]
+    return log[: max(ends, default=0)], len(ends)
+
+
+def _cause(finished: Finished) -> str:
+    errors = parse_errors(finished.stderr)
+    first_line = finished.stderr.strip().partition("\n")[0]
+    return cause_of_death(finished) or (errors[-1].message if errors else first_line)

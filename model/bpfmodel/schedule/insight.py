@@ -1,0 +1,70 @@
+"""Why each instruction is where it is, and where other rules would move it."""
+
+from typing import NamedTuple
+
+from bpfmodel.dag import Node, SelectedFunction
+from bpfmodel.mir import Function
+from bpfmodel.profile import Profile
+from bpfmodel.schedule.driver import emit_function, order_nodes
+from bpfmodel.schedule.list_ilp import Contest
+from bpfmodel.schedule.rules import Rules, rules_of
+
+
+class Pick(NamedTuple):
+    """Why an instruction was placed when it was. Placing runs from the end of the block up."""
+
+    rule: str
+    # The position in the block of the instruction that it beat, which therefore comes earlier.
+    # None when the runner-up is a node that emits nothing.
+    runner_up: int | None
+
+
+class Reordering(NamedTuple):
+    before: Function
+    after: Function
+    # For each instruction of each block of `after`, its position in that block of `before`.
+    sources: list[list[int]]
+
+
+def explain_schedule(
+    selected: SelectedFunction, profile: Profile, rules: Rules | None = None
+) -> list[list[Pick | None]]:
+    """A pick for each instruction of each block of `schedule_function`'s result.
+
+    It is None where the instruction had no rival, or the list scheduler didn't place it.
+    """
+    contests: dict[Node, Contest] = {}
+    function, orders, positions = _trace(selected, profile, rules, contests)
+    picks: list[list[Pick | None]] = [[None] * len(block.instrs) for block in function.blocks]
+    for block_picks, order in zip(picks, orders, strict=True):
+        for node in order:
+            if contest := contests.get(node):
+                rival = positions[contest.runner_up]
+                for position in positions[node]:
+                    block_picks[position] = Pick(contest.rule, rival[-1] if rival else None)
+    return picks
+
+
+def reordering(
+    selected: SelectedFunction, profile: Profile, rules: Rules | None = None
+) -> Reordering:
+    """The release's own schedule beside the one under `rules`, by default the sched fix."""
+    before, _, old = _trace(selected, profile._replace(fix="none"), None, None)
+    after, orders, new = _trace(selected, profile._replace(fix="sched"), rules, None)
+    sources = [list(range(len(block.instrs))) for block in after.blocks]
+    for block_sources, order in zip(sources, orders, strict=True):
+        for node in order:
+            block_sources[new[node].start : new[node].stop] = old[node]
+    return Reordering(before, after, sources)
+
+
+def _trace(
+    selected: SelectedFunction,
+    profile: Profile,
+    rules: Rules | None,
+    contests: dict[Node, Contest] | None,
+) -> tuple[Function, list[list[Node]], dict[Node, range]]:
+    rules = rules or rules_of(profile)
+    orders = [order_nodes(dag, profile, rules, contests) for dag in selected.dags]
+    positions: dict[Node, range] = {}
+    return emit_function(selected, profile, orders, positions), orders, positions
