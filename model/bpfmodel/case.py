@@ -10,7 +10,7 @@ PLACES: Final = ("ptr", "global", "stack")
 FILLS: Final = ("zero", "byte", "var")
 ALIGNMENTS: Final = (1, 2, 4, 8, 16, 32, 64)
 FILL_BYTE: Final = 0xAB
-MAX_SIZE: Final = 16384
+MAX_SIZE: Final = 65536
 MAX_PATTERN_CASES: Final = 1_000_000
 
 

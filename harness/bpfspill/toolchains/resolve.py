@@ -1,37 +1,22 @@
 """Turns what --llvm takes into toolchains."""
 
-import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
-from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE
-from bpfspill.errors import InputError, ToolchainError
+from bpfmodel.profile import NEWEST_RELEASE
+from bpfspill.errors import ToolchainError
+from bpfspill.specs import DEFAULT_RELEASE, Specs, major_of, split_specs
 from bpfspill.toolchains import probe, store
 from bpfspill.toolchains.toolchain import Toolchain, find_tool
 
-# Has both clang and llc, and is the LLVM inside llvmlite 0.48 to 0.50.
-DEFAULT_RELEASE = "22.1.0"
 # The build that a bare major means, where it matters. The half copy is undefined behaviour inside
 # the compiler, and 9.0.0, which the corpus records, crashes on it where 9.0.1 goes on.
 _PINNED = ("9.0.0", DEFAULT_RELEASE)
-_VERSION = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){0,2}")
-
-Specs = str | int | Path | Iterable[str | int | Path] | None
 
 
 def expand_specs(specs: Specs) -> list[str]:
     """One spec for each toolchain: comma lists are split and ranges spelled out."""
-    if specs is None:
-        return [DEFAULT_RELEASE]
-    found: list[str] = []
-    for given in [specs] if isinstance(specs, str | int | Path) else specs:
-        whole = isinstance(given, Path) or ("/" in str(given) and Path(str(given)).exists())
-        for item in [str(given)] if whole else map(str.strip, str(given).split(",")):
-            if not item:
-                raise InputError(f"--llvm {given!r} has an empty item")
-            found.extend(_range(item))
-    return list(dict.fromkeys(found))
+    return split_specs(specs, lambda: store.version_key(_latest())[0])
 
 
 def resolve_all(specs: Specs) -> list[Toolchain]:
@@ -44,19 +29,9 @@ def resolve(spec: str | int | Path = DEFAULT_RELEASE) -> Toolchain:
     name = str(spec)
     if name.lower() == "latest":
         return _release(_latest())
-    if _VERSION.fullmatch(name) and not isinstance(spec, Path):
+    if not isinstance(spec, Path) and major_of(name):
         return _release(name)
     return _local(name)
-
-
-def _range(item: str) -> list[str]:
-    match = re.fullmatch(r"([0-9]{1,3})\.\.([0-9]{1,3}|latest)", item.lower())
-    if not match:
-        return [item]
-    last = store.version_key(_latest())[0] if match[2] == "latest" else int(match[2])
-    if int(match[1]) > last:
-        raise InputError(f"the release range {item} is empty")
-    return [str(major) for major in range(int(match[1]), last + 1)]
 
 
 def _latest() -> str:
@@ -68,8 +43,6 @@ def _latest() -> str:
 
 
 def _release(wanted: str) -> Toolchain:
-    if store.version_key(wanted)[0] < OLDEST_RELEASE:
-        raise InputError(f"LLVM {wanted} is older than {OLDEST_RELEASE}, the oldest supported")
     wanted = next((pinned for pinned in _PINNED if store.matches(pinned, wanted)), wanted)
     present = [version for version in store.installed() if store.matches(version, wanted)]
     with_llc = [version for version in present if find_tool(_programs(version), "llc")]
@@ -126,3 +99,6 @@ def _companion(program: Path, name: str, version: str) -> Path | None:
         if candidate and probe.version_of(candidate) == version:
             return candidate
     return None
+
+
+__all__ = ["DEFAULT_RELEASE", "Specs", "expand_specs", "resolve", "resolve_all"]

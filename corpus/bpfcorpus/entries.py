@@ -1,0 +1,34 @@
+"""The inputs that `check` and `nightly` run by default."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfmodel.case import Case, parse_case
+
+FOLDER = Path(__file__).parent
+
+
+class Entry(NamedTuple):
+    # A case, or the name of a file in `sources`.
+    input: str
+    why: str
+    cpus: tuple[str, ...] = ("v1", "v3")
+    fixes: tuple[str, ...] = ("none",)
+    flags: tuple[str, ...] = ()
+    # The known fault that it shows, on the releases that have it.
+    fault: str | None = None
+
+    @property
+    def subject(self) -> Case | Path:
+        return parse_case(self.input) if ":" in self.input else FOLDER / "sources" / self.input
+
+
+@cache
+def entries() -> tuple[Entry, ...]:
+    tables = tomllib.loads((FOLDER / "entries.toml").read_text(encoding="utf-8"))["entry"]
+    return tuple(
+        Entry(**{key: tuple(v) if isinstance(v, list) else v for key, v in table.items()})  # type: ignore[arg-type]
+        for table in tables
+    )

@@ -1,0 +1,1 @@
+"""Holds the model against real compilers: input, compile, parse, compare."""

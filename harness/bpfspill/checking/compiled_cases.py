@@ -1,0 +1,126 @@
+"""Compiles many cases in one run, and observes each as if it had been compiled alone."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from bpfmodel.lower import lower
+
+from bpfmodel.case import Case
+from bpfmodel.figures import Figures
+from bpfmodel.outcome import problems_of
+from bpfmodel.profile import OutsideModel
+from bpfspill.checking.observation import Observation, as_case_function, is_runnable
+from bpfspill.checking.setup import Setup
+from bpfspill.compiler import (
+    Build,
+    CompilerDied,
+    Unit,
+    backend_flags,
+    build,
+    build_from_mir,
+    machine_ir,
+)
+from bpfspill.errors import ToolchainError
+from bpfspill.execute import wrong_behaviour
+from bpfspill.fixes.apply import prepare
+from bpfspill.fixes.sched import Rescheduled, reschedule
+from bpfspill.observe.depth import stack_depth
+from bpfspill.observe.elf import BpfObject, read_object
+from bpfspill.observe.mir import split_functions
+from bpfspill.source import batch_source
+from bpfspill.toolchains import Toolchain
+
+
+def named(cases: Sequence[Case]) -> dict[str, Case]:
+    return {f"f{index}": case for index, case in enumerate(cases)}
+
+
+def batch_unit(toolchain: Toolchain, setup: Setup, cases: Sequence[Case]) -> Unit:
+    # With a section each, no global is better aligned by its neighbours than the object says.
+    flags = (*setup.clang_flags, "-fdata-sections")
+    if "bpf-stack-size" in toolchain.abilities.options and "-bpf-stack-size" not in "".join(flags):
+        flags += backend_flags(f"-bpf-stack-size={2**30}")  # Saves an error for each deep access.
+    source = batch_source(named(cases).items()).encode()
+    return prepare(toolchain, Unit(source, flags, timeout=setup.timeout), setup.fix)
+
+
+def separable(cases: Sequence[Case]) -> list[list[Case]]:
+    """Groups whose cases can't affect each other: the compiler merges equal constants."""
+    groups: list[list[Case]] = [[]]
+    seen: dict[int, int] = {}
+    for case in cases:
+        turn = 0
+        if case.src.kind == "const":
+            turn = seen[case.size] = seen.get(case.size, -1) + 1
+        if turn == len(groups):
+            groups.append([])
+        groups[turn].append(case)
+    return [group for group in groups if group]
+
+
+def observe_cases(
+    toolchain: Toolchain, setup: Setup, cases: Sequence[Case]
+) -> Iterator[tuple[Case, Observation]]:
+    """A case that kills the compiler is narrowed down, so that the others are still observed."""
+    try:
+        yield from list(_observe_together(toolchain, setup, cases))
+    except CompilerDied as died:
+        if len(cases) == 1:
+            yield cases[0], Observation(Figures((died.outcome,)), notes=(died.cause,))
+            return
+        # Each run that hangs costs a whole timeout, so halving would cost more than it saves.
+        size = 1 if died.outcome == "timeout" else (len(cases) + 1) // 2
+        for start in range(0, len(cases), size):
+            yield from observe_cases(toolchain, setup, cases[start : start + size])
+
+
+def _observe_together(
+    toolchain: Toolchain, setup: Setup, cases: Sequence[Case]
+) -> Iterator[tuple[Case, Observation]]:
+    unit = batch_unit(toolchain, setup, cases)
+    mir, refused = machine_ir(toolchain, unit), {}
+    if setup.fix == "sched":
+        mir, refused = _rescheduled(toolchain, setup, cases, mir)
+        built = build_from_mir(toolchain, unit, mir)
+    else:
+        built = build(toolchain, unit)
+    if built.death:
+        raise CompilerDied(*built.death)
+    elf = read_object(built.object)
+    bodies = dict(split_functions(mir))
+    for name, case in named(cases).items():
+        if not (name in bodies and name in built.frames and name in elf.functions):
+            raise ToolchainError(f"LLVM {toolchain.version} left {case} out of its output")
+        observed = _observe(setup, case, name, built, elf)
+        function = as_case_function(bodies[name].replace(f"@{name}_", "@f_"), {})
+        yield case, observed._replace(function=function, refusal=refused.get(name))
+
+
+def _rescheduled(
+    toolchain: Toolchain, setup: Setup, cases: Sequence[Case], mir: str
+) -> Rescheduled:
+    profile = setup.profile(toolchain)._replace(fix="sched")
+    selected = {}
+    for name, case in named(cases).items():
+        with suppress(OutsideModel):
+            if function := lower(case, profile).function:
+                selected[name] = function
+    return reschedule(mir, selected, profile)
+
+
+def _observe(setup: Setup, case: Case, name: str, built: Build, elf: BpfObject) -> Observation:
+    frame, code = built.frames[name], elf.functions[name]
+    # The figures, against the chosen limit, decide whether the stack is too deep.
+    errors = [error for error in frame.errors if error.outcome != "over-limit"]
+    made_up = [callee for callee in code.undefined_calls if callee != "use"]
+    faults = [error.outcome for error in errors] + ["libcall"] * bool(made_up)
+    notes = [error.message for error in errors] or [
+        f"calls {callee}, which nothing defines, with no error" for callee in made_up
+    ]
+    stack = stack_depth(code.instructions)
+    executed = is_runnable(Figures(tuple(faults)))
+    fault = wrong_behaviour(case, elf, code, None, setup.fix != "misaligned") if executed else None
+    faults += ["miscompile"] * bool(fault)
+    problems = problems_of(faults, stack, frame.size, frame.spill, setup.stack_limit)
+    figures = Figures(problems, stack, frame.size, frame.spill, len(code.instructions))
+    return Observation(figures, None, executed, fault, tuple(notes))

@@ -1,0 +1,74 @@
+"""Judges a saved -debug-only=isel log. It needs no compiler."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bpfmodel.figures import Figures
+from bpfmodel.mir import Function
+from bpfmodel.predict import finish
+from bpfmodel.profile import NEWEST_RELEASE, OutsideModel, Profile
+from bpfspill.checking.isel import summarise
+from bpfspill.checking.setup import Setup
+from bpfspill.compare.log import LogCheck, check_log
+from bpfspill.compiler import SOURCE_SUFFIXES
+from bpfspill.errors import InputError
+from bpfspill.files import read_text
+from bpfspill.observe.isel_log import is_isel_log
+from bpfspill.results import IselCheck, Result, Skipped
+from bpfspill.specs import Specs, major_of, split_specs
+from bpfspill.toolchains import resolve
+
+
+def is_source(path: Path) -> bool:
+    return path.suffix.lower() in SOURCE_SUFFIXES
+
+
+def check_saved_log(
+    path: Path, llvm: Specs, cpus: Sequence[str], fixes: Sequence[str], setup: Setup
+) -> list[Result | Skipped]:
+    """A log doesn't name its LLVM, so it is held against each release in `llvm`."""
+    text = read_text(path)
+    if not is_isel_log(text):
+        raise InputError(
+            f"{path} is not a source ({', '.join(SOURCE_SUFFIXES)}) and holds no selected DAG from "
+            "-debug-only=isel; `bpfspill stack` reads objects and compile_commands.json"
+        )
+    verdicts: list[Result | Skipped] = []
+    for spec in split_specs(llvm, lambda: NEWEST_RELEASE):
+        release = NEWEST_RELEASE if spec == "latest" else major_of(spec) or resolve(spec).release
+        for fix in fixes or ["none"]:
+            if fix not in ("none", "fast", "linearize"):
+                reason = f"a saved log can't be compiled again with {fix}"
+                verdicts.append(Skipped(str(path), str(release), "", fix, reason))
+                continue
+            profile = Profile(release, "v3", setup.assume or fix)
+            try:
+                checks = check_log(text, profile)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+            for check in checks:
+                cpu = cpus[0] if len(cpus) == 1 else _least_cpu(check.real)
+                blank = Result(str(path), check.name, "unknown", cpu, fix)
+                verdicts.append(_judge(blank, check, profile._replace(cpu=cpu), setup))
+    return verdicts
+
+
+def _least_cpu(function: Function) -> str:
+    return "v3" if "gpr32" in function.classes.values() else "v1"
+
+
+def _judge(blank: Result, check: LogCheck, profile: Profile, setup: Setup) -> Result:
+    """The log ends before allocation, so only the model has figures."""
+    model: Figures | None = None
+    if check.model:
+        with suppress(OutsideModel):
+            model = finish(check.real, profile, (), setup.stack_limit)
+    if model and setup.schedule:
+        model = model.with_schedule(check.model)
+    return blank._replace(
+        model=model,
+        disagreement=check.disagreement,
+        isel=summarise(IselCheck(None, "saved", True, None), check),
+        notes=(f"the log doesn't name its LLVM; held against the model of {profile.release}",),
+    )

@@ -1,0 +1,63 @@
+"""Memory for the interpreter: separate regions, with every access bounded and aligned."""
+
+from typing import Literal, NamedTuple
+
+_REGION_BITS = 32
+
+
+class Fault(Exception):
+    """The program did something that no correct one does."""
+
+    def __init__(self, position: str, what: str) -> None:
+        super().__init__(f"{what} at {position}")
+        self.position, self.what = position, what
+
+
+class Region(NamedTuple):
+    name: str
+    address: int
+    data: bytearray
+    writable: bool
+
+
+class Memory:
+    def __init__(self, big_endian: bool, strict_alignment: bool = True) -> None:
+        self.order: Literal["big", "little"] = "big" if big_endian else "little"
+        self.strict_alignment = strict_alignment
+        self._regions: dict[int, Region] = {}
+
+    def add(self, name: str, data: bytes, align: int, writable: bool = True) -> Region:
+        """A new region whose address has this alignment and no better one."""
+        number = len(self._regions) + 1
+        region = Region(name, (number << _REGION_BITS) + align, bytearray(data), writable)
+        self._regions[number] = region
+        return region
+
+    def load(self, address: int, size: int) -> int:
+        region, start = self._access(address, size, "load")
+        return int.from_bytes(region.data[start : start + size], self.order)
+
+    def store(self, address: int, size: int, value: int) -> None:
+        region, start = self._access(address, size, "store")
+        if not region.writable:
+            raise Fault(f"{region.name}+{start}", "a store to a constant")
+        region.data[start : start + size] = (value & (1 << 8 * size) - 1).to_bytes(size, self.order)
+
+    def view(self, address: int, size: int) -> memoryview:
+        region, start = self._locate(address, size, "use")
+        return memoryview(region.data)[start : start + size]
+
+    def _access(self, address: int, size: int, verb: str) -> tuple[Region, int]:
+        region, start = self._locate(address, size, verb)
+        if address % size and self.strict_alignment:
+            raise Fault(f"{region.name}+{start}", f"a misaligned {verb} of {size} bytes")
+        return region, start
+
+    def _locate(self, address: int, size: int, verb: str) -> tuple[Region, int]:
+        region = self._regions.get(address >> _REGION_BITS)
+        if region is None:
+            raise Fault(f"address {address:#x}", f"a wild {verb}")
+        start = address - region.address
+        if not 0 <= start <= len(region.data) - size:
+            raise Fault(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")
+        return region, start

@@ -1,0 +1,51 @@
+"""Results as the JSON that interface scripts read."""
+
+from bpfmodel.figures import Figures
+from bpfspill.results import Result, Results
+
+
+def results_data(found: Results, has_real: bool = True) -> dict[str, object]:
+    return {
+        "results": (result_record(result, has_real) for result in found.results),
+        "skipped": [skipped._asdict() for skipped in found.skipped],
+    }
+
+
+def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
+    record: dict[str, object] = {
+        "input": result.input,
+        "function": result.function,
+        "llvm": result.llvm,
+        "cpu": result.cpu,
+        "fix": result.fix,
+    }
+    if has_real:
+        record["real"] = figures_record(result.real)
+    record["model"] = figures_record(result.model)
+    if has_real:
+        record["agrees"] = result.agrees
+        record["bytes_right"] = result.bytes_right
+    if result.case and str(result.case) != result.input:
+        record["case"] = str(result.case)
+    if result.big_endian:
+        record["big_endian"] = True
+    for key, part in (
+        ("disagreement", result.disagreement),
+        ("isel", result.isel),
+        ("bounds", result.bounds),
+        ("kernel", result.kernel),
+    ):
+        if part:
+            record[key] = part._asdict()
+    if result.notes:
+        record["notes"] = result.notes
+    return record
+
+
+def figures_record(figures: Figures | None) -> dict[str, object] | None:
+    if figures is None:
+        return None
+    record = {"outcome": figures.outcome, **figures._asdict()}
+    if figures.schedule is None:
+        del record["schedule"], record["accesses"]
+    return record

@@ -1,0 +1,185 @@
+"""The results of `check` and `predict`, for a person to read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from bpfmodel.figures import Figures
+from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
+from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
+from bpfspill.results import Result, Results, Skipped
+
+Namer = Callable[[Result], str]
+_MOST_REMARKS = 20
+_YES_NO = {True: "yes", False: "NO", None: None}
+
+
+def subject(result: Result) -> str:
+    is_case = result.case is not None and str(result.case) == result.input
+    return result.input if is_case else f"{result.input} {result.function}"
+
+
+def label(result: Result, name: Namer = subject) -> str:
+    fix = f", {result.fix}" if result.fix != "none" else ""
+    return f"{name(result)} on {result.llvm}, {result.cpu}{fix}"
+
+
+def check_parts(found: Results, name: Namer = subject, sweep: bool = True) -> Iterator[Part]:
+    sweeps, single = split_sweeps(found.results) if sweep else ({}, found.results)
+    if single:
+        yield _check_table(single, name)
+    yield from _sweep_parts(sweeps, has_real=True)
+    yield from _schedules(found.results, name)
+    yield from remarks(
+        "Disagreements", [f"{label(r, name)}: {r.disagreement}" for r in found.disagreements]
+    )
+    yield from _notes(single, name)
+    yield from skipped_parts(found.skipped)
+    yield Paragraph(_tally(found.results))
+
+
+def predict_parts(found: Results) -> Iterator[Part]:
+    sweeps, single = split_sweeps(found.results)
+    if len(single) == 1 and single[0].model:
+        yield Paragraph(f"{label(single[0])}: {_sentence(single[0].model)}")
+    elif single:
+        headers = (
+            "case",
+            "llvm",
+            "cpu",
+            "fix",
+            "outcome",
+            "stack",
+            "frame",
+            "spill",
+            "instructions",
+        )
+        yield Table(headers, [(*_key(r, subject), *_figures(r.model)) for r in single])
+    yield from _sweep_parts(sweeps, has_real=False)
+    yield from _schedules(found.results, subject)
+    yield from _notes(found.results, subject)
+    yield from skipped_parts(found.skipped)
+
+
+def remarks(title: str, lines: Sequence[str]) -> Iterator[Part]:
+    if lines:
+        more = len(lines) - _MOST_REMARKS
+        rest = [f"... and {more:,} more; --format json has them all"] if more > 0 else []
+        yield Heading(title)
+        yield Paragraph("\n".join([*lines[:_MOST_REMARKS], *rest]))
+
+
+def skipped_parts(skipped: Sequence[Skipped]) -> Iterator[Part]:
+    counts = Counter(each.reason for each in skipped)
+    yield from remarks(
+        "Skipped", [r + (f" ({n:,} times)" if n > 1 else "") for r, n in counts.items()]
+    )
+
+
+def _key(result: Result, name: Namer) -> tuple[Cell, ...]:
+    return name(result), result.llvm, result.cpu, result.fix
+
+
+def _figures(figures: Figures | None) -> tuple[Cell, ...]:
+    if figures is None:
+        return (None,) * 5
+    return figures.outcome, figures.stack, figures.frame, figures.spill, figures.instructions
+
+
+def _sentence(figures: Figures) -> str:
+    if figures.stack is None:
+        return figures.outcome
+    count = f", {figures.instructions} instructions" if figures.instructions is not None else ""
+    sizes = f"stack {figures.stack}, frame {figures.frame}, spill {figures.spill}"
+    return f"{', '.join(figures.problems) or 'ok'}; {sizes}{count}"
+
+
+def _check_table(results: Sequence[Result], name: Namer) -> Table:
+    headers = ["input", "llvm", "cpu", "fix", "outcome", "stack", "model", "bytes", "agrees"]
+    rows = [
+        [
+            *_key(result, name),
+            *_figures(result.real)[:2],
+            _model_stack(result),
+            {True: "right", False: "WRONG", None: None}[result.bytes_right],
+            _YES_NO[result.agrees],
+        ]
+        for result in results
+    ]
+    if any(result.kernel for result in results):
+        headers.append("kernel")
+        for row, result in zip(rows, results, strict=True):
+            row.append(result.kernel and result.kernel.verdict)
+    return Table(headers, rows)
+
+
+def _model_stack(result: Result) -> Cell:
+    if result.bounds and not result.model:
+        return "bounds {}..{}".format(*result.bounds.frame)
+    return result.model and result.model.stack
+
+
+def _sweep_parts(sweeps: dict[Line, list[Result]], has_real: bool) -> Iterator[Part]:
+    def draw() -> str:
+        from bpfspill.report.heat_map import heat_maps
+
+        return heat_maps(result for sweep in sweeps.values() for result in sweep)
+
+    if sweeps:
+        headers = ["cases", "llvm", "cpu", "fix", *["agree"] * has_real, "outcome by size"]
+        rows = [
+            [
+                pattern_of(line, sweep),
+                line.llvm,
+                line.cpu,
+                line.fix,
+                *[f"{sum(result.agrees is True for result in sweep)} of {len(sweep)}"] * has_real,
+                describe(sweep),
+            ]
+            for line, sweep in sweeps.items()
+        ]
+        yield Table(headers, rows)
+        yield Figure(draw)
+
+
+def _schedules(results: Sequence[Result], name: Namer) -> Iterator[Part]:
+    for result in results:
+        if result.figures and result.figures.schedule:
+            yield Heading(label(result, name))
+            yield Listing("\n".join(result.figures.schedule))
+
+
+def _notes(results: Sequence[Result], name: Namer) -> Iterator[Part]:
+    said: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        isel = [f"isel log: {result.isel.note}"] if result.isel and result.isel.note else []
+        kernel = (
+            [f"kernel: {result.kernel.reason}"] if result.kernel and result.kernel.reason else []
+        )
+        for note in (*result.notes, *isel, *kernel):
+            said[note].append(result)
+    lines = [
+        label(first, name) + (f" and {len(rest):,} more" if rest else "") + f": {note}"
+        for note, (first, *rest) in said.items()
+    ]
+    yield from remarks("Notes", lines)
+
+
+def _tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.agrees for result in results)
+    lines = [
+        f"Model and compiler agree on {counts[True]:,} of {len(results):,}"
+        + (f", disagree on {counts[False]:,}" if counts[False] else "")
+        + (f"; {counts[None]:,} outside the exact model" if counts[None] else "")
+        + "."
+    ]
+    logs: dict[tuple[str | None, str, bool], list[bool]] = defaultdict(list)
+    for isel in (result.isel for result in results):
+        if isel and isel.agrees is not None:
+            logs[isel.llvm, isel.source, isel.counts].append(isel.agrees)
+    for (llvm, source, counted), agreed in logs.items():
+        origin = f"isel logs from LLVM {llvm} ({source})" if llvm else "saved isel logs"
+        caveat = "" if counted else " They are no evidence about the compiler under test."
+        lines.append(
+            f"The scheduler reproduces {sum(agreed):,} of {len(agreed):,} {origin}.{caveat}"
+        )
+    return "\n".join(lines)
