@@ -7,6 +7,7 @@ from bpfmodel.mir import Function, Instr, Operand
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
 from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
+from bpfmodel.schedule.exports import copies_out
 from bpfmodel.schedule.opcodes import CALLER_SAVED, CALLS
 from bpfspill.compare.disagreement import Disagreement
 from bpfspill.compare.schedule import compare_schedules
@@ -40,6 +41,14 @@ def check_function(
         _require_release(real, profile)
         model = schedule_function(logged.selected, profile, rules)
         disagreement = compare_schedules(model, real)
+        if disagreement and (settled := _with_real_use_order(logged)):
+            verdict = verdict._replace(selected=settled)
+            model = schedule_function(settled, profile, rules)
+            if not (disagreement := compare_schedules(model, real)):
+                raise OutsideModel(
+                    "one value is copied to several registers, and which of them comes first "
+                    "depends on the order of its uses, which no log shows"
+                )
         if disagreement and not logged.has_order:
             disagreement = _without_calls(model, real)
     except OutsideModel as reason:
@@ -57,6 +66,21 @@ def _require_release(real: Function, profile: Profile) -> None:
             f"the log isn't from LLVM {profile.release}: its calls are those of a release "
             f"{age} {CALL_REGISTER_MASK.first}"
         )
+
+
+def _with_real_use_order(logged: LoggedFunction) -> SelectedFunction | None:
+    """The DAGs aged so that each value goes first to the register that it really went to.
+
+    None if no value goes to several. This only tells a gap in the log from a disagreement.
+    """
+    dags, is_open = [], False
+    for dag, block in zip(logged.selected.dags, logged.real.blocks, strict=True):
+        copied = {instr.uses[0] for instr in block.instrs if instr.opcode == "COPY"}
+        shared = [copies for copies in copies_out(dag).values() if len(copies) > 1]
+        newest = {copy for copies in shared for copy, target in copies if target in copied}
+        is_open |= bool(newest)
+        dags.append(dag._replace(nodes=sorted(dag.nodes, key=newest.__contains__)))
+    return logged.selected._replace(dags=dags) if is_open else None
 
 
 def _without_calls(model: Function, real: Function) -> Disagreement:

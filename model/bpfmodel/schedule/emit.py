@@ -6,6 +6,7 @@ from bpfmodel.dag import Dag, Node, SelectedFunction, Value
 from bpfmodel.mir import Instr, Operand, Reg
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
+from bpfmodel.schedule.exports import exports
 from bpfmodel.schedule.opcodes import (
     CALLS,
     IMPLICIT,
@@ -42,7 +43,7 @@ class Emitter:
     def block(self, dag: Dag, order: list[Node]) -> list[Instr]:
         self.instrs = []
         self.order = order
-        self.exports = _exports(dag)
+        self.exports = exports(dag)
         for node in order:
             earlier = glued_to(node)
             if earlier is not None:
@@ -191,20 +192,6 @@ def _is_read(source: Node, nodes: list[Node]) -> bool:
         for node in nodes
         for operand in node.operands
     )
-
-
-def _exports(dag: Dag) -> dict[Node, Reg]:
-    """The nodes that define a register of another block directly, saving the copy into it.
-
-    Of several such copies LLVM takes the first in the node's list of uses: the newest.
-    """
-    exports: dict[Node, Reg] = {}
-    for node in dag.nodes:
-        if node.opcode == "CopyToReg":
-            target, value = _register(node.operands[1]), node.operands[2]
-            if target.bank == "%" and isinstance(value, Value):
-                exports[value.node] = target
-    return exports
 
 
 def _first_free_number(selected: SelectedFunction) -> int:

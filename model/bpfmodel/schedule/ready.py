@@ -52,9 +52,10 @@ class ReadyQueue:
         if unit.is_call:
             self.calls += 1
             return
-        buckets = self.tiers.get(tier(unit))
+        unit.tier = tier(unit)
+        buckets = self.tiers.get(unit.tier)
         if buckets is None:
-            buckets = self.tiers[tier(unit)] = {}
+            buckets = self.tiers[unit.tier] = {}
         bucket = buckets.get(_bucket_key(unit))
         if bucket is None:
             buckets[_bucket_key(unit)] = [unit]
@@ -76,14 +77,14 @@ class ReadyQueue:
         if unit.is_call:
             self.calls -= 1
             return
-        buckets = self.tiers[tier(unit)]
+        buckets = self.tiers[unit.tier]
         bucket = buckets[_bucket_key(unit)]
         if len(bucket) > 1:
             bucket.remove(unit)
         elif len(buckets) > 1:
             del buckets[_bucket_key(unit)]
         else:
-            del self.tiers[tier(unit)]
+            del self.tiers[unit.tier]
 
     def _best(self) -> Unit:
         priority = self.priority
@@ -97,7 +98,7 @@ class ReadyQueue:
                 return best  # It has beaten the rest in the scan.
             if priority.compare(head, best) > 0:
                 break
-        return priority.scan([unit for unit in self.visible() if tier(unit) == best_tier])
+        return priority.scan([unit for unit in self.visible() if unit.tier == best_tier])
 
 
 def _bucket_key(unit: Unit) -> int:

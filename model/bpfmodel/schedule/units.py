@@ -54,6 +54,7 @@ class Unit:
         self.loop_penalty = 0
         self.arrival = 0
         self.position = -1  # In the ready queue.
+        self.tier = 0
 
 
 def build_units(dag: Dag) -> list[Unit]:
