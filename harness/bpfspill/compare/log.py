@@ -9,10 +9,10 @@ from bpfmodel.schedule import Rules, schedule_function
 from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
 from bpfmodel.schedule.exports import copies_out
 from bpfmodel.schedule.opcodes import CALLER_SAVED, CALLS
-from bpfspill.compare.disagreement import Disagreement
 from bpfspill.compare.schedule import compare_schedules
 from bpfspill.observe.dag_dump import LOST_SYMBOL
 from bpfspill.observe.isel_log import LoggedFunction, parse_isel_log
+from bpfspill.results import Disagreement
 
 
 class LogCheck(NamedTuple):

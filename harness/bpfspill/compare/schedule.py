@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from bpfmodel.mir import Block, Function, Instr, Local, Operand, Reg
-from bpfspill.compare.disagreement import Disagreement
+from bpfspill.results import Disagreement
 
 STAGE = "schedule"
 
