@@ -41,3 +41,32 @@ def bpfspill():
         return Ran(argv, done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture
+def wrapped_clang(toolchain, tmp_path):
+    """Makes a compiler with a planted fault: real clang 22 behind a Python script.
+
+    The script's `before` may change `argv` and `source`; its `after` may change `out`.
+    """
+
+    def make(before="", after="", name="clang"):
+        path = tmp_path / "wrapped" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(
+            f"#!{sys.executable} -S\n"
+            "import os, subprocess, sys, time\n"
+            "argv = sys.argv[1:]\n"
+            "source = sys.stdin.buffer.read()\n"
+            f"{before}\n"
+            f"done = subprocess.run([{str(toolchain('22').clang)!r}, *argv], input=source,"
+            " stdout=subprocess.PIPE)\n"
+            "out = done.stdout\n"
+            f"{after}\n"
+            "sys.stdout.buffer.write(out)\n"
+            "sys.exit(done.returncode)\n"
+        )
+        path.chmod(0o755)
+        return path
+
+    return make

@@ -40,8 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         return _fail(error, BpfspillError.exit_status)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+    except KeyboardInterrupt as stop:
+        from bpfspill.signals import exit_status
+
+        return _fail("interrupted", exit_status(stop))
     except Exception:
         # Python's own status would be 1, which is a verdict on the compiler.
         import traceback

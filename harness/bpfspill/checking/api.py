@@ -75,8 +75,8 @@ def check(
         ):
             for job, found in progress(answers, len(planned), "checking"):
                 done[job] = found
-    except KeyboardInterrupt:
-        raise Interrupted(_gather(verdicts, planned, done)) from None
+    except KeyboardInterrupt as stop:
+        raise Interrupted(_gather(verdicts, planned, done)) from stop
     results = _gather(verdicts, planned, done)
     if not results.results:
         reasons = dict.fromkeys(skipped.reason for skipped in results.skipped)

@@ -18,7 +18,7 @@ class LoggedCheck(NamedTuple):
     check: LogCheck | None = None
 
     def explains(self, real: Function | None) -> bool:
-        """Whether the scheduler turns the logged DAG into this code, whatever its globals' names."""
+        """Whether the scheduler turns the logged DAG into this code, symbol names aside."""
         model = self.check.model if self.check else None
         return bool(model and real and not compare_schedules(_nameless(model), _nameless(real)))
 

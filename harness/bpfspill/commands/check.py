@@ -11,6 +11,7 @@ from bpfspill.report.document import Report
 from bpfspill.report.records import results_data
 from bpfspill.report.verdicts import check_parts, label, remarks, subject
 from bpfspill.results import Result
+from bpfspill.signals import exit_status
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Report:
     allowed = choose(arguments.require, OUTCOMES, "an outcome")
-    interrupted = False
+    interrupted = 0
     try:
         found = check(
             arguments.inputs,
@@ -46,20 +47,18 @@ def run(arguments: Namespace) -> Report:
             cache=not arguments.no_cache,
         )
     except Interrupted as stop:
-        found, interrupted = stop.finished, True
+        found, interrupted = stop.finished, exit_status(stop.__cause__)
     name = subject if arguments.inputs else _corpus_name
     # What has no real outcome was not measured, and so can't meet a requirement.
     refused = [r for r in found.results if allowed and not (r.real and r.real.outcome in allowed)]
     unmet = [f"{label(r, name)}: {r.real.outcome if r.real else 'not compiled'}" for r in refused]
     parts = chain(
-        remarks("Interrupted", ["These are the results that were finished."] * interrupted),
+        remarks("Interrupted", ["These are the results that were finished."] * bool(interrupted)),
         check_parts(found, name, sweep=bool(arguments.inputs)),
         remarks(f"Not {' or '.join(allowed)}", unmet),
     )
     data = results_data(found) | ({"interrupted": True} if interrupted else {})
-    return Report(
-        "Check", data, parts, 130 if interrupted else int(bool(found.disagreements or unmet))
-    )
+    return Report("Check", data, parts, interrupted or int(bool(found.disagreements or unmet)))
 
 
 def _corpus_name(result: Result) -> str:

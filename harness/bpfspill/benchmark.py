@@ -1,0 +1,120 @@
+"""Times the model and the harness beside clang, in one run and on equal cores."""
+
+import random
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfmodel.case import Case, expand
+from bpfspill.accuracy.draws import draw_cases
+from bpfspill.checking.api import check
+from bpfspill.errors import ToolchainError
+from bpfspill.executor import core_count
+from bpfspill.predicting import predict
+from bpfspill.source import case_source
+from bpfspill.toolchains import Toolchain
+
+LARGEST_CASE = 400
+_SMALL_CASE = "memcpy:40:ptr1:global4"
+# The most instructions and the most spills come from the largest, worst-aligned operations.
+_HEAVY = (
+    "memcpy,memmove:1017..1024:ptr1,ptr2,stack1,global8:ptr1,global2,global8,stack1,const1,self3"
+)
+_PROCESS_RUNS = 21
+
+
+class Race(NamedTuple):
+    what: str
+    against: str
+    # Seconds for one case.
+    ours: float
+    theirs: float
+    # The least speed-up that meets the target.
+    must: float
+
+    @property
+    def speed_up(self) -> float:
+        return self.theirs / self.ours
+
+
+def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
+    cases = draw_cases(random.Random(seed), count, LARGEST_CASE)
+    with tempfile.TemporaryDirectory() as folder:
+        by_hand = _ByHand(toolchain, Path(folder))
+        judge = partial(check, cases, llvm=toolchain.spec, cache=False)
+        one_core = _seconds(partial(judge, jobs=1)) / count
+        yield Race("check, uncached", "the by-hand loop", one_core, _each(by_hand.loop, cases), 3)
+
+        def model(*some: Case) -> object:
+            return predict(some, llvm=toolchain.release, jobs=1)
+
+        clang = "one clang process"
+        ours = _seconds(partial(model, *cases)) / count
+        yield Race("predict", f"{clang} a case", ours, _each(by_hand.compile, cases), 3)
+
+        worst = max(expand(_HEAVY), key=lambda case: _seconds(partial(model, case)))
+        ours, theirs = (_median(partial(side, worst), 5) for side in (model, by_hand.compile))
+        yield Race(f"predict {worst}, its slowest", "clang on that input", ours, theirs, 1)
+
+        if core_count() >= 2:
+            two_cores = _seconds(partial(judge, jobs=2)) / count
+            yield Race("check on two cores", "check on one", two_cores, one_core, 1.7)
+
+        theirs = _median(partial(by_hand.compile, next(expand(_SMALL_CASE))), _PROCESS_RUNS)
+        for words in (["predict", _SMALL_CASE], ["--help"]):
+            ours = _median(partial(_quietly, *_command(), *words), _PROCESS_RUNS)
+            yield Race(f"bpfspill {' '.join(words)}, as a process", clang, ours, theirs, 0.5)
+
+
+class _ByHand:
+    """What a person would run, with none of the harness around it."""
+
+    def __init__(self, toolchain: Toolchain, folder: Path) -> None:
+        objdump = toolchain.tool("llvm-objdump")
+        if not objdump:
+            raise ToolchainError(
+                f"the by-hand loop needs llvm-objdump, which {toolchain.spec} lacks"
+            )
+        self.objdump, self.source, self.object = objdump, folder / "t.c", folder / "t.o"
+        self.clang: list[str | Path] = [toolchain.clang, "--target=bpf", "-O2", self.source]
+        if "bpf-stack-size" in toolchain.abilities.options:
+            self.clang += ["-mllvm", "-bpf-stack-size=65536"]
+
+    def compile(self, case: Case) -> None:
+        self.source.write_text(case_source(case))
+        _quietly(*self.clang, "-c", "-o", self.object)
+
+    def loop(self, case: Case) -> None:
+        self.compile(case)
+        _quietly(*self.clang, "-S", "-mllvm", "-stop-before=finalize-isel", "-o", "-")
+        _quietly(self.objdump, "-dr", self.object)
+
+
+def _command() -> list[str | Path]:
+    script = Path(sysconfig.get_path("scripts"), "bpfspill")
+    return [script] if script.exists() else [sys.executable, "-m", "bpfspill"]
+
+
+def _quietly(*argv: str | Path) -> None:
+    subprocess.run(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def _median(action: Callable[[], object], runs: int) -> float:
+    return statistics.median(_seconds(action) for _ in range(runs))
+
+
+def _each(action: Callable[[Case], None], cases: Sequence[Case]) -> float:
+    return statistics.fmean(_seconds(partial(action, case)) for case in cases)

@@ -1,0 +1,119 @@
+"""`bpfspill check` as users run it."""
+
+import pytest
+
+import bpfspill as api
+
+ISSUE = "memcpy:512:ptr1:global4"
+ISSUE_SOURCE = (
+    "int meow[512 / sizeof(int)];\nvoid cpy(char *dest)\n{\n__builtin_memcpy(dest, meow, 512);\n}\n"  # noqa: E501
+)
+
+
+def summary(record):
+    return record["real"]["outcome"], record["real"]["stack"], record["agrees"]
+
+
+def test_the_issue_on_22_and_23(bpfspill):
+    options = "--llvm 22,23 --cpu v1,v3 --fix none,pairs --format json".split()
+    ran = bpfspill("check", ISSUE, *options)
+    assert (ran.returncode, ran.json["format"]) == (0, 1)
+    assert {(r["llvm"][:2], r["cpu"], r["fix"]): summary(r) for r in ran.json["results"]} == {
+        ("22", "v1", "none"): ("ok", 0, True),
+        ("22", "v3", "none"): ("over-limit", 968, True),
+        ("23", "v1", "none"): ("libcall", 0, True),
+        ("23", "v3", "none"): ("libcall", 0, True),
+        **{(n, cpu, "pairs"): ("ok", 0, True) for n in ("22", "23") for cpu in ("v1", "v3")},
+    }
+
+
+def test_a_bare_check_runs_the_corpus_with_the_issue_first(bpfspill):
+    ran = bpfspill("check", "--format", "json")
+    first = ran.json["results"][:4]
+    assert ran.returncode == 0
+    assert [(r["input"], r["cpu"], r["fix"], *summary(r), r["bytes_right"]) for r in first] == [
+        (ISSUE, "v1", "none", "ok", 0, True, True),
+        (ISSUE, "v3", "none", "over-limit", 968, True, True),
+        (ISSUE, "v3", "sched", "ok", 0, True, True),
+        (ISSUE, "v3", "pairs", "ok", 0, True, True),
+    ]
+    assert first[1]["isel"] | {"note": ""} == {
+        "llvm": "22.1.0",
+        "source": "llvmlite",
+        "counts": True,
+        "agrees": True,
+        "note": "",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.c", ISSUE_SOURCE.encode()),
+        ("-é t.c", b"\xef\xbb\xbf" + ISSUE_SOURCE.replace("\n", "\r\n").encode()),
+    ],
+)
+def test_the_issues_own_file_gets_the_full_prediction(bpfspill, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    ran = bpfspill(
+        "check", f"./{name}", "--fix", "none,sched,pairs", "--format", "json", cwd=tmp_path
+    )
+    assert [
+        (r["function"], r["case"], *summary(r), r["bytes_right"]) for r in ran.json["results"]
+    ] == [
+        ("cpy", ISSUE, "over-limit", 968, True, True),
+        ("cpy", ISSUE, "ok", 0, True, True),
+        ("cpy", ISSUE, "ok", 0, True, True),
+    ]
+
+
+def test_a_dump_from_another_version_is_labelled_and_does_not_count():
+    (result,) = api.check("memcpy:40:ptr1:global4", llvm=19, cpu="v3", isel=True).results
+    assert (result.llvm, result.isel.llvm, result.isel.counts) == ("19.1.7", "22.1.0", False)
+
+
+def test_schedules_are_given_on_request(bpfspill):
+    ran = bpfspill("check", "memcpy:40:ptr1:global4", "--schedule", "--format", "json")
+    (result,) = ran.json["results"]
+    assert result["real"]["accesses"][:3] == [["load", 4, 36], ["store", 1, 36], ["load", 4, 32]]
+    assert result["model"]["accesses"] == result["real"]["accesses"]
+    assert result["real"]["stack"] == 24
+
+
+def test_require_and_the_stack_limit(bpfspill):
+    assert bpfspill("check", ISSUE, "--require", "ok,spills").returncode == 1
+    assert bpfspill("check", ISSUE, "--require", "spills", "--stack-limit", "969").returncode == 0
+    assert bpfspill("check", ISSUE, "--require", "ok", "--llvm", "23").returncode == 1
+
+
+def test_a_combination_that_cannot_exist_is_skipped(bpfspill):
+    ran = bpfspill("check", ISSUE, "--llvm", "14", "--cpu", "v1,v4", "--format", "json")
+    assert (ran.returncode, len(ran.json["results"])) == (0, 1)
+    assert [s["reason"] for s in ran.json["skipped"]] == ["LLVM 14.0.6 has no -mcpu=v4"]
+
+
+def test_equal_constants_in_one_batch_do_not_affect_each_other():
+    found = api.check("memcpy:400:ptr1,ptr8:const1,const8", cpu="v3", cache=False)
+    assert [result.agrees for result in found.results] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        (["memcpy:512:ptr3:global4"], 2, "alignment in ptr3"),
+        (["missing.c"], 2, "can't read missing.c"),
+        (["broken.c"], 2, "broken.c:1"),
+        (["notes.txt"], 2, "holds no selected DAG"),
+        ([ISSUE, "--cpu", "v5"], 2, "'v5' is not a CPU"),
+        ([ISSUE, "--jobs", "0"], 2, "--jobs"),
+        ([ISSUE, "--llvm", "14", "--cpu", "v4"], 2, "no -mcpu=v4"),
+        ([ISSUE, "--", "-fno-such-flag"], 2, "-fno-such-flag"),
+        ([ISSUE, "--llvm", "/no/such/clang"], 3, "no compiler"),
+    ],
+)
+def test_a_mistake_is_one_line(bpfspill, tmp_path, words, status, cause):
+    (tmp_path / "broken.c").write_text("int f( {")
+    (tmp_path / "notes.txt").write_text("some notes")
+    ran = bpfspill("check", *words, cwd=tmp_path)
+    assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (status, "", 1)
+    assert cause in ran.stderr
