@@ -1,0 +1,1 @@
+"""Searches for compiler faults and gaps in the model: draw, judge, group by cause, shrink."""

@@ -1,0 +1,61 @@
+"""Hypothesis strategies for the whole case notation, for the fuzzer and for your own tests."""
+
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from bpfmodel.case import ALIGNMENTS, FILLS, MAX_SIZE, OPERATIONS, PLACES, Case, Place
+from bpfmodel.predict import missing_option
+from bpfmodel.profile import CPUS, NEWEST_RELEASE, OLDEST_RELEASE, Profile
+
+__all__ = ["alignments", "cases", "places", "profiles", "sizes"]
+
+_RELEASES = range(OLDEST_RELEASE, NEWEST_RELEASE + 1)
+
+
+def alignments() -> st.SearchStrategy[int]:
+    """Every alignment, with more of the low ones, which split accesses."""
+    return st.sampled_from((1, 1, 1, 2, 4, *ALIGNMENTS))
+
+
+def places(kinds: Sequence[str] = PLACES) -> st.SearchStrategy[Place]:
+    """Operands such as `ptr1` and `global4`."""
+    return st.builds(Place, st.sampled_from(kinds), alignments())
+
+
+@st.composite
+def sizes(draw: st.DrawFn, max_size: int = MAX_SIZE, unit: int = 1) -> int:
+    """Mostly the sizes of real code, and up to a few hundred accesses of `unit` bytes."""
+    ceilings = (40, 128, 128, 400, 128 * unit, 256 * unit, 256 * unit, 2100, max_size)
+    ceiling = min(draw(st.sampled_from(ceilings)), max_size)
+    # Hypothesis favours the low end of a wide range, so the eighth of the range is drawn first.
+    eighth = draw(st.integers(0, 7))
+    return draw(st.integers(1 + ceiling * eighth // 8, -(-ceiling * (eighth + 1) // 8)))
+
+
+@st.composite
+def cases(draw: st.DrawFn, max_size: int = MAX_SIZE, ops: Sequence[str] = OPERATIONS) -> Case:
+    """Any case of these operations up to `max_size` bytes. `str(case)` is its notation."""
+    # A fill has one operand and few ways to go wrong.
+    op = draw(st.sampled_from([op for op in ops for _ in range(1 if op == "memset" else 3)]))
+    dst = draw(places())
+    if op == "memset":
+        return Case(op, draw(sizes(max_size, dst.align)), dst, Place(draw(st.sampled_from(FILLS))))
+    kind = draw(st.sampled_from((*PLACES, "const", *["self"] * 2 * (op == "memmove"))))
+    if kind == "self":
+        size = draw(sizes(max_size))
+        reach = draw(st.sampled_from((4, 8, 64, min(size + 8, MAX_SIZE))))
+        return Case(op, size, dst, Place(kind, shift=draw(st.integers(-reach, reach))))
+    is_same_type = draw(st.integers(0, 3)) == 3
+    src = Place(kind, dst.align if is_same_type else draw(alignments()))
+    return Case(op, draw(sizes(max_size, min(dst.align, src.align))), dst, src)
+
+
+def profiles(
+    releases: Sequence[int] = _RELEASES,
+    cpus: Sequence[str] = CPUS,
+    fixes: Sequence[str] = ("none",),
+) -> st.SearchStrategy[Profile]:
+    """A release, a CPU and a fix that exist together."""
+    every = (Profile(release, cpu, fix) for fix in fixes for release in releases for cpu in cpus)
+    return st.sampled_from([profile for profile in every if not missing_option(profile)])
