@@ -46,6 +46,8 @@ class Dag(NamedTuple):
     root: Node
     successors: tuple[int, ...] = ()
     phis: tuple[Instr, ...] = ()  # They are in the block before selection starts.
+    # Where one value is copied to several registers, the copy that heads its list of uses.
+    first_copies: tuple[Node, ...] = ()
 
 
 class SelectedFunction(NamedTuple):

@@ -47,7 +47,7 @@ def check_function(
             if not (disagreement := compare_schedules(model, real)):
                 raise OutsideModel(
                     "one value is copied to several registers, and which of them comes first "
-                    "depends on the order of its uses, which no log shows"
+                    "depends on the order of its uses, which the log doesn't show"
                 )
         if disagreement and not logged.has_order:
             disagreement = _without_calls(model, real)
@@ -69,7 +69,7 @@ def _require_release(real: Function, profile: Profile) -> None:
 
 
 def _with_real_use_order(logged: LoggedFunction) -> SelectedFunction | None:
-    """The DAGs aged so that each value goes first to the register that it really went to.
+    """The DAGs with each value going first to the register that it really went to.
 
     None if no value goes to several. This only tells a gap in the log from a disagreement.
     """
@@ -77,9 +77,9 @@ def _with_real_use_order(logged: LoggedFunction) -> SelectedFunction | None:
     for dag, block in zip(logged.selected.dags, logged.real.blocks, strict=True):
         copied = {instr.uses[0] for instr in block.instrs if instr.opcode == "COPY"}
         shared = [copies for copies in copies_out(dag).values() if len(copies) > 1]
-        newest = {copy for copies in shared for copy, target in copies if target in copied}
-        is_open |= bool(newest)
-        dags.append(dag._replace(nodes=sorted(dag.nodes, key=newest.__contains__)))
+        first = tuple(copy for copies in shared for copy, target in copies if target in copied)
+        is_open |= bool(first)
+        dags.append(dag._replace(first_copies=first))
     return logged.selected._replace(dags=dags) if is_open else None
 
 

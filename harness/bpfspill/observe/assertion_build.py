@@ -77,12 +77,14 @@ def llvmlite_log(
 
     Raises NoDump if llvmlite's LLVM can't read the IR or doesn't know an option.
     """
+    # The full log adds the trace of selection, which only values that leave a block need.
+    topic = "isel" if "label %" in ir else "isel-dump"
     request = {
-        "ir": _NEWER_MEMORY_LOCATION.sub("", ir),
+        "ir": _without_debug_info(_NEWER_MEMORY_LOCATION.sub("", ir)),
         "triple": "bpfeb" if big_endian else "bpfel",
         "cpu": cpu,
         "features": ",".join(features),
-        "options": ["-debug-only=isel-dump", *_OPTIONS, *options],
+        "options": [f"-debug-only={topic}", *_OPTIONS, *options],
     }
     texts: list[str] = []
     failures: dict[str, str] = {}
@@ -98,6 +100,15 @@ def llvmlite_log(
         if done + 1 >= len(names):
             return IselLog("".join(texts), version, True, failures)
         skip += done + 1
+
+
+def _without_debug_info(ir: str) -> str:
+    """It doesn't affect selection, and LLVM walks all of it for each memory operand it prints.
+
+    The parser strips debug info that has no version.
+    """
+    unversioned = ir.replace('!"Debug Info Version"', '!"stripped"')
+    return re.sub(r"(?m)^(@.*), !llvm\.preserve\.access\.index !\d+", r"\1", unversioned)
 
 
 def _select(request: dict[str, object], timeout: float) -> tuple[Finished, str, list[str]]:
@@ -120,5 +131,5 @@ def _whole_functions(log: str) -> tuple[str, int]:
 
 def _cause(finished: Finished) -> str:
     errors = parse_errors(finished.stderr)
-    first_line = finished.stderr.strip().partition("\n")[0]
+    first_line = re.sub(r"\Awarning: .*", "", finished.stderr).strip().partition("\n")[0]
     return cause_of_death(finished) or (errors[-1].message if errors else first_line)

@@ -53,6 +53,7 @@ class GarbledDump(Exception):
 class Dump(NamedTuple):
     nodes: list[Node]  # Oldest first.
     root: Node
+    numbered: dict[int, Node]  # By the N of tN.
     has_memory_operands: bool
     has_lost_symbols: bool
 
@@ -119,16 +120,19 @@ class _Reader:
     def finish(self, count: int) -> Dump:
         leaves = [*self.named_leaves.values()]
         leaves += (item for items in self.written.values() for item in items if type(item) is str)
-        lost = sum(map(_is_lost, leaves))
-        found = len(self.nodes) + len({leaf for leaf in leaves if not _is_lost(leaf)})
-        if not self.nodes or not found + bool(lost) <= count <= found + lost:
-            raise self.garbled(f"the DAG ends after {found} of its {count} nodes", self.offset)
+        # Leaves that look the same are one node, unless the dump leaves out what differs.
+        alike = [leaf for leaf in leaves if _is_lost(leaf) or leaf.startswith("RegisterMask:")]
+        found = len(self.nodes) + len(set(leaves))
+        if not self.nodes or not 0 <= count - found <= len(alike) - len(set(alike)):
+            raise self.garbled(
+                f"the DAG that ends here has {found} nodes, not {count}", self.offset
+            )
         for number in self.nodes:
             self._resolve(number)
         nodes = [*self.undefined.values(), *(self.nodes[number] for number in sorted(self.nodes))]
         root = self.nodes[next(reversed(self.nodes))]
         has_lost_symbols = any(_is_lost(leaf) and "Global" in leaf for leaf in leaves)
-        return Dump(nodes, root, self.has_memory_operands, has_lost_symbols)
+        return Dump(nodes, root, self.nodes, self.has_memory_operands, has_lost_symbols)
 
     def _resolve(self, number: int) -> None:
         operands = self.nodes[number].operands
@@ -169,7 +173,9 @@ def _memory(details: str) -> tuple[str, ...]:
 def _leaf(text: str) -> Operand | None:
     """The MIR operand that a leaf becomes."""
     parts = _LEAF.fullmatch(text)
-    kind, rest = (parts[1].removeprefix("Target"), parts[3]) if parts else ("", "")
+    kind, rest = (
+        (parts[1].removeprefix("Opaque").removeprefix("Target"), parts[3]) if parts else ("", "")
+    )
     number = re.fullmatch(r"<(-?\d{1,20})>", rest)
     if kind == "Constant" and number:
         return int(number[1])

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bpfmodel.dag import Dag, SelectedFunction
+from bpfmodel.dag import Dag, Node, SelectedFunction
 from bpfmodel.mir import Block, Function, Reg
+from bpfmodel.schedule.exports import copies_out
 from bpfspill.errors import InputError
 from bpfspill.observe.dag_dump import Dump, GarbledDump, parse_dump
 from bpfspill.observe.mir import parse_function
@@ -19,6 +20,9 @@ _DAG_HEADING = re.compile(
 _DAG_END = "Total amount of phi nodes"
 _CODE_HEADING = re.compile(r"[^\n]*\s*# Machine code for function ([^\n]+): [^:\n]*\n")
 _CODE_END = "# End machine code for function"
+_TRACED_COPY = re.compile(
+    r"Starting selection on root node: t(\d{1,9}): ch = CopyToReg[^%\n]{0,99}%[^,\n]{0,40}, t(\d{1,9})\b"
+)
 _LIVE_INS = re.compile(r"Function Live Ins: ([^\n]*)")
 _LIVE_IN = re.compile(r"\$([rw])(\d{1,2}) in %(\d{1,9})")
 
@@ -41,6 +45,7 @@ class _DagText(NamedTuple):
     block: int
     title: str
     size: int  # In nodes.
+    trace_start: int  # The trace of its selection comes before it.
     start: int
     end: int
 
@@ -63,14 +68,16 @@ def parse_isel_log(text: str) -> list[LoggedFunction]:
 def _functions(text: str) -> Iterator[LoggedFunction]:
     starts = [mark.start() for mark in _MARK.finditer(text)]
     dags: list[_DagText] = []
-    for start, limit in zip(starts, [*starts[1:], len(text)], strict=False):
+    for previous, start, limit in zip([0, *starts], starts, [*starts[1:], len(text)], strict=False):
         if not text.startswith(_SELECTED, start):
             yield _function(text, start, limit, dags)
             dags = []
         elif heading := _DAG_HEADING.match(text, start, limit):
             end = text.find(_DAG_END, start, limit)
             block, count = int(heading[1]), int(heading[3])
-            dags.append(_DagText(block, heading[2], count, heading.end(), max(end, 0) or limit))
+            dags.append(
+                _DagText(block, heading[2], count, previous, heading.end(), max(end, 0) or limit)
+            )
         else:
             raise _error(text, start, "can't read the heading of this DAG")
     if dags:
@@ -90,14 +97,17 @@ def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> Logged
     by_block = _by_block(text, real, dags)
     names = _BlockNames()
     dumps: list[Dump] = []
+    selected_dags: list[Dag] = []
     for block in real.blocks:
         if block.number not in by_block:
             raise _error(text, start, f"the log has no DAG for bb.{block.number} of {name}")
-        dumps.append(_dump(text, by_block[block.number], names.enter(block)))
+        place = by_block[block.number]
+        dumps.append(_dump(text, place, names.enter(block)))
+        selected_dags.append(_dag(block, dumps[-1], text[place.trace_start : place.start]))
     live_ins = _LIVE_INS.search(body)
     selected = SelectedFunction(
         name,
-        [_dag(block, dump) for block, dump in zip(real.blocks, dumps, strict=True)],
+        selected_dags,
         [
             (Reg(bank, int(number)), Reg("%", int(virtual)))
             for bank, number, virtual in _LIVE_IN.findall(live_ins[1] if live_ins else "")
@@ -148,9 +158,24 @@ def _dump(text: str, dag: _DagText, names: _BlockNames) -> Dump:
         raise _error(text, dag.start, str(error), error.line) from None
 
 
-def _dag(block: Block, dump: Dump) -> Dag:
+def _dag(block: Block, dump: Dump, trace: str) -> Dag:
     phis = tuple(instr for instr in block.instrs if instr.opcode == "PHI")
-    return Dag(block.number, dump.nodes, dump.root, block.successors, phis)
+    dag = Dag(block.number, dump.nodes, dump.root, block.successors, phis)
+    shared = {source: copies for source, copies in copies_out(dag).items() if len(copies) > 1}
+    if not shared:
+        return dag
+    # Selection walks a topological order backwards, and that order has a value's copies as they
+    # stand in its list of uses. If selection then replaces the value, the list is reversed.
+    traced = {
+        dump.numbered.get(int(copy)): (position, dump.numbered.get(int(source)))
+        for position, (copy, source) in enumerate(_TRACED_COPY.findall(trace))
+    }
+    first: list[Node] = []
+    for source, copies in shared.items():
+        if all(copy in traced for copy, _ in copies):
+            uses = sorted((copy for copy, _ in copies), key=lambda copy: -traced[copy][0])
+            first.append(uses[0] if traced[uses[0]][1] is source else uses[-1])
+    return dag._replace(first_copies=tuple(first))
 
 
 def _phi_classes(real: Function) -> tuple[tuple[int, str], ...]:

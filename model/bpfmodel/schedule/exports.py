@@ -18,14 +18,10 @@ def copies_out(dag: Dag) -> dict[Node, list[tuple[Node, Reg]]]:
 def exports(dag: Dag) -> dict[Node, Reg]:
     """Predicts CreateVirtualRegisters, which takes the first copy in the node's list of uses.
 
-    A new use joins that list at its head, and replacing a node reverses the list. A node that is
-    newer than its copies has replaced another. No DAG shows how often, so it is taken as once.
+    A new use joins that list at its head, so unless the DAG knows better it is the newest.
     """
-    chosen: dict[Node, Reg] = {}
-    age: dict[Node, int] = {}
-    for source, copies in copies_out(dag).items():
-        if len(copies) > 1 and not age:
-            age = {node: index for index, node in enumerate(dag.nodes)}
-        is_replacement = len(copies) > 1 and age[source] > age[copies[-1][0]]
-        chosen[source] = copies[0 if is_replacement else -1][1]
-    return chosen
+    first = set(dag.first_copies)
+    return {
+        source: next((target for copy, target in copies if copy in first), copies[-1][1])
+        for source, copies in copies_out(dag).items()
+    }
