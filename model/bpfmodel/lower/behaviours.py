@@ -1,0 +1,99 @@
+"""How the releases differ between a case and its selected DAG."""
+
+from typing import Final
+
+from bpfmodel.profile import Behaviour
+
+# The optimiser
+# A local that is copied whole into another one is replaced by it.
+LOCALS_MERGE: Final = Behaviour(last=13)
+
+# Expansion
+# Up to 192 stores are inlined, not 128.
+STORE_LIMIT_192: Final = Behaviour(first=23)
+# Pieces are no wider than the alignment.
+PIECES_FOLLOW_ALIGNMENT: Final = Behaviour(first=23)
+# The MEMCPY pseudo is refused for an alignment above 8.
+PSEUDO_CHECKS_ALIGNMENT: Final = Behaviour(first=23)
+# The pseudo's expansion copies 8 bytes of every step at an alignment above 8; before, it crashes.
+PSEUDO_COPIES_HALF: Final = Behaviour(first=11)
+# The bytes of a constant struct become immediates; before, only those of a bare array did.
+READS_CONSTANT_STRUCTS: Final = Behaviour(first=15)
+# Truncation, and extension from 32 bits with ALU32, count as free.
+FREE_CASTS: Final = Behaviour(first=11)
+# A piece's store carries the whole operation's alignment, not just its own.
+STORES_KEEP_BASE_ALIGNMENT: Final = Behaviour(first=11)
+# Loads from a constant are marked invariant.
+CONSTANT_LOADS_ARE_INVARIANT: Final = Behaviour(first=15)
+
+# Legalisation
+# The halves of a split access carry the original pointer's alignment.
+PARTS_KEEP_BASE_ALIGNMENT: Final = Behaviour(first=11)
+# The low half of a split constant loses its high bits at once.
+SPLIT_MASKS_CONSTANT: Final = Behaviour(first=18)
+
+# The combiner's order
+# A rule's result is visited before its users.
+RUN_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=10)
+# Likewise after CombineTo.
+COMBINE_TO_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=16)
+# Likewise after a demanded-bits change.
+COMMIT_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=10)
+# A demanded-bits change deletes all that it leaves unused at once.
+COMMIT_DELETES_RECURSIVELY: Final = Behaviour(first=16)
+# A truncating store puts its value back on the worklist.
+STORE_REVISITS_VALUE: Final = Behaviour(first=9)
+# A right shift puts the AND or OR that uses it back on the worklist.
+SRL_REVISITS_LOGIC: Final = Behaviour(first=16)
+
+# The combiner's rules
+# Accesses to two different globals don't alias.
+GLOBALS_ARE_DISTINCT: Final = Behaviour(first=14)
+# A store that undoes an extension stores the narrow value.
+STORE_SKIPS_EXTENSION: Final = Behaviour(first=15)
+# GetDemandedBits is gone: a truncating store simplifies its value, then looks through it.
+STORE_SIMPLIFIES_BEFORE_BYPASS: Final = Behaviour(first=16)
+# A truncating store clears the bits of a constant that it doesn't store.
+STORE_MASKS_CONSTANT: Final = Behaviour(first=16)
+# GetDemandedBits looks into an any_extend.
+EARLY_BYPASS_ENTERS_EXTENSION: Final = Behaviour(last=10)
+# GetDemandedBits leaves most nodes to SimplifyMultipleUseDemandedBits.
+EARLY_BYPASS_FALLS_BACK: Final = Behaviour(first=10)
+# SimplifyDemandedBits goes on below a node with several uses, demanding all of it.
+DEMAND_ENTERS_SHARED_NODES: Final = Behaviour(first=16)
+# SimplifyDemandedBits doesn't turn a load whose demanded bits are known into a constant.
+DEMAND_KEEPS_LOADS: Final = Behaviour(first=9)
+# ShrinkDemandedConstant leaves a constant of which nothing is demanded.
+SHRINK_NEEDS_DEMAND: Final = Behaviour(first=13)
+# Each of these looks through a shared operand for its demanded bits.
+LOGIC_BYPASSES: Final = Behaviour(first=10)
+EXTENSION_BYPASSES: Final = Behaviour(first=11)
+SHL_BYPASSES: Final = Behaviour(first=16)
+SRL_BYPASSES: Final = Behaviour(first=16)
+# A shift is dropped when only copies of the sign bit are demanded of it.
+SHL_OF_SIGN_BITS: Final = Behaviour(first=11)
+SRL_OF_SIGN_BITS: Final = Behaviour(first=20)
+# A left shift tries its own rules before SimplifyDemandedBits.
+SHL_SIMPLIFIES_LAST: Final = Behaviour(first=18)
+# Two right shifts are summed across a truncation, with a mask.
+SRL_CROSSES_TRUNCATE: Final = Behaviour(first=10)
+# A left and a right shift by different counts become one shift and a mask.
+UNEQUAL_SHIFTS_BECOME_MASK: Final = Behaviour(first=15)
+# A shift moves into an OR that holds a shift the same way.
+SHIFT_DISTRIBUTES: Final = Behaviour(first=10)
+# A mask that makes a zero_extend of an any_extend leaves the latter's other uses alone.
+MASK_LEAVES_EXTENSION: Final = Behaviour(first=17)
+# A truncated right shift of a load is narrowed even when it reaches past the loaded bytes.
+NARROWING_CLIPS_TO_LOAD: Final = Behaviour(first=14)
+# A narrowed load carries the original pointer's alignment.
+NARROWING_KEEPS_BASE_ALIGNMENT: Final = Behaviour(first=19)
+
+# Selection
+# A global's address is LDIMM64, not LD_imm64.
+ADDRESS_PSEUDO: Final = Behaviour(first=22)
+# MOV_32_64 alone is a zero extension; before, two shifts follow it.
+MOVE_ZERO_EXTENDS: Final = Behaviour(first=11)
+# With ALU32 a narrow load into 64 bits is a 32-bit load and a SUBREG_TO_REG.
+SUBREGISTER_LOADS: Final = Behaviour(first=9)
+# SUBREG_TO_REG starts with an immediate.
+SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)

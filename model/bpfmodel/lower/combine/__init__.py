@@ -1,0 +1,1 @@
+"""The DAG combiner, as far as memory operations can reach it."""

@@ -1,0 +1,76 @@
+"""Looks through a node that has other uses, for one user who needs only some of its bits."""
+
+from bpfmodel.lower import behaviours
+from bpfmodel.lower.bits import fits, low, shift_left, trailing_zeros
+from bpfmodel.lower.fold import binary, cast
+from bpfmodel.lower.graph import Graph
+from bpfmodel.lower.known import MAX_DEPTH, is_zero_in, known_bits, sign_bits
+from bpfmodel.lower.ops import AND, ANY_EXTEND, OR, SHL, SRL, UNDEF, Op
+
+
+def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
+    """Predicts SimplifyMultipleUseDemandedBits: an existing value with the same bits there."""
+    kind = op.kind
+    if depth >= MAX_DEPTH or kind == UNDEF:
+        return None
+    if demanded == 0:
+        return graph.undef(op.width)
+    if kind == OR or kind == AND:
+        left_zeros, left_ones = known_bits(graph, op.operand(0), depth + 1)
+        right_zeros, right_ones = known_bits(graph, op.operand(1), depth + 1)
+        return deciding_operand(op, demanded, left_zeros, left_ones, right_zeros, right_ones)
+    if (kind == SHL or kind == SRL) and shifts_only_sign_bits(graph, op, demanded, depth):
+        return op.operand(0)
+    return None
+
+
+def deciding_operand(
+    op: Op, demanded: int, left_zeros: int, left_ones: int, right_zeros: int, right_ones: int
+) -> Op | None:
+    """The operand of an AND or an OR that the other one can't change in the demanded bits."""
+    keeps_left, keeps_right = left_ones | right_zeros, right_ones | left_zeros
+    if op.kind == AND:
+        keeps_left, keeps_right = keeps_right, keeps_left
+    if demanded & ~keeps_left == 0:
+        return op.operand(0)
+    return op.operand(1) if demanded & ~keeps_right == 0 else None
+
+
+def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bool:
+    """Whether the demanded bits are copies of the sign both before and after the shift."""
+    count = op.operand(1).number
+    if op.kind == SHL:
+        if not graph.target.has(behaviours.SHL_OF_SIGN_BITS) or demanded & low(count + 1):
+            return False
+    elif not graph.target.has(behaviours.SRL_OF_SIGN_BITS) or not fits(demanded, op.width - count) or demanded & 1:
+        return False
+    needed = op.width - trailing_zeros(demanded) + (count if op.kind == SHL else 0)
+    return sign_bits(graph, op.operand(0), depth + 1) >= needed
+
+
+def bypass_early(graph: Graph, op: Op, demanded: int) -> Op | None:
+    """Predicts SelectionDAG::GetDemandedBits, which did this job for stores and truncations."""
+    kind = op.kind
+    if op.is_constant():
+        kept = op.number & demanded
+        return graph.constant(kept, op.width) if kept != op.number else None
+    if kind == SRL:
+        if op.uses != 1:
+            return None
+        count = op.operand(1)
+        inner = bypass_early(graph, op.operand(0), shift_left(demanded, count.number, op.width))
+        return None if inner is None else binary(graph, SRL, inner, count)
+    if kind == ANY_EXTEND and graph.target.has(behaviours.EARLY_BYPASS_ENTERS_EXTENSION):
+        narrow = op.operand(0)
+        inner = bypass_early(graph, narrow, demanded) if fits(demanded, narrow.width) else None
+        return None if inner is None else cast(graph, ANY_EXTEND, inner, op.width)
+    if graph.target.has(behaviours.EARLY_BYPASS_FALLS_BACK):
+        return bypass(graph, op, demanded, 0)
+    if kind == OR:
+        if is_zero_in(graph, op.operand(0), demanded):
+            return op.operand(1)
+        return op.operand(0) if is_zero_in(graph, op.operand(1), demanded) else None
+    if kind == AND and op.operand(1).is_constant():
+        zeros, _ = known_bits(graph, op.operand(0))
+        return op.operand(0) if demanded & ~(op.operand(1).number | zeros) == 0 else None
+    return None

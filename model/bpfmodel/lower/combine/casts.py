@@ -1,0 +1,99 @@
+"""The rules for truncations and extensions."""
+
+from bpfmodel.lower import behaviours
+from bpfmodel.lower.bits import low
+from bpfmodel.lower.combine.bypass import bypass_early
+from bpfmodel.lower.combine.demanded import simplify
+from bpfmodel.lower.combine.narrowing import narrow_load
+from bpfmodel.lower.combine.worklist import Worklist
+from bpfmodel.lower.fold import binary, cast, shift, truncate, with_constant
+from bpfmodel.lower.known import is_zero_in
+from bpfmodel.lower.ops import (
+    ADD,
+    AND,
+    ANY_EXTEND,
+    CONSTANT,
+    LOAD,
+    OR,
+    SHL,
+    TRUNCATE,
+    ZERO_EXTEND,
+    Op,
+)
+
+
+def visit_truncate(work: Worklist, op: Op) -> Op | None:
+    """Predicts visitTRUNCATE."""
+    graph = work.graph
+    value, width = op.operand(0), op.width
+    simpler = truncate(graph, value, width)
+    if simpler is not op:
+        return simpler
+    is_legal = width >= graph.target.narrowest
+    if value.kind == SHL and value.value_uses == 1 and is_legal:
+        count = value.operand(1).number
+        if count < width:
+            return shift(graph, SHL, truncate(graph, value.operand(0), width), count)
+    if not graph.target.has(behaviours.STORE_SIMPLIFIES_BEFORE_BYPASS):
+        shorter = bypass_early(graph, value, low(width))
+        if shorter is not None:
+            return truncate(graph, shorter, width)
+    narrow = narrow_load(work, op)
+    if narrow is not None:
+        return narrow
+    if _is_sole_load(value) and value.access.size * 8 < width:
+        narrow = _reloaded(work, value, width, value.number == 1)
+        graph.replace(value, None, narrow)
+        return narrow
+    if simplify(work, op, low(width)):
+        return op
+    if ADD <= value.kind <= OR and not work.legal_operations and value.uses == 1:
+        if value.operand(1).kind == CONSTANT:
+            left = truncate(graph, value.operand(0), width)
+            return binary(graph, value.kind, left, truncate(graph, value.operand(1), width))
+    return None
+
+
+def visit_extend(work: Worklist, op: Op) -> Op | None:
+    """Predicts visitZERO_EXTEND and visitANY_EXTEND."""
+    graph = work.graph
+    value, width = op.operand(0), op.width
+    zeroes = op.kind == ZERO_EXTEND
+    simpler = cast(graph, op.kind, value, width)
+    if simpler is not op:
+        return simpler
+    if value.kind == TRUNCATE:
+        return _extend_truncated(work, op)
+    if _is_sole_load(value):
+        wide = _reloaded(work, value, width, zeroes or value.number == 1)
+        work.combine_to(op, wide, None)
+        graph.replace(value, None, wide)
+        work.delete_unused(value)
+        return op
+    if value.kind == LOAD and value.access.size * 8 == value.width and graph.target.free_casts:
+        wide = _reloaded(work, value, width, zeroes)
+        work.combine_to(op, wide, None)
+        work.combine_to(value, truncate(graph, wide, value.width), wide)
+        return op
+    return None
+
+
+def _extend_truncated(work: Worklist, op: Op) -> Op:
+    graph = work.graph
+    narrow, width = op.operand(0), op.width
+    whole = narrow.operand(0)
+    if op.kind == ANY_EXTEND:
+        return cast(graph, ANY_EXTEND, whole, width)
+    if is_zero_in(graph, whole, low(min(width, whole.width)) & ~low(narrow.width)):
+        return cast(graph, ZERO_EXTEND, whole, width)
+    resized = cast(graph, ANY_EXTEND, whole, width)
+    work.push(resized)
+    return with_constant(graph, AND, resized, low(narrow.width))
+
+
+def _is_sole_load(op: Op) -> bool:
+    return op.kind == LOAD and op.value_uses == 1 and not op.access.volatile
+
+
+def _reloaded(work: Worklist, load: Op, width: int, zeroes: bool) -> Op:
+    return work.graph.load(width, load.operand(0), load.pointer(), load.access, zeroes)

@@ -1,0 +1,49 @@
+"""Applies the rules until none is left to apply."""
+
+from bpfmodel.lower import behaviours, ops
+from bpfmodel.lower.combine import arithmetic, casts, chains, memory, shifts
+from bpfmodel.lower.combine.worklist import Worklist
+from bpfmodel.lower.graph import Graph
+from bpfmodel.lower.ops import Op
+
+
+def combine(graph: Graph, legal_types: bool, legal_operations: bool) -> None:
+    """Predicts DAGCombiner::Run."""
+    work = Worklist(graph, legal_types, legal_operations)
+    users_first = graph.target.has(behaviours.RUN_VISITS_NEW_NODE_FIRST)
+    while (op := work.pop()) is not None:
+        if op.uses == 0:
+            work.delete_unused(op)
+            continue
+        op.combined = True
+        for edge in op.edges:
+            if not edge.source.combined:
+                work.push(edge.source)
+        graph.order = op.order
+        new = _visit(work, op)
+        if new is not None and new is not op:
+            graph.replace(op, new, new)
+            if new is not graph.entry:
+                work.push_with_users(new, users_first)
+            work.delete_unused(op)
+    graph.remove_unused()
+
+
+def _visit(work: Worklist, op: Op) -> Op | None:
+    """The node to use instead, `op` if a rule has done the replacing itself, or None."""
+    kind = op.kind
+    if kind == ops.STORE:
+        return memory.visit_store(work, op)
+    if kind == ops.LOAD:
+        return memory.visit_load(work, op)
+    if kind == ops.TOKEN_FACTOR:
+        return chains.visit_token_factor(work, op)
+    if kind <= ops.OR:
+        return arithmetic.visit_commutative(work, op)
+    if kind <= ops.SRL:
+        return shifts.visit_shift(work, op)
+    if kind == ops.TRUNCATE:
+        return casts.visit_truncate(work, op)
+    if kind <= ops.ANY_EXTEND:
+        return casts.visit_extend(work, op)
+    return None

@@ -1,0 +1,103 @@
+"""The combiner's worklist. Most of its rules depend on how many uses a node has at the moment
+when it is visited, so the result depends on this order."""
+
+from bpfmodel.lower import behaviours
+from bpfmodel.lower.graph import Graph
+from bpfmodel.lower.ops import COPY_FROM, LOAD, Op
+
+
+class Worklist:
+    """Predicts the worklist of DAGCombiner. Leaves are left off, as no rule applies to them."""
+
+    def __init__(self, graph: Graph, legal_types: bool, legal_operations: bool) -> None:
+        self.graph = graph
+        self.legal_types = legal_types
+        self.legal_operations = legal_operations
+        self.stack: list[Op] = []
+        for op in graph.ops:
+            op.combined = False
+            self.push(op)
+
+    def push(self, op: Op) -> None:
+        """A node that is waiting already keeps its place."""
+        if op.edges and not op.deleted and op is not self.graph.handle:
+            self.graph.suspect(op)
+            if not op.queued:
+                op.queued = True
+                self.stack.append(op)
+
+    def push_users(self, op: Op) -> None:
+        edge = op.newest_use
+        while edge is not None:
+            self.push(edge.user)
+            edge = edge.older
+
+    def push_with_users(self, op: Op, users_first: bool) -> None:
+        if not users_first:
+            self.push(op)
+        self.push_users(op)
+        self.push(op)
+
+    def pop(self) -> Op | None:
+        """Predicts getNextWorklistEntry."""
+        suspects = self.graph.suspects
+        while suspects:
+            op = suspects.pop()
+            op.suspect = False
+            if op.uses == 0 and not op.deleted:
+                self.delete_unused(op)
+        while self.stack:
+            op = self.stack.pop()
+            op.queued = False
+            if not op.deleted:
+                return op
+        return None
+
+    def delete_unused(self, first: Op) -> None:
+        """Predicts recursivelyDeleteUnusedNodes: operands that survive are visited again."""
+        if first.uses or first.deleted:
+            return
+        waiting = self.graph.new_mark()
+        pending = [first]
+        while pending:
+            op = pending.pop()
+            op.mark = 0
+            if op.uses:
+                self.push(op)
+                continue
+            self.graph.delete(op)
+            for edge in op.edges:
+                operand = edge.source
+                if operand.mark != waiting and operand.edges:
+                    operand.mark = waiting
+                    pending.append(operand)
+
+    def delete_and_recombine(self, op: Op) -> None:
+        if op.uses or op.deleted:
+            return
+        for edge in op.edges:
+            operand = edge.source
+            if operand.uses == 1 or operand.kind == LOAD or operand.kind == COPY_FROM:
+                self.push(operand)
+        self.graph.delete(op)
+
+    def combine_to(self, op: Op, value: Op | None, chain: Op | None) -> Op:
+        """Predicts CombineTo. It returns `op`, which tells the driver that all is done."""
+        self.graph.replace(op, value, chain)
+        users_first = self.graph.target.has(behaviours.COMBINE_TO_VISITS_NEW_NODE_FIRST)
+        if value is not None:
+            self.push_with_users(value, users_first)
+        if chain is not None:
+            self.push_with_users(chain, users_first)
+        self.delete_and_recombine(op)
+        return op
+
+    def commit(self, old: Op, new: Op) -> None:
+        """Predicts CommitTargetLoweringOpt."""
+        target = self.graph.target
+        self.graph.replace(old, new, None)
+        self.push_with_users(new, target.has(behaviours.COMMIT_VISITS_NEW_NODE_FIRST))
+        if target.has(behaviours.COMMIT_DELETES_RECURSIVELY):
+            self.delete_unused(old)
+        else:
+            self.delete_and_recombine(old)

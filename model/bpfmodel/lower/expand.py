@@ -1,0 +1,171 @@
+"""Turns memcpy, memmove and memset into accesses, the MEMCPY pseudo or a library call."""
+
+from bpfmodel.lower import behaviours, ops
+from bpfmodel.lower.bits import common_alignment, wrap
+from bpfmodel.lower.block import Block
+from bpfmodel.lower.fold import cast, offset_by, truncate, with_constant
+from bpfmodel.lower.graph import Graph
+from bpfmodel.lower.known import inferred_alignment
+from bpfmodel.lower.ops import Access, Op
+from bpfmodel.lower.optimise import constant_value, splat
+from bpfmodel.lower.program import Address, Intrinsic
+from bpfmodel.lower.target import Target
+from bpfmodel.mir import Local
+
+
+def expand(block: Block, call: Intrinsic) -> None:
+    """Predicts SelectionDAG::getMemcpy, getMemmove and getMemset."""
+    graph, target = block.graph, block.graph.target
+    dst = block.pointer(call.dst)
+    src = block.fill_byte(call.fill) if call.src is None else block.pointer(call.src)
+    align = call.dst.align if call.src is None else min(call.dst.align, call.src.align)
+    pieces = _pieces(target, call, align, dst.kind == ops.FRAME)
+    if target.profile.fix != "in-order" and len(pieces) <= target.store_limit:
+        block.mechanism = "inline expansion"
+        graph.set_root(graph.join(_Inliner(graph, call, dst, src, align, pieces).chains()))
+    elif call.op == "memcpy" and _suits_pseudo(target, call.size, align):
+        block.mechanism = "MEMCPY pseudo"
+        block.faults = _pseudo_faults(target, call.size, align)
+        operands = [graph.root, dst, src, graph.constant(call.size, 64), graph.constant(align, 64)]
+        graph.set_root(graph.node(ops.MEMCPY, 0, operands))
+    else:
+        block.mechanism, block.faults = "library call", ("libcall",)
+        if call.src is None:
+            src = cast(graph, ops.ANY_EXTEND, src, target.narrowest)
+        block.call(f"&{call.op}", [dst, src, graph.constant(call.size, 64)], True)
+
+
+def _pieces(
+    target: Target, call: Intrinsic, align: int, can_realign: bool
+) -> list[tuple[int, int]]:
+    """Predicts findOptimalMemOpLowering: the offset and size of each access."""
+    size = 8 if call.size >= 8 else 4
+    if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT):
+        size = 8 if can_realign or target.misaligned else min(align, 8)
+    pieces: list[tuple[int, int]] = []
+    offset = 0
+    while offset < call.size and len(pieces) <= target.store_limit:
+        left = call.size - offset
+        while size > left:
+            if pieces and target.misaligned and call.op != "memmove" and size // 2 < left:
+                offset = call.size - size
+                break
+            size //= 2
+        pieces.append((offset, size))
+        offset += size
+    return pieces
+
+
+def _suits_pseudo(target: Target, size: int, align: int) -> bool:
+    """Predicts BPFSelectionDAGInfo::EmitTargetCodeForMemcpy."""
+    if align > 8 and target.has(behaviours.PSEUDO_CHECKS_ALIGNMENT):
+        return False
+    return size <= align * target.store_limit
+
+
+def _pseudo_faults(target: Target, size: int, align: int) -> tuple[str, ...]:
+    """Predicts BPFInstrInfo::expandMEMCPY, which has no case for an alignment above 8."""
+    if align <= 8:
+        return ()
+    if target.profile.assertions or not target.has(behaviours.PSEUDO_COPIES_HALF):
+        return ("crash",)
+    return ("miscompile",) if size >= align or size & (align - 1) >= 8 else ()
+
+
+class _Inliner:
+    """Predicts getMemcpyLoadsAndStores, getMemmoveLoadsAndStores and getMemsetStores."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        call: Intrinsic,
+        dst: Op,
+        src: Op,
+        align: int,
+        pieces: list[tuple[int, int]],
+    ) -> None:
+        self.graph = graph
+        self.call = call
+        self.dst = dst
+        self.src = src
+        self.pieces = pieces
+        self.src_align = max(align, inferred_alignment(graph, src))
+        self.dst_align = align
+        widest = pieces[0][1]
+        if dst.kind == ops.FRAME and widest > align:
+            self.dst_align = widest
+            local = graph.frame[dst.number]
+            graph.frame[dst.number] = Local(local.size, max(local.align, widest))
+
+    def chains(self) -> list[Op]:
+        source = self.call.src
+        if source is None:
+            return self._fill()
+        if self.call.op == "memmove":
+            return self._move(source)
+        if source.buffer.kind == "const" and self.graph.target.has(
+            behaviours.READS_CONSTANT_STRUCTS
+        ):
+            return self._copy_constant()
+        return self._copy(source)
+
+    def _copy(self, source: Address) -> list[Op]:
+        chains: list[Op] = []
+        for offset, size in self.pieces:
+            width = max(size * 8, self.graph.target.narrowest)
+            load = self._load(source, offset, size, width, common_alignment(self.src_align, offset))
+            chains += [load, self._store(self.graph.root, load, offset, size)]
+        return chains
+
+    def _move(self, source: Address) -> list[Op]:
+        loads = [
+            self._load(source, offset, size, size * 8, self.src_align)
+            for offset, size in self.pieces
+        ]
+        loaded = self.graph.join(loads)
+        return [
+            self._store(loaded, loads[index], offset, size)
+            for index, (offset, size) in enumerate(self.pieces)
+        ]
+
+    def _copy_constant(self) -> list[Op]:
+        graph = self.graph
+        stores: list[Op] = []
+        for offset, size in self.pieces:
+            value = graph.constant(constant_value(offset, size, graph.target.big_endian), size * 8)
+            stores.append(self._store(graph.root, value, offset, size))
+        return stores
+
+    def _fill(self) -> list[Op]:
+        graph = self.graph
+        widest = self._repeated(self.pieces[0][1])
+        stores: list[Op] = []
+        for offset, size in self.pieces:
+            is_free = graph.target.free_casts or size * 8 == widest.width
+            value = truncate(graph, widest, size * 8) if is_free else self._repeated(size)
+            stores.append(self._store(graph.root, value, offset, size))
+        return stores
+
+    def _repeated(self, size: int) -> Op:
+        """Predicts getMemsetValue. Only zero counts as an immediate that a store can hold."""
+        graph, byte, width = self.graph, self.src, size * 8
+        if byte.kind == ops.CONSTANT:
+            kind = ops.OPAQUE if byte.number else ops.CONSTANT
+            return graph.leaf(kind, width, wrap(splat(byte.number, size), width))
+        if size == 1:
+            return byte
+        return with_constant(
+            graph, ops.MUL, cast(graph, ops.ZERO_EXTEND, byte, width), splat(1, size)
+        )
+
+    def _load(self, source: Address, offset: int, size: int, width: int, align: int) -> Op:
+        words = () if source.buffer.kind == "ptr" else ("dereferenceable",)
+        pointer = offset_by(self.graph, self.src, offset)
+        return self.graph.load(width, self.graph.root, pointer, Access(size, align, offset, words))
+
+    def _store(self, chain: Op, value: Op, offset: int, size: int) -> Op:
+        align = self.dst_align
+        if not self.graph.target.has(behaviours.STORES_KEEP_BASE_ALIGNMENT):
+            align = common_alignment(align, offset)
+        pointer = offset_by(self.graph, self.dst, offset)
+        return self.graph.store(chain, value, pointer, Access(size, align, offset, ()))

@@ -1,0 +1,78 @@
+"""Rewrites what BPF can't do: misaligned accesses become halves, until they are aligned."""
+
+from bpfmodel.lower import behaviours
+from bpfmodel.lower.bits import common_alignment, low
+from bpfmodel.lower.fold import binary, offset_by, shift, shift_count, with_constant
+from bpfmodel.lower.graph import Graph
+from bpfmodel.lower.ops import ADDRESS, AND, CONSTANT, GLOBAL, LOAD, OR, SHL, SRL, STORE, Access, Op
+
+
+def legalise(graph: Graph) -> None:
+    """Predicts SelectionDAG::Legalize: sweeps from the newest node, then over what that made."""
+    graph.sort()
+    start = 0
+    while start < len(graph.ops):
+        end = len(graph.ops)
+        for index in range(end - 1, start - 1, -1):
+            op = graph.ops[index]
+            if op.deleted or op is graph.entry:
+                continue
+            if op.uses:
+                _legalise_op(graph, op)
+            if not op.uses:
+                graph.delete(op)
+        start = end
+    graph.remove_unused()
+
+
+def _legalise_op(graph: Graph, op: Op) -> None:
+    graph.order = op.order
+    if op.kind == GLOBAL:
+        symbol = graph.label(graph.labels[op.number])
+        graph.replace(op, graph.node(ADDRESS, 64, [symbol]), None)
+    elif op.kind == LOAD and not graph.target.allows(op.access):
+        _split_load(graph, op)
+    elif op.kind == STORE and not graph.target.allows(op.access):
+        _split_store(graph, op)
+
+
+def _halves(graph: Graph, access: Access) -> tuple[Access, Access]:
+    size = access.size // 2
+    if graph.target.has(behaviours.PARTS_KEEP_BASE_ALIGNMENT):
+        return access.part(0, size), access.part(size, size)
+    return (
+        Access(size, access.align, access.offset, access.words),
+        Access(size, common_alignment(access.align, size), access.offset + size, access.words),
+    )
+
+
+def _split_load(graph: Graph, load: Op) -> None:
+    """Predicts expandUnalignedLoad."""
+    chain, pointer, width = load.operand(0), load.pointer(), load.width
+    first, second = _halves(graph, load.access)
+    high_zeroes = load.number == 1 or load.access.size * 8 == width
+    if graph.target.big_endian:
+        high = graph.load(width, chain, pointer, first, high_zeroes)
+        lower = graph.load(width, chain, offset_by(graph, pointer, first.size), second, True)
+    else:
+        lower = graph.load(width, chain, pointer, first, True)
+        high = graph.load(width, chain, offset_by(graph, pointer, first.size), second, high_zeroes)
+    value = binary(graph, OR, shift(graph, SHL, high, first.size * 8), lower)
+    done = graph.join([lower, high])
+    graph.replace(load, value, None)
+    graph.replace(load, None, done)
+
+
+def _split_store(graph: Graph, store: Op) -> None:
+    """Predicts expandUnalignedStore."""
+    chain, value, pointer = store.operand(0), store.operand(1), store.pointer()
+    first, second = _halves(graph, store.access)
+    count = shift_count(graph, first.size * 8, value.width)
+    lower = value
+    if value.kind == CONSTANT and graph.target.has(behaviours.SPLIT_MASKS_CONSTANT):
+        lower = with_constant(graph, AND, value, low(first.size * 8))
+    high = binary(graph, SRL, value, count)
+    early, late = (high, lower) if graph.target.big_endian else (lower, high)
+    one = graph.store(chain, early, pointer, first)
+    two = graph.store(chain, late, offset_by(graph, pointer, first.size), second)
+    graph.replace(store, None, graph.join([one, two]))

@@ -1,0 +1,27 @@
+"""What BPFTargetLowering tells the generic code generator."""
+
+from bpfmodel.lower import behaviours
+from bpfmodel.lower.ops import Access
+from bpfmodel.profile import RAISED_STORE_LIMIT, Behaviour, Profile
+
+
+class Target:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.release = min(profile.release, Behaviour().last)
+        self.alu32 = profile.alu32
+        self.big_endian = profile.big_endian
+        self.narrowest = 32 if profile.alu32 else 64  # The narrowest register.
+        self.misaligned = profile.fix == "misaligned"
+        self.free_casts = profile.has(behaviours.FREE_CASTS)
+        self.store_limit = 192 if profile.has(behaviours.STORE_LIMIT_192) else 128
+        if profile.fix == "max-stores":
+            self.store_limit = RAISED_STORE_LIMIT
+
+    def has(self, behaviour: Behaviour) -> bool:
+        """Profile.has, for the hot paths."""
+        return behaviour.first <= self.release <= behaviour.last
+
+    def allows(self, access: Access) -> bool:
+        """Predicts allowsMemoryAccess."""
+        return access.align >= access.size or self.misaligned
