@@ -157,7 +157,8 @@ def run_clang(toolchain: Toolchain, unit: Unit, *action: str) -> Finished:
 
 
 def _generate(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str = "") -> Finished:
-    if toolchain.llc_is_backend:
+    mute = unit.is_ir and not toolchain.abilities.reports_on_ir
+    if toolchain.llc_is_backend or (mute and toolchain.llc):
         if not unit.is_ir:
             # The front end may be another build, which needn't know the backend's options.
             unit = unit.with_ir(optimised_ir(toolchain, _without_backend_flags(unit)))
@@ -171,17 +172,21 @@ def _without_backend_flags(unit: Unit) -> Unit:
     return unit._replace(flags=tuple(flag for last, flag in pairs if "-mllvm" not in (last, flag)))
 
 
-def _llc(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str) -> Finished:
-    assert toolchain.llc
-    flags = unit.flags
-    argv: list[str | Path] = [toolchain.llc, f"-filetype={filetype}", "-o", "-"]
-    argv += [f"-mtriple={target_of(flags)}", f"-mcpu={effective_cpu(toolchain, flags)}"]
+def llc_options(toolchain: Toolchain, flags: Sequence[str]) -> list[str]:
+    """What clang's flags mean for the backend, as llc takes it."""
+    options = [f"-mtriple={target_of(flags)}", f"-mcpu={effective_cpu(toolchain, flags)}"]
     for index, flag in enumerate(flags):
         if flag == "-mllvm":
-            argv += flags[index + 1 : index + 2]
+            options += flags[index + 1 : index + 2]
         elif flag == "-target-feature":
-            argv += [f"-mattr={feature}" for feature in flags[index + 2 : index + 3]]
-    argv += [flag for flag in flags if flag in ("-O0", "-O1", "-O2", "-O3")][-1:]
+            options += [f"-mattr={feature}" for feature in flags[index + 2 : index + 3]]
+    return options + [flag for flag in flags if flag in ("-O0", "-O1", "-O2", "-O3")][-1:]
+
+
+def _llc(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str) -> Finished:
+    assert toolchain.llc
+    argv: list[str | Path] = [toolchain.llc, f"-filetype={filetype}", "-o", "-"]
+    argv += llc_options(toolchain, unit.flags)
     return _run([*argv, *([f"-pass-remarks-analysis={remarks}"] if remarks else [])], unit)
 
 

@@ -103,4 +103,5 @@ def _probe(program: Path, is_clang: bool) -> Abilities:
         ),
         frame_pass="prolog-epilog" if "stack bytes" in renamed.stderr else "prologepilog",
         layout_remarks="Function: probe" in remarks.stderr,
+        reports_on_ir="stack bytes" in remarks.stderr,
     )

@@ -16,6 +16,8 @@ class Abilities(NamedTuple):
     # The name of the pass that lays out the frame.
     frame_pass: str
     layout_remarks: bool
+    # Given IR, the oldest clang prints no remarks and exits at the first backend error.
+    reports_on_ir: bool
 
     @property
     def assertions(self) -> bool:

@@ -6,7 +6,7 @@ import bpfspill as api
 
 ISSUE = "memcpy:512:ptr1:global4"
 ISSUE_SOURCE = (
-    "int meow[512 / sizeof(int)];\nvoid cpy(char *dest)\n{\n__builtin_memcpy(dest, meow, 512);\n}\n"  # noqa: E501
+    "int meow[512 / sizeof(int)];\nvoid cpy(char *dest)\n{\n__builtin_memcpy(dest, meow, 512);\n}\n"
 )
 
 
@@ -15,7 +15,7 @@ def summary(record):
 
 
 def test_the_issue_on_22_and_23(bpfspill):
-    options = "--llvm 22,23 --cpu v1,v3 --fix none,pairs --format json".split()
+    options = ["--llvm", "22,23", "--cpu", "v1,v3", "--fix", "none,pairs", "--format", "json"]
     ran = bpfspill("check", ISSUE, *options)
     assert (ran.returncode, ran.json["format"]) == (0, 1)
     assert {(r["llvm"][:2], r["cpu"], r["fix"]): summary(r) for r in ran.json["results"]} == {
