@@ -1,6 +1,7 @@
 """Each function's frame, as the compiler itself reports it."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from bpfspill.observe.diagnostics import Diagnostic, parse_errors
@@ -46,7 +47,13 @@ class Frame(NamedTuple):
     @property
     def spill(self) -> int:
         """Each spill slot counts with the padding that its alignment forces."""
-        return sum(-(-o.size // o.align) * o.align for o in self.objects if o.is_spill)
+        slots = (o for o in self.objects if o.is_spill and o.offset >= -self.size)
+        return sum(-(-o.size // o.align) * o.align for o in slots)
+
+    @property
+    def saves(self) -> int:
+        """The slots for saves around bpf_fastcall helpers, added after the frame was sized."""
+        return sum(o.size for o in self.objects if o.is_spill and o.offset < -self.size)
 
 
 def frame_requests(abilities: Abilities) -> tuple[str, list[str]]:
@@ -62,12 +69,15 @@ def parse_frames(stderr: str) -> dict[str, Frame]:
     """The frames by function name.
 
     The backend finishes one function before it starts the next. So a function's errors come
-    before its size remark, and its layout comes straight after.
+    before its size remark, and its layout comes straight after, followed by the assembler's
+    errors.
     """
     frames = {}
     remarks = [line.start() for line in re.finditer(" stack bytes in function", stderr)]
     starts = [stderr.rfind("\n", 0, position) + 1 for position in remarks]
-    for earlier, start, end in zip([0, *starts], starts, [*starts[1:], len(stderr)], strict=False):
+    bounds = [0, *starts, len(stderr)]
+    cuts = [_after_assembler(stderr, start, end) for start, end in pairwise(bounds)]
+    for (start, end), (earlier, later) in zip(pairwise(bounds[1:]), pairwise(cuts), strict=True):
         section = stderr[start:end]
         remark, name = _SIZE_REMARK.match(section), _NAME.search(section)
         if not remark or not name:
@@ -78,9 +88,15 @@ def parse_frames(stderr: str) -> dict[str, Frame]:
             _laid_out(section) if name[1] else _printed(section),
             place[1] if place else "",
             int(place[2]) if place else 0,
-            tuple(parse_errors(stderr[earlier:start])),
+            tuple(parse_errors(stderr[earlier:later])),
         )
     return frames
+
+
+def _after_assembler(stderr: str, start: int, end: int) -> int:
+    """Where the assembler's last message in the span ends; `start` if there is none."""
+    last = stderr.rfind("<inline asm>:", start, end)
+    return start if last < 0 else max(last, stderr.find("\n", last))
 
 
 def _laid_out(section: str) -> tuple[FrameObject, ...]:

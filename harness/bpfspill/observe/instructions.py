@@ -16,14 +16,22 @@ ALU64: Final = 7
 # Whole opcodes
 LOAD_IMMEDIATE: Final = 0x18
 ADD64_IMMEDIATE: Final = 0x07
+ADD64_REGISTER: Final = 0x0F
+SUB64_IMMEDIATE: Final = 0x17
+MOV64_IMMEDIATE: Final = 0xB7
 MOV64_REGISTER: Final = 0xBF
+LOAD_DOUBLE: Final = 0x79
+STORE_DOUBLE: Final = 0x7B
 JUMP: Final = 0x05
 LONG_JUMP: Final = 0x06
+JUMP_REGISTER: Final = 0x0D
 CALL: Final = 0x85
 CALL_REGISTER: Final = 0x8D
 EXIT: Final = 0x95
 
 FROM_REGISTER: Final = 0x08
+# In the source field of a call: it goes to BPF code, not to a helper.
+LOCAL_CALL: Final = 1
 FRAME_POINTER: Final = 10
 SLOT_BYTES: Final = 8
 # By the size bits of a load or a store.
@@ -49,3 +57,8 @@ def decode(code: bytes, big_endian: bool) -> list[Instruction]:
             ">BBhi" if big_endian else "<BBhi", code
         )
     ]
+
+
+def is_padding(code: bytes) -> bool:
+    """Whether it holds only what aligns a function: zeros, or jumps to the next instruction."""
+    return not code.translate(None, b"\x00\x05\x15")

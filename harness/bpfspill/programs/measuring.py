@@ -1,0 +1,135 @@
+"""Measures each function of one compile, or of one object."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from bpfmodel.figures import Figures
+from bpfmodel.outcome import problems_of
+from bpfmodel.profile import STACK_LIMIT
+from bpfspill.compiler import Build, CompilerDied, SourceError, Unit
+from bpfspill.errors import ToolchainError
+from bpfspill.observe.btf import Btf
+from bpfspill.observe.elf import BpfObject, read_object
+from bpfspill.programs.calls import call_graph
+from bpfspill.programs.function import error_finding, examine, overflow
+from bpfspill.programs.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
+from bpfspill.programs.recipe import Compiled, Recipe, compile_recipe
+from bpfspill.programs.uses import Finding, FunctionUse
+from bpfspill.toolchains import Toolchain
+
+_CRASHED_IN = re.compile(r"Running pass '.*' on function '@\"?(.+?)\"?'")
+
+
+class Reading(NamedTuple):
+    """A compile's functions, before their findings are turned into outcomes."""
+
+    uses: list[FunctionUse]
+    btf: Btf
+
+
+def measure(
+    toolchain: Toolchain, unit: Unit, limit: int = STACK_LIMIT, fix: str = "none"
+) -> list[FunctionUse]:
+    """Compiles the unit and measures each function, also where the backend reports errors.
+
+    A crash or a timeout gives one record. Raises SourceError if the front end refuses the source,
+    and Impossible if the fix can't be applied to it.
+    """
+    return measure_recipe(toolchain, Recipe(unit, fix=fix), limit)
+
+
+def measure_build(
+    toolchain: Toolchain, unit: Unit, built: Build, limit: int = STACK_LIMIT
+) -> list[FunctionUse]:
+    """As `measure`, for a unit that is already built."""
+    return measure_recipe(toolchain, Recipe(unit), limit, Compiled(toolchain, unit, built))
+
+
+def measure_recipe(
+    toolchain: Toolchain, recipe: Recipe, limit: int, compiled: Compiled | None = None
+) -> list[FunctionUse]:
+    compiled = compiled or compile_recipe(toolchain, recipe)
+    if compiled.built.death:
+        return [_casualty(compiled, *compiled.built.death)]
+    try:
+        uses, btf = _read(compiled, limit)
+    except CompilerDied as died:
+        return [_casualty(compiled, died.outcome, died.cause)]
+    if any(use.findings for use in uses) and not btf.has_lines and not recipe.unit.is_ir:
+        # The figures stay those of the user's own compile: -g can change the code.
+        with suppress(SourceError, CompilerDied):
+            twin = compile_recipe(toolchain, recipe.with_flags("-g"))
+            if not twin.built.death:
+                uses = _located(uses, _read(twin, limit))
+    return [_judged(use, limit) for use in uses]
+
+
+def measure_object(data: bytes, name: str, limit: int = STACK_LIMIT) -> list[FunctionUse]:
+    """An object records no frames, so `frame` and `spill` are None."""
+    elf = read_object(data, name)
+    btf, graph = Btf(elf, name), call_graph(elf)
+    uses = []
+    for function in elf.functions.values():
+        use = examine(function.name, function, None, btf, limit)
+        findings = (*half_copy_shapes(function, btf), *use.findings)
+        uses.append(_judged(use._replace(findings=findings, calls=graph[use.name]), limit))
+    return uses
+
+
+def _read(compiled: Compiled, limit: int) -> Reading:
+    built = compiled.built
+    elf = read_object(built.object) if built.object else BpfObject(False, [], {}, {})
+    btf, graph = Btf(elf), call_graph(elf)
+    extra: dict[str, list[Finding]] = {}
+    if built.frames and may_hold_pseudo(compiled.log):
+        extra = half_copies(compiled.toolchain, compiled.unit)
+    for name, reason in compiled.unfixed:
+        extra.setdefault(name, []).append(Finding("ok", f"the fix was not applied: {reason}"))
+    uses = []
+    for name in dict.fromkeys([*built.frames, *elf.functions]):
+        use = examine(name, elf.functions.get(name), built.frames.get(name), btf, limit)
+        findings = (*extra.get(name, ()), *use.findings)
+        uses.append(use._replace(findings=findings, calls=graph.get(name, use.calls)))
+    blamed = {error for frame in built.frames.values() for error in frame.errors}
+    if stray := [error_finding(error) for error in built.errors if error not in blamed]:
+        uses.append(FunctionUse("", Figures(()), tuple(stray)))
+    if not built.object and not built.errors:
+        raise ToolchainError(f"LLVM {compiled.toolchain.version} gave no object and no error")
+    return Reading(uses, btf)
+
+
+def _located(uses: list[FunctionUse], twin: Reading) -> list[FunctionUse]:
+    """Takes source lines, and what the source declares, from the same compile with -g."""
+    twins = {use.name: use.findings for use in twin.uses}
+
+    def placed(finding: Finding, others: Iterable[Finding]) -> list[Finding]:
+        same = [other for other in others if other[:2] == finding[:2]]
+        return same or ([] if finding.callee in twin.btf.declared else [finding])
+
+    located = []
+    for use in uses:
+        found = (new for old in use.findings for new in placed(old, twins.get(use.name, ())))
+        located.append(use._replace(findings=tuple(dict.fromkeys(found))))
+    return located
+
+
+def _judged(use: FunctionUse, limit: int) -> FunctionUse:
+    _, stack, frame, spill, *_ = use.figures
+    findings = (*use.findings, *overflow(use, limit))
+    problems = problems_of({f.outcome for f in findings} - {"ok"}, stack, frame, spill, limit)
+    return use._replace(figures=use.figures._replace(problems=problems), findings=findings)
+
+
+def _casualty(compiled: Compiled, outcome: str, cause: str) -> FunctionUse:
+    """A pass that dies after the frame is laid out still leaves the frame's size."""
+    blamed = _CRASHED_IN.search(compiled.log)
+    name = blamed[1] if blamed else ""
+    frame = compiled.built.frames.get(name)
+    if not frame:
+        return FunctionUse(name, Figures((outcome,)), (Finding(outcome, cause),))
+    findings = (Finding(outcome, cause, frame.file, frame.line),)
+    return FunctionUse(
+        name, Figures((outcome,), frame=frame.size), findings, frame.file, frame.line
+    )

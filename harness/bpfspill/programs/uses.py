@@ -1,0 +1,74 @@
+"""What is known of one function after one compile."""
+
+from typing import NamedTuple
+
+from bpfmodel.figures import Figures
+from bpfspill.observe.frames import Variable
+
+
+class Finding(NamedTuple):
+    """Something wrong with a function. `line` is 0 where no source line is known."""
+
+    # The outcome that it causes; "ok" for a warning.
+    outcome: str
+    message: str
+    file: str = ""
+    line: int = 0
+    # The function that is called, for a libcall.
+    callee: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
+
+
+class Local(NamedTuple):
+    """A slot in the frame. Variables that are never alive together may share one."""
+
+    size: int
+    # From r10, so negative.
+    offset: int
+    # Empty without debug info, and for the compiler's own temporaries.
+    variables: tuple[Variable, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "/".join(dict.fromkeys(variable.name for variable in self.variables))
+
+
+class Calls(NamedTuple):
+    """A function's place in its object's call graph."""
+
+    # What it calls, and the callbacks that run on top of its stack.
+    callees: tuple[str, ...] = ()
+    tail_calls: bool = False
+    # The verifier checks a global function apart from its callers.
+    is_global: bool = False
+
+
+class FunctionUse(NamedTuple):
+    # Empty where the compile failed and no one function is to blame.
+    name: str
+    figures: Figures
+    findings: tuple[Finding, ...] = ()
+    # Where it is defined, if that is known.
+    file: str = ""
+    line: int = 0
+    # Largest first. This and `saves` are None for an object, which doesn't record its frame.
+    locals: tuple[Local, ...] | None = None
+    # The bytes below the frame in which registers wait out a bpf_fastcall helper.
+    saves: int | None = None
+    calls: Calls = Calls()
+
+    @property
+    def outcome(self) -> str:
+        return self.figures.outcome
+
+    @property
+    def used(self) -> int | None:
+        """The bytes that count against the limit."""
+        known = [size for size in (self.figures.stack, self.figures.frame) if size is not None]
+        return max(known, default=None)
+
+    @property
+    def local_bytes(self) -> int | None:
+        return None if self.locals is None else sum(local.size for local in self.locals)
