@@ -25,7 +25,7 @@ class Slot(NamedTuple):
 
 
 # An int is an immediate. A str is anything else as MIR spells it: "@meow", "&memcpy", "%bb.2",
-# "%subreg.sub_32". Register masks and the kill and dead flags are left out: they are derived.
+# "%subreg.sub_32". The kill and dead flags are left out: they are derived.
 Operand = Reg | Slot | int | str
 
 
@@ -37,6 +37,8 @@ class Instr(NamedTuple):
     implicit_uses: tuple[Reg, ...] = ()
     # The words of its memory operand that later passes act on, such as "volatile" and "invariant".
     memory: tuple[str, ...] = ()
+    # Those of r0 to r5 that a call leaves alone, which only a bpf_fastcall one does.
+    preserved: tuple[Reg, ...] = ()
 
     def __str__(self) -> str:
         assigned = ", ".join(map(str, self.defs)) + " = " if self.defs else ""
@@ -63,3 +65,9 @@ class Function(NamedTuple):
     classes: dict[int, str]
     # By slot number.
     locals: dict[int, Local]
+
+    def is_straight(self) -> bool:
+        """Whether it stays one block. A Select pseudo is about to become a branch."""
+        if len(self.blocks) != 1 or self.blocks[0].successors:
+            return False
+        return not any(instr.opcode.startswith("Select") for instr in self.blocks[0].instrs)

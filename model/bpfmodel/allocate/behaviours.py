@@ -1,0 +1,30 @@
+"""How the releases differ between instruction selection and the final frame."""
+
+from typing import Final
+
+from bpfmodel.profile import Behaviour
+
+# The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.
+SHIFTED_EXTENSION_PEEPHOLE: Final = Behaviour(first=10)
+# A zero extension is a lone MOV_32_64, which has no side effects and which the peephole may drop.
+LONE_EXTENSION: Final = Behaviour(first=11)
+# A mask or a pair of shifts that only repeats a narrow load's zero extension becomes a MOV_rr.
+TRUNCATION_PEEPHOLE: Final = Behaviour(first=10, last=17)
+# A call clobbers through a register mask instead of defining r0 to r5.
+CALL_MASKS: Final = Behaviour(first=20)
+# The coalescer gives up on a range of 100 values after 256 joins instead of 100.
+PATIENT_COALESCER: Final = Behaviour(first=17)
+# A copy into a register that no other copy touches waits for the copies that it could block.
+TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
+# An instruction that reads a register can be rematerialised where that value is still live.
+REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
+# A range counts as long against the allocatable registers, no longer against the whole class.
+LONG_BY_ALLOCATABLE: Final = Behaviour(first=15)
+# Among equally heavy hints, a register that calls clobber comes first.
+CALLER_SAVED_HINT_FIRST: Final = Behaviour(first=21)
+# Copy propagation forgets that a register was copied once the copy is overwritten.
+FORGETS_OVERWRITTEN_COPIES: Final = Behaviour(first=18)
+# A constant that is already in its register isn't loaded again.
+LATE_CLEANUP: Final = Behaviour(first=16)
+# An exit is added after a trap that ends the function.
+EXIT_AFTER_TRAP: Final = Behaviour(first=21)
