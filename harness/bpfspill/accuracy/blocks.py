@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
+from bpfspill.compare.log import require_modelled
 from bpfspill.compare.schedule import block_differences
 from bpfspill.compiler import CompilerDied, Unit, effective_cpu
 from bpfspill.errors import InputError
@@ -43,6 +44,7 @@ def judge_blocks(
 ) -> BlockAccuracy:
     real = logged.real
     try:
+        require_modelled(logged, profile)
         model = schedule_function(logged.selected, profile, rules)
     except OutsideModel as reason:
         return BlockAccuracy(outside=len(real.blocks), misses=(f"{real.name}: {reason}",))

@@ -1,5 +1,6 @@
 """Holds the model's scheduler against the machine code in an isel log."""
 
+import re
 from typing import NamedTuple
 
 from bpfmodel.dag import SelectedFunction
@@ -13,6 +14,9 @@ from bpfspill.compare.schedule import compare_schedules
 from bpfspill.observe.dag_dump import LOST_SYMBOL
 from bpfspill.observe.isel_log import LoggedFunction, parse_isel_log
 from bpfspill.results import Disagreement
+
+# A line break in inline assembly, as MIR spells it, and the blanks after it.
+_INDENTATION = re.compile(r"\\0A(?: |\\09)+")
 
 
 class LogCheck(NamedTuple):
@@ -36,15 +40,20 @@ def check_function(
     logged: LoggedFunction, profile: Profile, rules: Rules | None = None
 ) -> LogCheck:
     verdict = LogCheck(logged.real.name, logged.selected, logged.real, None)
-    real, unchecked = _as_far_as_logged(logged)
+    lost: set[str] = set()
+    real = _as_far_as_logged(logged.real, logged, lost)
+
+    def judge(selected: SelectedFunction) -> tuple[Function, Disagreement | None]:
+        model = _as_far_as_logged(schedule_function(selected, profile, rules), logged, lost)
+        return model, compare_schedules(model, real)
+
     try:
-        _require_release(real, profile)
-        model = schedule_function(logged.selected, profile, rules)
-        disagreement = compare_schedules(model, real)
+        require_modelled(logged, profile)
+        model, disagreement = judge(logged.selected)
         if disagreement and (settled := _with_real_use_order(logged)):
             verdict = verdict._replace(selected=settled)
-            model = schedule_function(settled, profile, rules)
-            if not (disagreement := compare_schedules(model, real)):
+            model, disagreement = judge(settled)
+            if not disagreement:
                 raise OutsideModel(
                     "one value is copied to several registers, and which of them comes first "
                     "depends on the order of its uses, which the log doesn't show"
@@ -53,11 +62,15 @@ def check_function(
             disagreement = _without_calls(model, real)
     except OutsideModel as reason:
         return verdict._replace(outside=str(reason))
-    return verdict._replace(model=model, disagreement=disagreement, unchecked=unchecked)
+    return verdict._replace(model=model, disagreement=disagreement, unchecked=tuple(sorted(lost)))
 
 
-def _require_release(real: Function, profile: Profile) -> None:
-    """A log doesn't name its LLVM, but its calls can rule one out."""
+def require_modelled(logged: LoggedFunction, profile: Profile) -> None:
+    """Raises OutsideModel if the log shows that another scheduler or release made the code."""
+    if not logged.is_optimised:
+        raise OutsideModel("code that isn't optimised gets the source-order scheduler")
+    real = logged.real
+    # A log doesn't name its LLVM, but its calls can rule one out.
     calls = (instr for block in real.blocks for instr in block.instrs if instr.opcode in CALLS)
     call = next(calls, None)
     if call and (call.implicit_defs != CALLER_SAVED) != profile.has(CALL_REGISTER_MASK):
@@ -75,7 +88,7 @@ def _with_real_use_order(logged: LoggedFunction) -> SelectedFunction | None:
     """
     dags, is_open = [], False
     for dag, block in zip(logged.selected.dags, logged.real.blocks, strict=True):
-        copied = {instr.uses[0] for instr in block.instrs if instr.opcode == "COPY"}
+        copied = {use for instr in block.instrs if instr.opcode == "COPY" for use in instr.uses}
         shared = [copies for copies in copies_out(dag).values() if len(copies) > 1]
         first = tuple(copy for copies in shared for copy, target in copies if target in copied)
         is_open |= bool(first)
@@ -98,24 +111,24 @@ def _without_calls(model: Function, real: Function) -> Disagreement:
     )
 
 
-def _as_far_as_logged(logged: LoggedFunction) -> tuple[Function, tuple[str, ...]]:
-    """The real code without what its DAGs have lost in pasting, and the names of those parts."""
-    real = logged.real
-    if logged.has_memory_operands and logged.has_symbols:
-        return real, ()
-    lost: set[str] = set()
+def _as_far_as_logged(function: Function, logged: LoggedFunction, lost: set[str]) -> Function:
+    """The code without what the DAGs have lost in pasting. `lost` gets the names of those parts."""
+    if logged.has_memory_operands and logged.has_symbols and logged.is_indented:
+        return function
 
-    def nameless(use: Operand) -> Operand:
-        if logged.has_symbols or not isinstance(use, str) or not use.startswith("@"):
-            return use
-        lost.add("symbol names")
-        return LOST_SYMBOL + "".join(use.rpartition('"')[2].partition(" ")[1:])
+    def bare_operand(use: Operand) -> Operand:
+        if isinstance(use, str) and use.startswith("@") and not logged.has_symbols:
+            lost.add("symbol names")
+            return LOST_SYMBOL + "".join(use.rpartition('"')[2].partition(" ")[1:])
+        if isinstance(use, str) and use.startswith("&") and not logged.is_indented:
+            return _INDENTATION.sub(r"\\0A", use)
+        return use
 
     def bare(instr: Instr) -> Instr:
         if instr.memory and not logged.has_memory_operands:
             lost.add("memory operands")
             instr = instr._replace(memory=())
-        return instr._replace(uses=tuple(map(nameless, instr.uses)))
+        return instr._replace(uses=tuple(map(bare_operand, instr.uses)))
 
-    blocks = [block._replace(instrs=[*map(bare, block.instrs)]) for block in real.blocks]
-    return real._replace(blocks=blocks), tuple(sorted(lost))
+    blocks = [block._replace(instrs=[*map(bare, block.instrs)]) for block in function.blocks]
+    return function._replace(blocks=blocks)

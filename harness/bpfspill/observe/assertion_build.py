@@ -17,7 +17,8 @@ from bpfspill.toolchains import Toolchain
 # The first prints each node's IR order. The second saves the time of the later passes, and their
 # aborts.
 _OPTIONS = ("-dag-dump-verbose", "-stop-before=finalize-isel")
-_FUNCTION_END = re.compile(r"^# End machine code for function .*\n", re.MULTILINE)
+# Other options can print machine code too, so only the first after each heading counts.
+_FUNCTION_END = re.compile(r"at end of ISel \*\*\*\n(?s:.*?)\n# End machine code for function .*\n")
 # Release 23 writes this in memory attributes. BPF has no such memory, and 22 can't parse it.
 _NEWER_MEMORY_LOCATION = re.compile(r", target_mem: (?:none|read|write|readwrite)(?=\))")
 _FEATURE = "-target-feature"
@@ -75,10 +76,10 @@ def llvmlite_log(
 ) -> IselLog:
     """The log for optimised IR. A function that LLVM refuses or dies on costs the others nothing.
 
-    Raises NoDump if llvmlite's LLVM can't read the IR or doesn't know an option.
+    Raises NoDump if llvmlite's LLVM can't read the IR. It ignores options that it doesn't know.
     """
-    # The full log adds the trace of selection, which only values that leave a block need.
-    topic = "isel" if "label %" in ir else "isel-dump"
+    # The full log is slower. It alone traces values that leave a block, and shows optnone.
+    topic = "isel" if "label %" in ir or "optnone" in ir else "isel-dump"
     request = {
         "ir": _without_debug_info(_NEWER_MEMORY_LOCATION.sub("", ir)),
         "triple": "bpfeb" if big_endian else "bpfel",
@@ -96,6 +97,8 @@ def llvmlite_log(
         if done < len(names):
             if finished.exceeded:  # Then the log is cut, and can't tell which function it was.
                 raise NoDump(f"llvmlite's LLVM {version} {_cause(finished)}")
+            if not finished.status:
+                raise NoDump(f"llvmlite's LLVM {version} was built without assertions")
             failures[names[done]] = _cause(finished)
         if done + 1 >= len(names):
             return IselLog("".join(texts), version, True, failures)

@@ -14,7 +14,7 @@ LOST_SYMBOL = "@?"
 _NAME = r'(?:"[^"\n]*"|[^\s"<>]+)'
 _NOTES = r"(?: \[(?:ORD|ID|TF)=-?\d+\]| # D:\d)*"
 _NODE = re.compile(
-    r"[ \t]*t(\d{1,9}): ((?:\w+,)*\w+) = ([A-Za-z][\w.]*)"
+    r"[ \t]*t(\d{1,9}): ((?:(?:i32|i64|ch|glue),?)+)(?<!,) = ([A-Za-z][\w.]*)"
     r"(?: (?:nuw|nsw|exact|disjoint|nneg|samesign|inbounds|nofpexcept|unpredictable))*"
     rf'(<Mem:(?:"[^"\n]*"|<[^<>\n]*>|[^"<>\n])*+>|<-?\d+ to -?\d+>)?({_NOTES})'
 )
@@ -38,6 +38,13 @@ _DEBUG_VALUES = re.compile(
 )
 _LEAF = re.compile(r"([A-Za-z_]+):(\w+)(.*)", re.DOTALL)
 _GLOBAL = re.compile(rf"(?:<[^\n]*?(@{_NAME})>)? (?:\+ )?(-?\d+)")
+_FEWEST_OPERANDS = {
+    "CopyFromReg": 2,
+    "CopyToReg": 3,
+    "EXTRACT_SUBREG": 2,
+    "INSERT_SUBREG": 3,
+    "SUBREG_TO_REG": 2,
+}
 _ORDER = re.compile(r"ORD=(\d{1,9})")
 _MEMORY_WORDS = ("volatile", "dereferenceable", "invariant")
 
@@ -58,23 +65,24 @@ class Dump(NamedTuple):
     has_lost_symbols: bool
 
 
-def parse_dump(text: str, count: int, name_block: Callable[[str], str]) -> Dump:
+def parse_dump(text: str, count: int, name_of: Callable[[str], str]) -> Dump:
     """The nodes that `text` starts with, of which its heading promised `count`.
 
-    A dump knows a block only by its address; `name_block` is asked for each in branch order.
+    A dump knows a block only by its address and a pooled constant only by its value. `name_of`
+    gets each such leaf, the blocks in branch order, or "" for one that has lost its address.
     """
     text = _LEAF_LINE.sub(r"\1\3:\2", _DEBUG_VALUES.sub("", text))
-    reader = _Reader(text, name_block)
+    reader = _Reader(text, name_of)
     while reader.read_line():
         pass
     return reader.finish(count)
 
 
 class _Reader:
-    def __init__(self, text: str, name_block: Callable[[str], str]) -> None:
+    def __init__(self, text: str, name_of: Callable[[str], str]) -> None:
         self.text = text
         self.offset = 0
-        self.name_block = name_block
+        self.name_of = name_of
         self.nodes: dict[int, Node] = {}
         self.starts: dict[int, int] = {}
         # Each node's operands as written: another node's number and result, or a leaf.
@@ -127,8 +135,12 @@ class _Reader:
             raise self.garbled(
                 f"the DAG that ends here has {found} nodes, not {count}", self.offset
             )
-        for number in self.nodes:
+        glued: set[Node] = set()
+        for number, node in self.nodes.items():
             self._resolve(number)
+            if not _is_well_formed(node, glued):
+                problem = f"t{number} has operands that no {node.opcode[:40]} has"
+                raise self.garbled(problem, self.starts[number])
         nodes = [*self.undefined.values(), *(self.nodes[number] for number in sorted(self.nodes))]
         root = self.nodes[next(reversed(self.nodes))]
         has_lost_symbols = any(_is_lost(leaf) and "Global" in leaf for leaf in leaves)
@@ -147,13 +159,26 @@ class _Reader:
             leaf = self.named_leaves[item[0]] if isinstance(item, tuple) else item
             if leaf in self.undefined:
                 operands.append(Value(self.undefined[leaf]))
-            elif leaf.startswith("BasicBlock:"):
-                operands.append(self.name_block("" if _is_lost(leaf) else leaf))
+            elif leaf.startswith(("BasicBlock:", "TargetConstantPool:")):
+                operands.append(self.name_of("" if _is_lost(leaf) else leaf))
             elif not leaf.startswith(("RegisterMask:", "MDNode:")):
                 operand = _leaf(leaf)
                 if operand is None:
                     raise self.garbled(f"can't read {leaf[:60]!r}", self.starts[number])
                 operands.append(operand)
+
+
+def _is_well_formed(node: Node, glued: set[Node]) -> bool:
+    """Glue is a last operand and has one user, which `glued` keeps track of."""
+    operands = node.operands
+    if len(operands) < _FEWEST_OPERANDS.get(node.opcode, 0):
+        return False
+    for operand in operands:
+        if isinstance(operand, Value) and operand.node.types[operand.result] == "glue":
+            if operand is not operands[-1] or operand.node in glued:
+                return False
+            glued.add(operand.node)
+    return node.opcode not in ("CopyFromReg", "CopyToReg") or isinstance(operands[1], Reg)
 
 
 def _is_lost(leaf: str) -> bool:
@@ -188,6 +213,8 @@ def _leaf(text: str) -> Operand | None:
     if kind == "GlobalAddress" and (address := _GLOBAL.fullmatch(rest)):
         offset = address[2].replace("-", " - ") if "-" in address[2] else f" + {address[2]}"
         return (address[1] or LOST_SYMBOL) + ("" if address[2] == "0" else offset)
+    if kind == "BlockAddress" and (label := re.fullmatch(r"<(@.+), %(.+)> 0", rest)):
+        return f"blockaddress({label[1]}, %ir-block.{label[2]})"
     if kind == "ExternalSymbol" and rest.startswith("'"):
         return "&" + _quoted(rest[1:-1])
     return None

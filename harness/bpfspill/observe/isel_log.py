@@ -21,8 +21,11 @@ _DAG_END = "Total amount of phi nodes"
 _CODE_HEADING = re.compile(r"[^\n]*\s*# Machine code for function ([^\n]+): [^:\n]*\n")
 _CODE_END = "# End machine code for function"
 _TRACED_COPY = re.compile(
-    r"Starting selection on root node: t(\d{1,9}): ch = CopyToReg[^%\n]{0,99}%[^,\n]{0,40}, t(\d{1,9})\b"
+    r"Starting selection on root node: t(\d{1,9}): ch = CopyToReg"
+    r"[^%\n]{0,99}%[^,\n]{0,40}, t(\d{1,9})\b"
 )
+_LOST_MASK = re.compile(r"(?m)^(JALX? [^,\n]*), (?=,)")
+_POOLED = re.compile(r"(?m)^[ \t]*cp#(\d{1,9}): (.*), align=")
 _LIVE_INS = re.compile(r"Function Live Ins: ([^\n]*)")
 _LIVE_IN = re.compile(r"\$([rw])(\d{1,2}) in %(\d{1,9})")
 
@@ -36,9 +39,11 @@ class LoggedFunction(NamedTuple):
 
     selected: SelectedFunction
     real: Function
+    is_optimised: bool
     has_order: bool  # Only with -dag-dump-verbose.
     has_memory_operands: bool
     has_symbols: bool
+    is_indented: bool
 
 
 class _DagText(NamedTuple):
@@ -91,11 +96,11 @@ def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> Logged
         raise _error(text, start, "the machine code that starts here is cut short")
     name, body = heading[1], text[heading.end() : end]
     try:
-        real = parse_function(name, body)
-    except InputError as error:
-        raise _error(text, start, str(error)) from None
+        real = parse_function(name, _LOST_MASK.sub(r"\1", body))
+    except (InputError, ValueError) as error:
+        raise _error(text, start, str(error).partition(";")[0]) from None
     by_block = _by_block(text, real, dags)
-    names = _BlockNames()
+    names = _Names(body)
     dumps: list[Dump] = []
     selected_dags: list[Dag] = []
     for block in real.blocks:
@@ -118,7 +123,9 @@ def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> Logged
     return LoggedFunction(
         selected,
         real,
+        is_optimised=text.find("Enabling fast-isel", dags[0].trace_start, dags[0].start) < 0,
         has_order=any(node.order for dump in dumps for node in dump.nodes),
+        is_indented=text.startswith(" ", dags[0].start),
         has_memory_operands=any(dump.has_memory_operands for dump in dumps),
         has_symbols=not any(dump.has_lost_symbols for dump in dumps),
     )
@@ -134,24 +141,27 @@ def _by_block(text: str, real: Function, dags: list[_DagText]) -> dict[int, _Dag
     return by_block
 
 
-class _BlockNames:
-    """Names each block address after the target of the first branch to it."""
+class _Names:
+    """Numbers pooled constants, and names a block's address after the first branch to it."""
 
-    def __init__(self) -> None:
-        self.known: dict[str, str] = {}
+    def __init__(self, code: str) -> None:
+        self.pool = {value: f"%const.{number}" for number, value in _POOLED.findall(code)}
+        self.blocks: dict[str, str] = {}
         self.targets: Iterator[str] = iter(())
 
-    def enter(self, block: Block) -> "_BlockNames":
+    def enter(self, block: Block) -> "_Names":
         uses = (use for instr in block.instrs if instr.opcode != "PHI" for use in instr.uses)
         self.targets = (use for use in uses if isinstance(use, str) and use.startswith("%bb."))
         return self
 
-    def __call__(self, address: str) -> str:
+    def __call__(self, leaf: str) -> str:
+        if leaf.startswith("TargetConstantPool"):
+            return self.pool.get(leaf.partition("] ")[2].rpartition(">")[0], "%const.?")
         target = next(self.targets, "%bb.?")
-        return self.known.setdefault(address, target) if address else target
+        return self.blocks.setdefault(leaf, target) if leaf else target
 
 
-def _dump(text: str, dag: _DagText, names: _BlockNames) -> Dump:
+def _dump(text: str, dag: _DagText, names: _Names) -> Dump:
     try:
         return parse_dump(text[dag.start : dag.end], dag.size, names)
     except GarbledDump as error:

@@ -118,6 +118,8 @@ class Emitter:
     def _machine(self, node: Node) -> None:
         """Predicts EmitMachineNode and EmitSubregNode."""
         opcode = node.opcode
+        if opcode[0] >= "a":  # Machine opcodes start with a capital.
+            raise OutsideModel(f"a node of kind {opcode}")
         uses = self._operands(node)
         if opcode in IMPLICIT or opcode == "RET":
             self._with_implicit_operands(node, uses)
@@ -128,10 +130,10 @@ class Emitter:
             self.results[node] = result
             defs = (result,)
         if opcode == "EXTRACT_SUBREG":
-            whole = _register(uses[0])
+            whole = _register(uses[0] if uses else "")
             opcode, uses = "COPY", [Reg(whole.bank, whole.number, True)]
         elif opcode in _SUBREGISTER_INSERTS:
-            uses[-1] = "%subreg.sub_32"
+            uses[-1:] = ["%subreg.sub_32"]
         self.instrs.append(Instr(opcode, defs, tuple(uses), (), (), node.memory))
 
     def _with_implicit_operands(self, node: Node, operands: list[Operand]) -> None:
@@ -139,7 +141,9 @@ class Emitter:
         clobbered, read = IMPLICIT.get(node.opcode, ((), ()))
         if node.opcode in CALLS and self.calls_have_masks:
             clobbered = STACK_POINTER + self._returned_in(node)
-        passed = tuple(item for item in operands if isinstance(item, Reg) and item.bank != "%")
+        passed: tuple[Reg, ...] = ()
+        if node.opcode not in IMPLICIT_RESULTS:
+            passed = tuple(item for item in operands if isinstance(item, Reg) and item.bank != "%")
         uses = tuple(item for item in operands if item not in passed)
         self.instrs.append(Instr(node.opcode, (), uses, clobbered, read + passed, node.memory))
         if node.opcode in IMPLICIT_RESULTS and _is_read(node, self.order):
@@ -165,8 +169,11 @@ class Emitter:
 
     def _result_of(self, node: Node) -> Reg:
         """Predicts getVR."""
+        result = self.results.get(node)
+        if result is not None:
+            return result
         if node.opcode != "IMPLICIT_DEF":
-            return self.results[node]
+            raise OutsideModel(f"a register is read from a {node.opcode} that hasn't defined one")
         undefined = self._new_register(node.types[0])
         self.instrs.append(Instr("IMPLICIT_DEF", (undefined,), ()))
         return undefined
@@ -182,7 +189,7 @@ class Emitter:
 
 def _register(operand: Value | Operand) -> Reg:
     if not isinstance(operand, Reg):
-        raise OutsideModel("a copy that names no register")
+        raise OutsideModel("an operand that should be a register and is not")
     return operand
 
 

@@ -72,6 +72,8 @@ def build_units(dag: Dag) -> list[Unit]:
             for member in unit.nodes:
                 unit_of[member] = unit
             units.append(unit)
+    if len(unit_of) != len(nodes):
+        raise OutsideModel("the DAG has a cycle")
     for unit in units:
         _link(unit, unit_of)
     return _in_dependence_order(units, unit_of[dag.root]) if units else units
