@@ -10,10 +10,10 @@ class Node:
 
     Leaves that the scheduler passes over (constants, registers, frame indices, symbols) are not
     nodes: they stand among the operands as MIR operands. Opcodes and the order of operands are
-    those of a dump. A call's register mask is left out.
+    those of a dump. A call's register mask is no operand.
     """
 
-    __slots__ = ("memory", "opcode", "operands", "order", "types")
+    __slots__ = ("memory", "opcode", "operands", "order", "preserved", "types")
 
     def __init__(
         self,
@@ -28,6 +28,7 @@ class Node:
         self.operands = operands
         self.order = order  # The position of the IR instruction that it came from; 0 for none.
         self.memory = memory
+        self.preserved: tuple[Reg, ...] = ()  # As in Instr.
 
 
 class Value:

@@ -98,6 +98,7 @@ def _spell(instr: Instr | None, classes: dict[int, str], real_of: dict[int, int]
         *map(spell, instr.uses),
         *(f"implicit-def {register}" for register in instr.implicit_defs),
         *(f"implicit {register}" for register in instr.implicit_uses),
+        *(f"preserving {register}" for register in instr.preserved),
     ]
     assigned = ", ".join(map(spell, instr.defs)) + " = " if instr.defs else ""
     memory = f" :: ({' '.join(instr.memory)})" if instr.memory else ""

@@ -46,6 +46,7 @@ _FEWEST_OPERANDS = {
     "SUBREG_TO_REG": 2,
 }
 _ORDER = re.compile(r"ORD=(\d{1,9})")
+_MEMORY_PLACE = re.compile(" (?:from|into|on) ")
 _MEMORY_WORDS = ("volatile", "dereferenceable", "invariant")
 
 
@@ -191,7 +192,8 @@ def _order(notes: str) -> int:
 
 
 def _memory(details: str) -> tuple[str, ...]:
-    return tuple(word for word in _MEMORY_WORDS if word in details) if details else ()
+    flags = _MEMORY_PLACE.split(details, 1)[0]
+    return tuple(word for word in _MEMORY_WORDS if word in flags) if flags else ()
 
 
 @lru_cache(maxsize=1 << 14)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bpfmodel.dag import Dag, Node, SelectedFunction
 from bpfmodel.mir import Block, Function, Reg
 from bpfmodel.schedule.exports import copies_out
+from bpfmodel.schedule.opcodes import CALLS
 from bpfspill.errors import InputError
 from bpfspill.observe.dag_dump import Dump, GarbledDump, parse_dump
 from bpfspill.observe.mir import parse_function
@@ -34,7 +35,8 @@ class LoggedFunction(NamedTuple):
     """One function's selected DAGs, and the machine code that the compiler made of them.
 
     What no DAG holds comes from that code: the blocks' layout, numbers, successors and phis, the
-    arguments' registers and the frame objects. All of it is settled before scheduling.
+    arguments' registers, the calls' register masks and the frame objects. All of it is settled
+    before scheduling.
     """
 
     selected: SelectedFunction
@@ -97,8 +99,8 @@ def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> Logged
     name, body = heading[1], text[heading.end() : end]
     try:
         real = parse_function(name, _LOST_MASK.sub(r"\1", body))
-    except (InputError, ValueError) as error:
-        raise _error(text, start, str(error).partition(";")[0]) from None
+    except InputError as error:
+        raise _error(text, start, str(error)) from None
     by_block = _by_block(text, real, dags)
     names = _Names(body)
     dumps: list[Dump] = []
@@ -170,6 +172,9 @@ def _dump(text: str, dag: _DagText, names: _Names) -> Dump:
 
 def _dag(block: Block, dump: Dump, trace: str) -> Dag:
     phis = tuple(instr for instr in block.instrs if instr.opcode == "PHI")
+    calls = (node for node in dump.nodes if node.opcode in CALLS)
+    for node, call in zip(calls, (i for i in block.instrs if i.opcode in CALLS), strict=False):
+        node.preserved = call.preserved
     dag = Dag(block.number, dump.nodes, dump.root, block.successors, phis)
     shared = {source: copies for source, copies in copies_out(dag).items() if len(copies) > 1}
     if not shared:

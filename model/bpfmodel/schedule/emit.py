@@ -145,7 +145,10 @@ class Emitter:
         if node.opcode not in IMPLICIT_RESULTS:
             passed = tuple(item for item in operands if isinstance(item, Reg) and item.bank != "%")
         uses = tuple(item for item in operands if item not in passed)
-        self.instrs.append(Instr(node.opcode, (), uses, clobbered, read + passed, node.memory))
+        read += passed
+        self.instrs.append(
+            Instr(node.opcode, (), uses, clobbered, read, node.memory, node.preserved)
+        )
         if node.opcode in IMPLICIT_RESULTS and _is_read(node, self.order):
             self._copy_result(node, clobbered[0])
 

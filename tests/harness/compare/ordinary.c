@@ -4,9 +4,11 @@ long next(long);
 long two(long, long);
 int narrow(int);
 static long (*const helper)(void *, int) = (void *)5;
+static int (*const processor)(void) __attribute__((bpf_fastcall)) = (void *)8;
 unsigned long load_byte(void *, unsigned long) asm("llvm.bpf.load.byte");
 extern long table[16];
 extern volatile int flag;
+extern int not_volatile;
 
 long calls_among_loads(long *p, long k) {
   long a = p[0] * k + table[1], b = (p[1] ^ table[2]) - (p[2] & k);
@@ -47,6 +49,8 @@ long atomics(long *p, long k) {
 }
 
 long packet(void *skb, long at) { return load_byte(skb, at) + load_byte(skb, 12) * table[0]; }
+
+long fast_call(long k) { return next(k + processor()) + not_volatile; }
 
 long undefined(int key, long k) {
   long value;
