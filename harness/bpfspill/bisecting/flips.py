@@ -1,0 +1,50 @@
+"""Explains a boundary: whether a default or the code changed, and in which stage it shows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bpfspill.bisecting.observing import unit_of
+from bpfspill.bisecting.search import Boundary
+from bpfspill.bisecting.stages import Difference, first_difference
+from bpfspill.bisecting.trials import Trial, Trials
+from bpfspill.compiler import CompilerDied
+from bpfspill.fixes.apply import prepare
+
+
+class Flip(NamedTuple):
+    before: Trial
+    after: Trial
+    # Between the two, so the change may have come with any of them.
+    untested: tuple[str, ...]
+    # "code"; "default" if a new default CPU is all that it takes; "both" if it takes the two.
+    cause: str
+    # None if no stage differs, as when only the model's side does.
+    difference: Difference | None
+
+
+def explain(
+    boundary: Boundary, trials: Trials, state: Callable[[Trial], object], functions: list[str]
+) -> Flip:
+    sides = [trial.toolchain for trial in (boundary.before, boundary.after) if trial.toolchain]
+    try:
+        unit = unit_of(trials.setup, trials.subject)
+        before, after = ((side, prepare(side, unit, trials.setup.fix)) for side in sides)
+        difference = first_difference(before, after, functions)
+    except CompilerDied:
+        difference = None
+    return Flip(*boundary, _cause(boundary, trials, state), difference)
+
+
+def _cause(boundary: Boundary, trials: Trials, state: Callable[[Trial], object]) -> str:
+    """Gives each side the other's CPU, and sees whether the behaviour follows the CPU."""
+
+    def follows_cpu(trial: Trial, other: Trial) -> bool:
+        swapped = trials.afresh(trials.setup._replace(cpu=other.results[0].cpu))
+        return state(swapped[trial.spec]) == state(other)
+
+    before, after = boundary.before, boundary.after
+    if before.results[0].cpu == after.results[0].cpu:
+        return "code"
+    if follows_cpu(before, after):
+        return "default"
+    return "both" if follows_cpu(after, before) else "code"

@@ -1,0 +1,95 @@
+"""Makes the lit test, and runs it: on the faulty compiler, and on one that should pass it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from bpfspill.bisecting.badness import DEATHS, outcome
+from bpfspill.compiler import llc_options
+from bpfspill.errors import ToolchainError
+from bpfspill.fixes.apply import FIX_FLAGS
+from bpfspill.reducing.fault import Fault, Source, Text
+from bpfspill.reducing.lit_test import LitTest, lit_test, passes
+from bpfspill.reducing.shrinking import Shrinking
+from bpfspill.results import Result
+from bpfspill.toolchains import Toolchain, resolve, store
+
+
+class Run(NamedTuple):
+    toolchain: Toolchain
+    # What stood for llc: "llc" or "clang".
+    tool: str
+    # What the toolchain makes of the test's IR.
+    result: Result
+
+
+class Proof(NamedTuple):
+    test: LitTest
+    fails: Run
+    # None if no compiler at hand passes it.
+    passes: Run | None
+
+
+def prove(shrunk: Shrinking, pin_cpu: bool) -> Proof | None:
+    """None if no test could be made that the faulty compiler fails."""
+    fault = shrunk.fault
+    if not shrunk.ir:
+        return None
+    for good, result in good_compilers(fault, shrunk.case or Text(shrunk.ir, ".ll")):
+        ir: str | None = shrunk.ir
+        if shrunk.case and good != fault.good and good.release < fault.bad.release:
+            ir = shrunk.ir_of(shrunk.case, good)
+        if ir and (proof := _attempt(fault, ir, pin_cpu, (good, result))):
+            return proof
+    return _attempt(fault, shrunk.ir, pin_cpu, None)
+
+
+def good_compilers(fault: Fault, source: Source) -> Iterator[tuple[Toolchain, Result]]:
+    """The toolchains at hand that compile the source properly, with what each makes of it."""
+    for toolchain in _at_hand(fault):
+        result = fault.on(toolchain, source)
+        if result and _is_acceptable(fault, result):
+            yield toolchain, result
+
+
+def _at_hand(fault: Fault) -> Iterator[Toolchain]:
+    """The fault's own, then the installed releases: newer ones before older, the nearest first."""
+    if fault.good:
+        yield fault.good
+    majors = {store.version_key(version)[0]: version for version in store.installed()}
+    release = fault.bad.release
+    for major in sorted(majors, key=lambda major: (major < release, abs(major - release))):
+        with suppress(ToolchainError):
+            if majors[major] not in (fault.bad.spec, fault.good and fault.good.spec):
+                yield resolve(majors[major])
+
+
+def _is_acceptable(fault: Fault, result: Result) -> bool:
+    if fault.taints(result):
+        return False
+    if fault.kind in DEATHS and outcome(result) == "rejected":
+        return True
+    return outcome(result) in ("ok", "spills")
+
+
+def _attempt(
+    fault: Fault, ir: str, pin_cpu: bool, good: tuple[Toolchain, Result] | None
+) -> Proof | None:
+    if not (seen := fault.shown_by(Text(ir, ".ll"))):
+        return None
+    flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
+    options = llc_options(fault.bad, flags)
+    if not pin_cpu:
+        options = [option for option in options if not option.startswith("-mcpu=")]
+    refusal = good[1].notes[0] if good and outcome(good[1]) == "rejected" else None
+    test = lit_test(ir, options, seen, fault.setup.stack_limit, refusal)
+
+    def run(toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:
+        for tool, program in (("llc", toolchain.llc), ("clang", toolchain.clang)):
+            if program and passes(test, tool, program, fault.setup.timeout) == wanted:
+                return Run(toolchain, tool, result)
+        return None
+
+    passing = run(*good, wanted=True) if good else None
+    failing = run(fault.bad, seen, wanted=False) if passing or not good else None
+    return Proof(test, failing, passing) if failing else None

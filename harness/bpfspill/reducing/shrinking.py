@@ -1,0 +1,161 @@
+"""Shrinks an input as far as it goes: C, then its IR, then the case that is left, if one is."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bpfmodel.case import Case
+from bpfspill.bisecting.observing import Subject, unit_of
+from bpfspill.compiler import CompilerDied, file_unit, optimised_ir, run_clang
+from bpfspill.errors import InputError
+from bpfspill.fixes.apply import prepare
+from bpfspill.fuzzing.shrink import simpler_cases
+from bpfspill.ir import Module
+from bpfspill.ir.cases import recognise
+from bpfspill.reducing.candidate import OutOfTime, Smallest
+from bpfspill.reducing.fault import Fault, Source, Text, on_disk
+from bpfspill.reducing.marks import DISAGREEMENT
+from bpfspill.reducing.reducers import Reducer, llvm_reduce, run_reducer
+from bpfspill.reducing.tidy_ir import invented_addresses, portable, tidied
+from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
+from bpfspill.results import Result
+from bpfspill.source import case_source
+from bpfspill.toolchains import Toolchain
+
+# Older releases only warn of these, and a reducer would gladly bring them in.
+_SOUND_C = tuple(
+    f"-Werror={warning}"
+    for warning in ("implicit-function-declaration", "implicit-int", "return-type", "uninitialized")
+)
+
+
+class Shrinking:
+    """Each step leaves sources that were seen to show the fault, however early it is stopped."""
+
+    def __init__(self, fault: Fault, seconds: float) -> None:
+        self.fault = fault
+        self.deadline = time.monotonic() + seconds
+        self.case: Case | None = None
+        self.c: str | None = None
+        self.ir: str | None = None
+        # What the faulty compiler makes of the case, or else of the C, or else of the IR.
+        self.result: Result | None = None
+        self.tools: list[str] = []
+        self.notes: list[str] = []
+        self.interrupt: KeyboardInterrupt | None = None
+
+    def run(self, subject: Subject, c_reducer: Reducer | None) -> None:
+        if isinstance(subject, Case):
+            self._shrink_case(subject)
+        else:
+            if subject.suffix.lower() in (".c", ".i"):
+                self._shrink_c(subject, c_reducer)
+            source: Source = Text(self.c, ".c") if self.c else subject
+            if not self._shrink_as_case(source):
+                self._shrink_ir(source)
+                if self.ir and not self.c:
+                    self._shrink_as_case(Text(self.ir, ".ll"))
+        if self.case:
+            self.c = case_source(self.case)
+            self.ir = None if self.fault.kind == DISAGREEMENT else self.ir_of(self.case)
+        if text := self.c or self.ir:
+            self.result = self.fault.shown_by(self.case or Text(text, ".c" if self.c else ".ll"))
+
+    def ir_of(self, source: Source, *front_ends: Toolchain) -> str | None:
+        """IR that shows the fault. Newer releases read an older one's, so the oldest goes first."""
+        fault = self.fault
+        ends = [fault.bad, *([fault.good] if fault.good else [])]
+        for front_end in front_ends or sorted(ends, key=lambda toolchain: toolchain.release):
+            if (ir := self._optimised(front_end, source, fault.setup.fix)) and (
+                text := tidied(ir, self._shows)
+            ):
+                return text
+        return None
+
+    def _shows(self, ir: str) -> bool:
+        return bool(self.fault.shown_by(Text(ir, ".ll")))
+
+    def _optimised(self, front_end: Toolchain, source: Source, fix: str) -> str | None:
+        with on_disk(source) as subject, suppress(CompilerDied, InputError):
+            unit = prepare(front_end, unit_of(self.fault.setup, subject), fix)
+            return optimised_ir(front_end, unit)
+        return None
+
+    def _shrink_as_case(self, source: Source) -> bool:
+        fault, case = self.fault, None
+        with suppress(InputError, KeyError):
+            module = Module(self._optimised(fault.bad, source, "none") or "")
+            found = recognise(module, fault.seen.function)
+            case = found and found.case
+        if case and (result := fault.shown_by(case)):
+            self.fault = fault.seen_in(case, result)
+            self._shrink_case(case)
+        return self.case is not None
+
+    def _shrink_case(self, case: Case) -> None:
+        self.case = case
+        self.tools.append("its parameters")
+        with self._stoppable("shrinking the case"):
+            for simpler in simpler_cases(case, self.fault.cases_showing):
+                self.case = simpler
+                if time.monotonic() > self.deadline:
+                    raise OutOfTime
+
+    def _shrink_c(self, path: Path, reducer: Reducer | None) -> None:
+        setup = self.fault.setup
+        text = run_clang(self.fault.bad, file_unit(path, setup.clang_flags), "-E", "-P").text
+        alone = _with_flags(self.fault, without_preprocessor_flags(setup.flags))
+        if not alone.shown_by(Text(text, ".c")):
+            self.notes.append("Preprocessed, the C doesn't show the fault, so only IR was reduced.")
+            return
+        strict = _with_flags(alone, (*alone.setup.flags, *_SOUND_C))
+        judge = strict if strict.shown_by(Text(text, ".c")) else alone
+        halfway = (time.monotonic() + self.deadline) / 2
+        smallest = Smallest(text, lambda text: bool(judge.shown_by(Text(text, ".c"))), halfway)
+        self.tools.append("dropping declarations and statements")
+        with self._stoppable("reducing the C"):
+            trim(smallest, self.fault.seen.function)
+            if reducer:
+                self._run(reducer, smallest)
+        self.fault, self.c = alone, smallest.text
+
+    def _shrink_ir(self, source: Source) -> None:
+        ir = self.ir_of(source)
+        if not ir and self.fault.good:
+            self.notes.append(f"No IR tells {self.fault.good.version} from the faulty compiler.")
+            self.fault = self.fault._replace(good=None)
+            ir = self.ir_of(source)
+        if not ir:
+            return
+        fault = self.fault
+        allowed = invented_addresses(ir)
+
+        def keeps_fault(text: str) -> bool:
+            return invented_addresses(text) <= allowed and self._shows(portable(text))
+
+        smallest = Smallest(ir, keeps_fault, self.deadline)
+        with self._stoppable("reducing the IR"):
+            oldest = min(fault.bad, fault.good or fault.bad, key=lambda each: each.release)
+            if not self.interrupt:
+                self._run(llvm_reduce(oldest), smallest)
+        self.ir = tidied(smallest.text, self._shows) or tidied(portable(smallest.text), self._shows)
+
+    def _run(self, reducer: Reducer, smallest: Smallest) -> None:
+        self.tools.append(reducer.name)
+        if complaint := run_reducer(reducer, smallest):
+            self.notes.append(f"{reducer.name} gave up early: {complaint}")
+
+    @contextmanager
+    def _stoppable(self, activity: str) -> Iterator[None]:
+        try:
+            yield
+        except OutOfTime:
+            self.notes.append(f"Time ran out while {activity}; more --seconds may shrink it more.")
+        except KeyboardInterrupt as interrupt:
+            self.interrupt = interrupt
+            self.notes.append(f"Interrupted while {activity}; it may shrink more.")
+
+
+def _with_flags(fault: Fault, flags: tuple[str, ...]) -> Fault:
+    return fault._replace(setup=fault.setup._replace(flags=flags))

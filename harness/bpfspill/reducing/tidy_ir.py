@@ -1,0 +1,40 @@
+"""Takes out of IR what a test doesn't need and another release may not read."""
+
+import re
+from collections.abc import Callable
+
+_ATTRIBUTE = (
+    r"dso_local|local_unnamed_addr|noundef|nocapture|nofree|nonnull|readnone|readonly|writeonly"
+    r"|writable|immarg|dead_on_\w+(?:\(\d+\))?|(?:captures|dereferenceable)\([^()]*\)"
+    r"|initializes\((?:[^()]|\([^()]*\))*\)|#\d+"
+)
+_STRING = r'"[^"\n]*"'
+# In the order they are tried. A string is matched first so that nothing inside it is.
+_NEEDLESS = (
+    r"^(?:source_filename|target datalayout|target triple) = .*\n|^ *;.*\n| +;.*",
+    r"^!.*\n|^ *#dbg_.*\n|^.*@llvm\.dbg\..*\n|,? ![\w.]+ !\d+",
+    rf"^attributes #.*\n| (?:{_ATTRIBUTE})(?=[\s,)])",
+)
+
+
+def tidied(ir: str, keeps_fault: Callable[[str], bool]) -> str | None:
+    """With as much taken out as the fault allows; None if the IR doesn't show it at all."""
+    header, metadata, attributes = _NEEDLESS
+    for patterns in (_NEEDLESS, (header, metadata), (header, attributes), (header,), ()):
+        text = ir
+        for pattern in patterns:
+            text = re.sub(f"(?m)({_STRING})|{pattern}", lambda match: match[1] or "", text)
+        text = re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
+        if keeps_fault(text):
+            return text
+    return None
+
+
+def portable(ir: str) -> str:
+    """Without the numbers of unnamed parameters, which release 9 refuses and none needs."""
+    return re.sub(r"(?m)^define .*", lambda header: re.sub(r" %\d+(?=[,)])", "", header[0]), ir)
+
+
+def invented_addresses(ir: str) -> int:
+    """How many memory operations go through no pointer at all, as llvm-reduce likes to leave."""
+    return len(re.findall(r"call .*@llvm\.mem.*\b(?:null|undef|poison|inttoptr)\b", ir))
