@@ -100,7 +100,7 @@ def build(toolchain: Toolchain, unit: Unit) -> Build:
     remarks, options = frame_requests(toolchain.abilities)
     try:
         unit = unit.with_flags(*backend_flags(*options))
-        finished = _generate(toolchain, unit, "obj", remarks)
+        finished = generate(toolchain, unit, "obj", remarks)
     except CompilerDied as died:
         return Build(b"", {}, [], (died.outcome, died.cause))
     return read_build(finished)
@@ -129,7 +129,7 @@ def read_build(finished: Finished) -> Build:
 def machine_ir(toolchain: Toolchain, unit: Unit) -> str:
     """The code as it leaves instruction selection. May raise CompilerDied."""
     unit = unit.with_flags(*backend_flags("-stop-before=finalize-isel"))
-    return _text(_generate(toolchain, unit, "asm"))
+    return _text(generate(toolchain, unit, "asm"))
 
 
 def optimised_ir(toolchain: Toolchain, unit: Unit) -> str:
@@ -139,7 +139,7 @@ def optimised_ir(toolchain: Toolchain, unit: Unit) -> str:
 
 def backend_log(toolchain: Toolchain, unit: Unit, *options: str) -> Finished:
     """A compile to assembly with backend options that print, whatever comes of it."""
-    return _generate(toolchain, unit.with_flags(*backend_flags(*options)), "asm")
+    return generate(toolchain, unit.with_flags(*backend_flags(*options)), "asm")
 
 
 def run_clang(toolchain: Toolchain, unit: Unit, *action: str) -> Finished:
@@ -156,7 +156,8 @@ def run_clang(toolchain: Toolchain, unit: Unit, *action: str) -> Finished:
     return _run(argv, unit)
 
 
-def _generate(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str = "") -> Finished:
+def generate(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str = "") -> Finished:
+    """Runs the backend for an "obj" or for "asm", with the remarks of the passes that match."""
     mute = unit.is_ir and not toolchain.abilities.reports_on_ir
     if toolchain.llc_is_backend or (mute and toolchain.llc):
         if not unit.is_ir:
@@ -212,3 +213,6 @@ def _require_output(finished: Finished) -> None:
         errors = [str(error) for error in parse_errors(finished.stderr)]
         lines = finished.stderr.strip().splitlines()
         raise SourceError((errors or lines or ["the compiler wrote nothing"])[0])
+
+
+_generate = generate

@@ -41,7 +41,7 @@ def _definition(case: Case, name: str) -> str:
         if place.kind == "ptr":
             parameters.append(f"{variable}_t *{variable}")
         elif place.kind == "global":
-            lines.append(f"{declared} = {{{{0}}}};")  # Releases 9 and 10 would make it common.
+            lines.append(f"{declared};")
         elif place.kind == "const":
             text = "".join(f"\\{constant_byte(index):o}" for index in range(length))
             lines.append(f'static const {declared} = {{"{text}"}};')

@@ -31,6 +31,10 @@ class Behaviour(NamedTuple):
     last: int = NEWEST_RELEASE
 
 
+# Before, v3 brings only the 32-bit jumps.
+ALU32_AT_V3: Final = Behaviour(first=10)
+
+
 class Profile(NamedTuple):
     """A major release and the options that it is run with."""
 
@@ -46,4 +50,4 @@ class Profile(NamedTuple):
 
     @property
     def alu32(self) -> bool:
-        return self.cpu in ("v3", "v4")
+        return self.cpu in ("v3", "v4") and self.has(ALU32_AT_V3)

@@ -66,12 +66,14 @@ class _Trial:
         self.uses: list[str] = []
 
     def run(self, symbols: Mapping[str, str], distance: int | None, depth: int) -> None:
-        relocated = {
-            index: self._section(symbol.section).address + symbol.value
-            for index, symbol in self.function.relocations.items()
-            if symbol.section is not None
-        }
         arguments = self._place(symbols) if distance is None else self._place_overlapping(distance)
+        roles = {symbols.get(role): address for role, address in self.address.items()}
+        relocated = {
+            index: roles.get(symbol.name, 0)
+            if symbol.section is None
+            else self._section(symbol.section).address + symbol.value
+            for index, symbol in self.function.relocations.items()
+        }
         if self.case.src.kind == "var":
             arguments.append(_FILL_ARGUMENT)
         expected = self._expected_buffers()
@@ -95,15 +97,16 @@ class _Trial:
 
     def _place(self, symbols: Mapping[str, str]) -> list[int]:
         for role, place, length in operands(self.case):
-            if place.kind == "ptr":
-                padded = _UNWRITTEN * (-(-length // place.align) * place.align)
-                self.buffers.append(self.memory.add(role, padded, place.align))
-                self.address[role] = self.buffers[-1].address
-            elif place.kind == "global":
-                symbol = self.built.symbols.get(symbols[role])
-                if symbol is None or symbol.section is None:
-                    raise Fault(symbols[role], "a global that the object doesn't define")
+            symbol = self.built.symbols.get(symbols[role]) if place.kind == "global" else None
+            if symbol and symbol.section is not None:
                 self.address[role] = self._section(symbol.section).address + symbol.value
+            elif place.kind in ("ptr", "global"):
+                # A common symbol has no section, and its value is its alignment.
+                align = (symbol and symbol.value) or place.align
+                self.buffers.append(
+                    self.memory.add(role, _UNWRITTEN * (length + -length % align), align)
+                )
+                self.address[role] = self.buffers[-1].address
             elif place.kind == "stack":
                 self.uses = ["fill"] * (role != "dst") + self.uses + ["read"] * (role != "src")
             if role in self.address:

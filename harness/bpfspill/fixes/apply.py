@@ -34,5 +34,5 @@ def prepare(toolchain: Toolchain, unit: Unit, fix: str) -> Unit:
     For `pairs` it runs the front end, and raises what `optimised_ir` does.
     """
     if fix == "pairs":
-        return unit.with_ir(pairs.rewrite(optimised_ir(toolchain, unit)).ir)
+        return unit.with_ir(pairs.rewrite(optimised_ir(toolchain, unit), toolchain.release).ir)
     return unit.with_flags(*FIX_FLAGS.get(fix, ()))
