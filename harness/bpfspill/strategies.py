@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from bpfmodel.case import ALIGNMENTS, FILLS, MAX_SIZE, OPERATIONS, PLACES, Case, Place
 from bpfmodel.predict import missing_option
 from bpfmodel.profile import CPUS, NEWEST_RELEASE, OLDEST_RELEASE, Profile
+from bpfspill.fuzzing.program import Field, Member, Program, Record, Step
 
-__all__ = ["alignments", "cases", "places", "profiles", "sizes"]
+__all__ = ["alignments", "cases", "near", "places", "profiles", "programs", "sizes"]
 
 _RELEASES = range(OLDEST_RELEASE, NEWEST_RELEASE + 1)
 
@@ -49,6 +50,41 @@ def cases(draw: st.DrawFn, max_size: int = MAX_SIZE, ops: Sequence[str] = OPERAT
     is_same_type = draw(st.integers(0, 3)) == 3
     src = Place(kind, dst.align if is_same_type else draw(alignments()))
     return Case(op, draw(sizes(max_size, min(dst.align, src.align))), dst, src)
+
+
+@st.composite
+def near(draw: st.DrawFn, case: Case) -> Case:
+    """A case with the same operation, a size close by, and at most one operand drawn anew."""
+    size = draw(st.integers(max(1, case.size - 16), min(MAX_SIZE, case.size + 16)))
+    other = draw(cases(ops=[case.op]))
+    operands = ((case.dst, case.src), (other.dst, case.src), (case.dst, other.src))
+    return Case(case.op, size, *draw(st.sampled_from(operands)))
+
+
+@st.composite
+def programs(draw: st.DrawFn) -> Program:
+    """Up to four copies, moves, fills and assignments between the fields of three structs."""
+    leads = st.sampled_from((0, 0, 1, 2, 3, 4, 8, 12, 16))
+    records = [Record(name, *draw(places())[:2], draw(leads)) for name in "xyz"]
+    longest = st.sampled_from((4, 16, 16, 48, 48, 48, 200))
+    fields = [
+        Field(name, draw(st.sampled_from((1, 1, 2, 4, 8))), draw(st.integers(1, draw(longest))))
+        for name in "abc"
+    ]
+    members = st.builds(Member, st.sampled_from(records), st.sampled_from(fields))
+    steps = []
+    for _ in range(draw(st.integers(1, 4))):
+        op = draw(st.sampled_from(("memcpy", "memcpy", "assign", "assign", "memmove", "memset")))
+        dst, src = draw(members), draw(members)
+        if op == "assign":
+            step = Step(op, dst, src._replace(field=dst.field))
+        else:
+            step = Step(op, dst, src, draw(st.sampled_from((0, 0, 0, 1, -1, 3, 4, -8))))
+        # An overlap is left to memmove, and a skip past the end of a field is dropped.
+        if not step.is_valid:
+            step = Step("memmove", step.dst, step.src, step.skip if step.size > 0 else 0)
+        steps.append(step)
+    return Program(tuple(steps), draw(st.sampled_from((0, 0, 0, 1, 2, 4, 6, 8))))
 
 
 def profiles(

@@ -14,6 +14,7 @@ from bpfspill.fuzzing.pressure import MEMMOVE, OWN_VALUES, spill_mechanism
 from bpfspill.results import Result
 
 LARGE_LOCALS = "large locals"
+ONLY_ALU32 = "only with 32-bit registers"
 # Numbers and quoted names differ between hits on one fault.
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|\d+|'[^']*'")
 
@@ -75,7 +76,7 @@ def worsening_of(
     if not is_worse:
         return None
     if before.llvm == after.llvm and before.cpu != after.cpu:
-        return cause._replace(contrast="only with 32-bit registers")
+        return cause._replace(contrast=ONLY_ALU32)
     change = _change(before.real, after.real) if cause.kind == "spills" else ""
     return Cause("regression", cause.mechanism, change)
 

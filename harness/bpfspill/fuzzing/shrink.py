@@ -32,8 +32,6 @@ def simpler_cases(
     yield case
     while True:
         start = case
-        while simpler := asked.simplest(_plainer(case)):
-            yield (case := simpler)
         floor = 0
         while case.size - floor > _WINDOW:
             step = (case.size - floor) / (_PROBES + 1)
@@ -45,6 +43,8 @@ def simpler_cases(
             case._replace(size=size) for size in range(max(1, case.size - _WINDOW), case.size)
         ):
             yield (case := smaller)
+        while simpler := asked.simplest(_plainer(case)):
+            yield (case := simpler)
         if case == start:
             return
 

@@ -1,0 +1,192 @@
+"""`fuzz`, as the Python API, the command and the nightly all see it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import count, product
+from pathlib import Path
+from typing import NamedTuple
+
+import bpfcorpus
+from bpfmodel.case import Case
+from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
+from bpfspill.accuracy.draws import fresh_seed
+from bpfspill.checking.setup import Setup
+from bpfspill.choices import Choices, choose
+from bpfspill.errors import InputError
+from bpfspill.executor import Workers, open_workers
+from bpfspill.files import cache_folder
+from bpfspill.fuzzing.finding import Finding, load
+from bpfspill.fuzzing.hits import Hit, hits_on
+from bpfspill.fuzzing.known import known_faults
+from bpfspill.fuzzing.ledger import Ledger
+from bpfspill.fuzzing.rounds import Plan
+from bpfspill.fuzzing.tasks import Explore, Explored, Shrink, perform
+from bpfspill.results import Skipped
+from bpfspill.specs import Spec, Specs
+from bpfspill.toolchains import resolve, resolve_all
+
+DEFAULT_SECONDS = 60
+DEFAULT_FIXES = ("pairs", "sched")
+# A whole batch compiles in a second or so, and a hang shouldn't take the rest of the run.
+_COMPILE_SECONDS = 30.0
+# The end of a run is kept for shrinking what was found last.
+_SHRINKING_SHARE = 0.05
+_MOST_SHRINKING_SECONDS = 5.0
+
+
+class Campaign(NamedTuple):
+    """What came of a run."""
+
+    seed: int
+    folder: Path
+    findings: list[Finding]
+    skipped: list[Skipped]
+    rounds: int
+    # The cases and programs that were drawn, and the results that were had for them.
+    subjects: int
+    verdicts: int
+    outside_model: int
+    seconds: float
+
+    @property
+    def new(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.known_as is None]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what had been found by then."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+
+
+def fuzz(
+    *,
+    seconds: float = DEFAULT_SECONDS,
+    seed: int | None = None,
+    rounds: int | None = None,
+    llvm: Specs = None,
+    cpu: Choices = None,
+    fix: Choices = None,
+    flags: Sequence[str] = (),
+    stack_limit: int = STACK_LIMIT,
+    corpus: bool | Sequence[bpfcorpus.Entry] = True,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    workers: Workers | None = None,
+    on_start: Callable[[Path], None] = lambda folder: None,
+    on_finding: Callable[[Finding], None] = lambda finding: None,
+) -> Campaign:
+    """Searches for `seconds`, or until `rounds` rounds have been judged and their findings shrunk.
+
+    It draws from every CPU and from DEFAULT_FIXES unless told otherwise. The clock starts once the
+    toolchains are there. `corpus` may be entries of your own, and `workers` some that are already
+    open. Findings go into the folder `out`. `on_start` is told that folder, and `on_finding` hears
+    of each finding before it is shrunk.
+    """
+    seed = fresh_seed() if seed is None else seed
+    base = Setup("", flags=tuple(flags), stack_limit=stack_limit, schedule=True)
+    setups, skipped = _setups(base._replace(timeout=_COMPILE_SECONDS), llvm, cpu, fix)
+    entries = (bpfcorpus.entries() if corpus else ()) if isinstance(corpus, bool) else corpus
+    plan = Plan(seed, setups, tuple(e.subject for e in entries if isinstance(e.subject, Case)))
+    folder = _made_folder(seed, out)
+    on_start(folder)
+    started = time.time()
+    done: list[Explored] = []
+    with nullcontext(workers) if workers else open_workers(jobs, scheduler) as workers:
+        ledger = Ledger(known_faults(plan, entries, workers), folder, seed, on_finding)
+
+        def summary() -> Campaign:
+            return Campaign(
+                seed,
+                folder,
+                ledger.close(),
+                skipped,
+                rounds=len(done),
+                subjects=sum(each.subjects for each in done),
+                verdicts=sum(each.verdicts for each in done),
+                outside_model=sum(each.outside_model for each in done),
+                seconds=time.time() - started,
+            )
+
+        try:
+            for explored in _search(plan, ledger, workers, started + seconds, seconds, rounds):
+                done.append(explored._replace(hits=[]))
+        except KeyboardInterrupt as stop:
+            raise Interrupted(summary()) from stop
+        return summary()
+
+
+def replay(path: str | os.PathLike[str], llvm: Spec | None = None) -> Hit | None:
+    """A saved finding's hit if it still shows, on its own compiler or else on `llvm`."""
+    cause, subject, setups = load(Path(path))
+    faulty = setups[-1].llvm
+    specs = {setup.llvm: resolve(setup.llvm).spec for setup in setups if setup.llvm != faulty}
+    specs[faulty] = resolve(
+        os.fspath(llvm) if isinstance(llvm, os.PathLike) else llvm or faulty
+    ).spec
+    setups = [setup._replace(llvm=specs[setup.llvm]) for setup in setups]
+    for setup in setups:
+        if reason := setup.impossible(resolve(setup.llvm)):
+            raise InputError(f"{path} can't be replayed: {reason}")
+    return hits_on(cause, setups, [subject]).get(subject)
+
+
+def _made_folder(seed: int, out: str | os.PathLike[str] | None) -> Path:
+    """The folder, made now so that a bad one fails before anything is found."""
+    folder = cache_folder() / "findings" / f"seed-{seed}" if out is None else Path(out).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"can't keep findings in {folder}: {error.strerror}") from None
+    return folder
+
+
+def _setups(
+    base: Setup, llvm: Specs, cpu: Choices, fix: Choices
+) -> tuple[tuple[Setup, ...], list[Skipped]]:
+    cpus, fixes = choose(cpu, CPUS, "a CPU"), choose(fix, FIXES, "a fix")
+    toolchains = sorted(resolve_all(llvm), key=lambda toolchain: toolchain.release)
+    setups, skipped = [], []
+    for toolchain, each_cpu, each_fix in product(
+        toolchains, cpus or CPUS, dict.fromkeys(("none", *(fixes or DEFAULT_FIXES)))
+    ):
+        setup = base._replace(llvm=toolchain.spec, cpu=each_cpu, fix=each_fix)
+        if not (reason := setup.impossible(toolchain)):
+            setups.append(setup)
+        elif each_fix in fixes or (each_cpu in cpus and each_fix == "none"):
+            skipped.append(setup.skipped(toolchain, None, reason))
+    if not setups:
+        reasons = dict.fromkeys(each.reason for each in skipped)
+        raise InputError(f"nothing is left to fuzz: {'; '.join(reasons)}")
+    return tuple(setups), skipped
+
+
+def _search(
+    plan: Plan, ledger: Ledger, workers: Workers, end: float, seconds: float, rounds: int | None
+) -> Iterator[Explored]:
+    """Feeds the ledger, and gives each round as it is done."""
+    last_draw = end - min(seconds * _SHRINKING_SHARE, _MOST_SHRINKING_SECONDS)
+    numbers = iter(range(rounds)) if rounds else count()
+
+    def tasks() -> Iterator[Explore | Shrink]:
+        while True:
+            if ledger.has_unshrunk:
+                yield Shrink(plan, ledger.take_unshrunk(), end)
+            elif (number := next(numbers, None)) is None or (number and time.time() > last_draw):
+                return
+            else:
+                yield Explore(plan, number, last_draw)
+
+    while True:
+        for _, answer in workers.run(perform, tasks()):
+            if not isinstance(answer, Explored):
+                ledger.add_shrunk(answer)
+            elif answer.verdicts:
+                ledger.add(answer.hits)
+                yield answer
+        if not ledger.has_unshrunk:
+            return

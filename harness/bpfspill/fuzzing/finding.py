@@ -1,0 +1,155 @@
+"""A finding: all the hits on one cause, the record that is saved of it, and how to replay it."""
+
+import hashlib
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bpfmodel.case import Case, parse_case
+from bpfspill.checking.setup import Setup
+from bpfspill.errors import InputError
+from bpfspill.files import read_text, write_atomically
+from bpfspill.fuzzing.cause import Cause
+from bpfspill.fuzzing.hits import Hit
+from bpfspill.fuzzing.judging import Subject
+from bpfspill.fuzzing.program import Field, Member, Program, Record, Step, programs_source
+from bpfspill.report.records import result_record
+from bpfspill.results import Result
+
+FORMAT = 1
+
+
+class Finding(NamedTuple):
+    # The simplest hit, and the one with the gravest outcome.
+    simplest: Hit
+    gravest: Hit
+    # The corpus's name for it; None if it is new.
+    known_as: str | None
+    path: Path
+    hits: int = 1
+    # The version and CPU of every hit.
+    seen_on: frozenset[tuple[str, str]] = frozenset()
+    # False until shrinking has run to its end.
+    is_minimal: bool = False
+    # What the simplest subject does on other CPUs, with other fixes and on the next releases.
+    elsewhere: tuple[Result, ...] = ()
+
+    @property
+    def cause(self) -> Cause:
+        return self.simplest.cause
+
+    @property
+    def result(self) -> Result:
+        return self.simplest.trial.result
+
+    @property
+    def kind(self) -> str:
+        """An outcome, "regression" or "disagreement"."""
+        real = self.result.real
+        return real.outcome if real and self.cause.kind == "spills" else self.cause.kind
+
+    @property
+    def case(self) -> Case | None:
+        return self.result.case
+
+    @property
+    def source(self) -> str | None:
+        """The C, where no case shows the cause."""
+        subject = self.simplest.subject
+        return programs_source([("f", subject)]) if isinstance(subject, Program) else None
+
+    @property
+    def replay(self) -> str:
+        """A shell command that shows it again."""
+        if self.case is None:
+            return shlex.join(["bpfspill", "fuzz", "--replay", str(self.path)])
+        setups = self.simplest.setups
+        words = ["bpfspill", "check", str(self.case)]
+        for option in ("llvm", "cpu", "fix"):
+            values = ",".join(dict.fromkeys(getattr(setup, option) for setup in setups))
+            words += [f"--{option}", values] * (values != "none")
+        if setups[0].stack_limit != Setup("").stack_limit:
+            words += ["--stack-limit", str(setups[0].stack_limit)]
+        return shlex.join([*words, "--", *setups[0].flags] if setups[0].flags else words)
+
+
+class Saved(NamedTuple):
+    """What it takes to try a saved finding again."""
+
+    cause: Cause
+    subject: Subject
+    setups: list[Setup]
+
+
+def file_name(hit: Hit) -> str:
+    """Runs that share a folder overwrite only a finding that began with the very same hit."""
+    words = re.findall("[a-z0-9]+", f"{hit.cause.kind} {hit.cause.mechanism}".lower())
+    digest = hashlib.sha256(repr((hit.cause, hit.subject, hit.setups)).encode()).hexdigest()
+    return f"{'-'.join(words[:6])}-{digest[:8]}.json"
+
+
+def finding_record(finding: Finding) -> dict[str, object]:
+    result, better = finding.result, finding.simplest.better
+    return {
+        "kind": finding.kind,
+        "case": finding.case and str(finding.case),
+        **({"source": finding.source} if finding.source else {}),
+        "llvm": result.llvm,
+        "cpu": result.cpu,
+        "fix": result.fix,
+        "cause": finding.cause._asdict(),
+        "known": finding.known_as is not None,
+        "known_as": finding.known_as,
+        "shrunk": finding.is_minimal,
+        "hits": finding.hits,
+        "seen_on": [{"llvm": llvm, "cpu": cpu} for llvm, cpu in sorted(finding.seen_on)],
+        "replay": finding.replay,
+        "file": str(finding.path),
+        "result": result_record(result),
+        "better": better and result_record(better.result),
+        "gravest": result_record(finding.gravest.trial.result),
+        "elsewhere": [result_record(other) for other in finding.elsewhere],
+    }
+
+
+def save(finding: Finding, seed: int | None) -> None:
+    record = {"format": FORMAT, "seed": seed, **finding_record(finding)}
+    record["setups"] = [
+        {name: getattr(setup, name) for name in ("llvm", "cpu", "fix", "flags", "stack_limit")}
+        for setup in finding.simplest.setups
+    ]
+    if finding.case is None:
+        record["program"] = finding.simplest.subject
+    write_atomically(finding.path, json.dumps(record, indent=1) + "\n")
+
+
+def load(path: Path) -> Saved:
+    try:
+        record = json.loads(read_text(path))
+        if record["format"] != FORMAT:
+            raise InputError(f"{path} has format {record['format']}; this version reads {FORMAT}")
+        setups = [
+            Setup(**{**fields, "flags": tuple(fields["flags"])}, schedule=True)
+            for fields in record["setups"]
+        ]
+        if not setups:
+            raise ValueError("it names no compiler")
+        subject = parse_case(record["case"]) if record["case"] else _program(*record["program"])
+        return Saved(Cause(**record["cause"]), subject, setups)
+    except KeyError as error:
+        raise InputError(f"{path} is not a saved finding: it has no {error}") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a saved finding: {error}") from None
+
+
+def _program(steps: Any, held: int) -> Program:
+    def member(record: Any, field: Any) -> Member:
+        return Member(Record(*record), Field(*field))
+
+    program = Program(
+        tuple(Step(op, member(*dst), member(*src), skip) for op, dst, src, skip in steps), held
+    )
+    programs_source([("f", program)])  # Raises for what is no program.
+    return program

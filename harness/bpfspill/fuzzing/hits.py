@@ -1,0 +1,117 @@
+"""Judges results every way: each alone, against the model, and against each other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from bpfmodel.case import Case
+from bpfmodel.profile import NEWEST_RELEASE, Profile
+from bpfspill.checking.setup import Setup
+from bpfspill.fuzzing.cause import Cause, cause_of, disagreement_of, worsening_of
+from bpfspill.fuzzing.judging import Subject, judge_subjects
+from bpfspill.fuzzing.program import Program
+from bpfspill.fuzzing.shrink import case_complexity
+from bpfspill.fuzzing.shrink_program import program_complexity
+from bpfspill.results import Result
+
+# Any change to a compiler moves a few spill slots either way. A fault moves more than this.
+NOTABLE_SPILL_BYTES = 128
+
+
+class Trial(NamedTuple):
+    setup: Setup
+    result: Result
+
+
+class Hit(NamedTuple):
+    """One sighting of a cause."""
+
+    cause: Cause
+    subject: Subject
+    trial: Trial
+    # The release, CPU or missing fix that fares better, if the cause is a contrast.
+    better: Trial | None = None
+
+    @property
+    def setups(self) -> list[Setup]:
+        """The faulty one comes last."""
+        return [trial.setup for trial in (self.better, self.trial) if trial]
+
+    @property
+    def complexity(self) -> tuple[int, ...]:
+        """Any case is simpler than any program."""
+        if isinstance(self.subject, Case):
+            return 0, *case_complexity(self.subject)
+        return 1, *program_complexity(self.subject)
+
+    @property
+    def is_notable(self) -> bool:
+        """False for a contrast that is only a few more spill slots."""
+        after, before = self.trial.result.real, self.better and self.better.result.real
+        if not (after and before and after.outcome in ("spills", "over-limit")):
+            return True
+        return (after.spill or 0) - (before.spill or 0) >= NOTABLE_SPILL_BYTES
+
+    def without_schedules(self) -> "Hit":
+        return self._replace(trial=_brief(self.trial), better=self.better and _brief(self.better))
+
+
+def hits_among(results: Mapping[Setup, Mapping[Subject, Result]]) -> Iterator[Hit]:
+    """The setups must come oldest release first."""
+    for setup, found in results.items():
+        for subject, result in found.items():
+            if cause := disagreement_of(result):
+                yield Hit(cause, subject, Trial(setup, result))
+            cause = cause_of(result, setup.stack_limit, _may_overlap(subject))
+            # What a fix leaves uncured is the same fault as without it.
+            if cause and cause.is_fault and setup.fix == "none":
+                yield Hit(cause, subject, Trial(setup, result))
+    for better, worse in _contrasts(list(results)):
+        for subject, result in results[worse].items():
+            if before := results[better].get(subject):
+                cause = worsening_of(before, result, worse.stack_limit, _may_overlap(subject))
+                if cause and cause.is_fault:
+                    yield Hit(cause, subject, Trial(worse, result), Trial(better, before))
+
+
+def hits_on(
+    cause: Cause, setups: Sequence[Setup], subjects: Sequence[Subject]
+) -> dict[Subject, Hit]:
+    """Compiles the subjects, and gives those that show the cause. `setups` is as in a Hit."""
+    *better, faulty = setups
+    found = judge_subjects(faulty, subjects, with_model=cause.kind == "disagreement")
+    suspects = [
+        subject for subject, result in found.items() if result.real and result.real.problems
+    ]
+    results = {setup: judge_subjects(setup, suspects, with_model=False) for setup in better}
+    hits = (hit for hit in hits_among({**results, faulty: found}) if hit.cause == cause)
+    return {hit.subject: hit.without_schedules() for hit in hits if hit.trial.setup == faulty}
+
+
+def _contrasts(setups: Sequence[Setup]) -> Iterator[tuple[Setup, Setup]]:
+    """Pairs that differ in one thing, of which the second should do no worse."""
+    next_release = dict(pairwise(dict.fromkeys(setup.llvm for setup in setups)))
+    for first, second in product([setup for setup in setups if setup.fix == "none"], setups):
+        is_newer = second == first._replace(llvm=next_release.get(first.llvm, ""))
+        is_fixed = second != first and second._replace(fix="none") == first
+        gains_alu32 = second._replace(cpu=first.cpu) == first and has_alu32(second) > has_alu32(
+            first
+        )
+        if is_newer or is_fixed or gains_alu32:
+            yield first, second
+
+
+def has_alu32(setup: Setup) -> bool:
+    return Profile(NEWEST_RELEASE, setup.cpu or "").alu32
+
+
+def _may_overlap(subject: Subject) -> bool:
+    return not isinstance(subject, Program) or any(step.op == "memmove" for step in subject.steps)
+
+
+def _brief(trial: Trial) -> Trial:
+    real, model = (
+        side and side._replace(schedule=None, accesses=None)
+        for side in (trial.result.real, trial.result.model)
+    )
+    return trial._replace(result=trial.result._replace(real=real, model=model))

@@ -1,0 +1,88 @@
+"""Runs a program's compiled code, and holds every byte against what its steps mean in C."""
+
+import random
+
+from bpfmodel.case import FILL_BYTE
+from bpfspill.execute import Fault, machine
+from bpfspill.execute.memory import Memory
+from bpfspill.execute.operation import _compare
+from bpfspill.fuzzing.program import HELD_MASK, Member, Program, Record
+from bpfspill.observe.depth import stack_depth
+from bpfspill.observe.elf import BpfObject, ObjectFunction
+
+
+def wrong_program_behaviour(
+    program: Program, built: BpfObject, function: ObjectFunction, strict_alignment: bool = True
+) -> Fault | None:
+    """What the function does wrong, or None."""
+    try:
+        _run(program, built, function, Memory(built.big_endian, strict_alignment))
+    except Fault as fault:
+        return fault
+    return None
+
+
+def after_steps(program: Program, before: dict[Record, bytes]) -> dict[Record, bytearray]:
+    contents = {record: bytearray(data) for record, data in before.items()}
+
+    def span(member: Member, skip: int, size: int) -> slice:
+        start = program.layout(member.record).offsets[member.field] + max(0, skip)
+        return slice(start, start + size)
+
+    for step in program.steps:
+        if step.op == "memset":
+            skip, data = 0, bytearray([FILL_BYTE] * step.size)
+        else:
+            skip, data = step.skip, contents[step.src.record][span(step.src, step.skip, step.size)]
+        contents[step.dst.record][span(step.dst, -skip, step.size)] = data
+    return contents
+
+
+def _run(program: Program, built: BpfObject, function: ObjectFunction, memory: Memory) -> None:
+    noise = random.Random(0)
+    before = {record: noise.randbytes(program.layout(record).size) for record in program.records}
+    expected = after_steps(program, before)
+    regions, arguments, sections = {}, [], {}
+    for record in program.records:
+        if record.kind == "ptr":
+            regions[record] = memory.add(record.name, before[record], program.layout(record).align)
+            arguments.append(regions[record].address)
+        elif record.kind == "global":  # Each has a section to itself.
+            symbol = built.symbols.get(f"{function.name}_{record.name}")
+            if symbol is None or symbol.section is None:
+                raise Fault(record.name, "a global that the object doesn't define")
+            align = built.sections[symbol.section].align or 1
+            regions[record] = memory.add(record.name, before[record], align)
+            sections[symbol.section] = regions[record].address
+    values = [noise.getrandbits(64) for _ in range(program.held)]
+    held = memory.add("held", b"".join(value.to_bytes(8, memory.order) for value in values), 8)
+    local_records = [record for record in program.records if record.kind == "stack"]
+    uses = [(record, is_fill) for is_fill in (True, False) for record in local_records]
+
+    def use(index: int, passed: list[int]) -> int:
+        if not uses:
+            raise Fault(f"instruction {index}", "a call that the source doesn't make")
+        record, is_fill = uses.pop(0)
+        local = memory.view(passed[0], len(before[record]))
+        if is_fill:
+            local[:] = before[record]
+        else:
+            _compare(record.name, bytearray(local), expected[record])
+        return machine.JUNK
+
+    relocated = {
+        index: sections[symbol.section] + symbol.value
+        for index, symbol in function.relocations.items()
+        if symbol.section in sections
+    }
+    depth = stack_depth(function.instructions)
+    # An even number of slots, so that r10 is 8-aligned and no better.
+    stack = memory.add("stack", noise.randbytes(depth + depth % 16), 8)
+    top = stack.address + len(stack.data)
+    machine.run(function.instructions, memory, [*arguments, held.address], top, relocated, use)
+    if uses:
+        raise Fault("the exit", "a local that never reached use()")
+    for record, region in regions.items():
+        _compare(record.name, region.data, expected[record])
+    masked = b"".join((value ^ HELD_MASK).to_bytes(8, memory.order) for value in values)
+    _compare("held", held.data, bytearray(masked))

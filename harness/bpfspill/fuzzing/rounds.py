@@ -1,0 +1,105 @@
+"""Draws a round: a batch of subjects, and the setups to judge them on.
+
+A round follows from the seed and its number alone, so any worker can draw it, in any order.
+"""
+
+import random
+from typing import NamedTuple, TypeVar
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bpfmodel.case import Case
+from bpfspill import strategies
+from bpfspill.checking.setup import Setup
+from bpfspill.fuzzing.aim import at_boundary, under_pressure
+from bpfspill.fuzzing.hits import has_alu32
+from bpfspill.fuzzing.judging import Subject
+from bpfspill.toolchains import resolve
+
+Drawn = TypeVar("Drawn")
+
+BIG_ENDIAN = "--target=bpfeb"
+ROUND_SIZE = 16
+# The kinds of round, in turn. Blind ones find what the model doesn't know to look for.
+_TURNS = ("blind", "aimed", "blind", "programs", "blind")
+_BOUNDARIES = 2
+_NEAR_CORPUS = 3
+_BYTES_FOR_A_DRAW = 512
+
+
+class Plan(NamedTuple):
+    seed: int
+    # Every setup that may be drawn, oldest release first.
+    setups: tuple[Setup, ...]
+    corpus_cases: tuple[Case, ...] = ()
+
+    @property
+    def releases(self) -> list[str]:
+        return list(dict.fromkeys(setup.llvm for setup in self.setups))
+
+
+class Round(NamedTuple):
+    subjects: list[Subject]
+    setups: list[Setup]
+
+
+def draw_round(plan: Plan, number: int) -> Round:
+    rng = random.Random(f"{plan.seed}/{number}")
+    setups = _draw_setups(plan, number, rng)
+    turn = _TURNS[number % len(_TURNS)]
+    subjects: list[Subject] = []
+    if turn == "programs":
+        subjects += examples(strategies.programs(), ROUND_SIZE, rng)
+    elif turn == "aimed":
+        subjects += _aimed(plan, rng.choice([s for s in setups if s.fix == "none"]), rng)
+    else:
+        subjects += examples(strategies.cases(), ROUND_SIZE, rng)
+    return Round(list(dict.fromkeys(subjects)), setups)
+
+
+def examples(strategy: st.SearchStrategy[Drawn], count: int, rng: random.Random) -> list[Drawn]:
+    """Draws that depend on `rng` and on nothing else.
+
+    Hypothesis's own generator would mix in constants from whichever modules are imported, cache
+    them in the working folder, and repeat itself under CI. Fed with bytes, it does none of that.
+    """
+    drawn: list[Drawn] = []
+
+    @settings(database=None, deadline=None, derandomize=False)
+    @given(strategy)
+    def collect(example: Drawn) -> None:
+        drawn.append(example)
+
+    while len(drawn) < count:
+        collect.hypothesis.fuzz_one_input(rng.randbytes(_BYTES_FOR_A_DRAW))  # type: ignore[attr-defined]
+    return drawn
+
+
+def _draw_setups(plan: Plan, number: int, rng: random.Random) -> list[Setup]:
+    """Two releases in a row, a CPU with 32-bit registers and one without, and at times a fix."""
+    releases = plan.releases
+    first = (plan.seed + number) % max(1, len(releases) - 1)
+    possible = [setup for setup in plan.setups if setup.llvm in releases[first : first + 2]]
+    cpus = set()
+    for alu32 in (False, True):
+        if family := [setup.cpu for setup in possible if has_alu32(setup) == alu32]:
+            cpus.add(rng.choice(family))
+    chosen = [setup for setup in possible if setup.cpu in cpus and setup.fix == "none"]
+    fixed = [setup for setup in possible if setup.cpu in cpus and setup.fix != "none"]
+    if fixed and number % 2:
+        chosen.append(rng.choice(fixed))
+    if rng.randrange(8):
+        return chosen
+    return [setup._replace(flags=(*setup.flags, BIG_ENDIAN)) for setup in chosen]
+
+
+def _aimed(plan: Plan, setup: Setup, rng: random.Random) -> list[Case]:
+    profile = setup.profile(resolve(setup.llvm))
+    shapes = examples(strategies.cases(), _BOUNDARIES, rng)
+    cases = [case for shape in shapes for case in at_boundary(shape, profile)]
+    if plan.corpus_cases:
+        known = st.sampled_from(plan.corpus_cases)
+        cases += examples(known.flatmap(strategies.near), _NEAR_CORPUS, rng)
+    candidates = examples(strategies.cases(max_size=256), 3 * ROUND_SIZE, rng)
+    return cases + under_pressure(candidates, profile, ROUND_SIZE - len(cases))

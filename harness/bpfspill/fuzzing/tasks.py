@@ -1,0 +1,122 @@
+"""What a worker does for the fuzzer. Each task looks at the clock between runs of the compiler."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple, TypeVar
+
+from bpfmodel.case import Case
+from bpfspill.checking.setup import Setup
+from bpfspill.fuzzing.hits import Hit, hits_among, hits_on
+from bpfspill.fuzzing.judging import Subject, judge_subjects
+from bpfspill.fuzzing.program import Program
+from bpfspill.fuzzing.rounds import BIG_ENDIAN, Plan, draw_round
+from bpfspill.fuzzing.shrink import simpler_cases
+from bpfspill.fuzzing.shrink_program import simpler_programs
+from bpfspill.results import Result
+
+Candidate = TypeVar("Candidate", Case, Program)
+
+# A fix may expand a copy of any size into straight code, at great cost and with nothing to learn.
+_LARGEST_FIXED = 2100
+
+
+class Explore(NamedTuple):
+    plan: Plan
+    number: int
+    # As time.time() gives it, which workers on other machines can read too.
+    deadline: float
+
+
+class Explored(NamedTuple):
+    hits: list[Hit]
+    subjects: int
+    verdicts: int
+    outside_model: int
+
+
+class Shrink(NamedTuple):
+    plan: Plan
+    hit: Hit
+    deadline: float
+
+
+class Shrunk(NamedTuple):
+    hit: Hit
+    is_minimal: bool
+    elsewhere: list[Result]
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def perform(task: Explore | Shrink) -> Explored | Shrunk:
+    if isinstance(task, Explore):
+        return _explore(task)
+    hit, is_minimal = shrink_hit(task.hit, task.deadline)
+    others = takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit))
+    found = (judge_subjects(setup, [hit.subject], with_model=False) for setup in others)
+    return Shrunk(hit, is_minimal, [result for each in found for result in each.values()])
+
+
+def shrink_hit(hit: Hit, deadline: float = math.inf) -> tuple[Hit, bool]:
+    """The simplest hit on the same cause, and whether there was time to reach it."""
+    seen: dict[Subject, Hit] = {}
+
+    def showing(subjects: Sequence[Candidate]) -> list[Candidate]:
+        if time.time() > deadline:
+            raise _OutOfTime
+        seen.update(hits_on(hit.cause, hit.setups, subjects))
+        return [subject for subject in subjects if subject in seen]
+
+    with suppress(_OutOfTime):
+        if BIG_ENDIAN in hit.trial.setup.flags and time.time() < deadline:
+            plain = [_little_endian(setup) for setup in hit.setups]
+            hit = hits_on(hit.cause, plain, [hit.subject]).get(hit.subject, hit)
+        steps: Iterator[Subject]
+        if isinstance(hit.subject, Case):
+            steps = simpler_cases(hit.subject, showing)
+        else:
+            steps = simpler_programs(hit.subject, showing)
+        for subject in steps:
+            hit = seen.get(subject, hit)
+        return hit, True
+    return hit, False
+
+
+def _explore(task: Explore) -> Explored:
+    """The first round judges something however late it is: a run of nothing must not pass."""
+    if task.number and time.time() > task.deadline:
+        return Explored([], 0, 0, 0)
+    subjects, setups = draw_round(task.plan, task.number)
+    small = [s for s in subjects if not isinstance(s, Case) or s.size <= _LARGEST_FIXED]
+    results: dict[Setup, dict[Subject, Result]] = {}
+    for setup in setups:
+        if (task.number or results) and time.time() > task.deadline:
+            break
+        results[setup] = judge_subjects(setup, subjects if setup.fix == "none" else small)
+    verdicts = [result for found in results.values() for result in found.values()]
+    return Explored(
+        [hit.without_schedules() for hit in hits_among(results) if hit.is_notable],
+        len(subjects) if results else 0,
+        len(verdicts),
+        sum(result.model is None for result in verdicts),
+    )
+
+
+def _neighbours(plan: Plan, hit: Hit) -> Iterator[Setup]:
+    """The other CPUs, the other fixes, and the releases on either side."""
+    own = hit.trial.setup
+    releases = plan.releases
+    place = releases.index(own.llvm)
+    for setup in plan.setups:
+        differences = (setup.llvm != own.llvm) + (setup.cpu != own.cpu) + (setup.fix != own.fix)
+        if differences == 1 and abs(releases.index(setup.llvm) - place) <= 1:
+            yield setup._replace(flags=own.flags, schedule=False)
+
+
+def _little_endian(setup: Setup) -> Setup:
+    return setup._replace(flags=tuple(flag for flag in setup.flags if flag != BIG_ENDIAN))
