@@ -3,7 +3,7 @@
 import io
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,6 +62,8 @@ class BpfObject(NamedTuple):
     sections: list[Section]
     symbols: dict[str, Symbol]
     functions: dict[str, ObjectFunction]
+    # In the order that relocations number them.
+    symbol_table: Sequence[Symbol] = ()
 
 
 def read_object(data: bytes, name: str = "the object") -> BpfObject:
@@ -79,6 +81,22 @@ def read_object(data: bytes, name: str = "the object") -> BpfObject:
         return _read(elf, data)
     except (ELFError, ConstructError, struct.error, ValueError, OverflowError) as error:
         raise InputError(f"{name} is a truncated or damaged ELF file: {error}") from None
+
+
+def relocated(elf: BpfObject, name: str) -> bytes:
+    """A debug section, with each symbol's value added to the 32-bit offsets that refer to it."""
+    sections = {section.name: section.data for section in elf.sections}
+    data, order = bytearray(sections[name]), ">" if elf.big_endian else "<"
+    for offset, info in struct.iter_unpack(f"{order}QQ", sections.get(f".rel{name}", b"")):
+        symbol = elf.symbol_table[info >> 32]
+        if (
+            symbol.value
+            and symbol.section
+            and elf.sections[symbol.section].name.startswith(".debug")
+        ):
+            (addend,) = struct.unpack_from(f"{order}I", data, offset)
+            struct.pack_into(f"{order}I", data, offset, addend + symbol.value)
+    return bytes(data)
 
 
 def string_at(table: bytes, offset: int) -> str:
@@ -126,7 +144,7 @@ def _read(elf: Any, data: bytes) -> BpfObject:
             decode(contents[section][start:end], order == ">"),
             {index: relocated[at] for index, at in enumerate(places) if at in relocated},
         )
-    return BpfObject(order == ">", sections, {s.name: s for s in symbols}, functions)
+    return BpfObject(order == ">", sections, {s.name: s for s in symbols}, functions, symbols)
 
 
 def _slice(data: bytes, start: int, size: int, what: str) -> bytes:

@@ -1,7 +1,11 @@
 """The stack use of users' real programs."""
 
+from bpfspill.programs.api import stack
+from bpfspill.programs.baseline import compare, load_baseline, save_baseline
+from bpfspill.programs.changes import histories
 from bpfspill.programs.measuring import measure, measure_build, measure_object
 from bpfspill.programs.recipe import Impossible
+from bpfspill.programs.results import StackResult, StackResults
 from bpfspill.programs.uses import Finding, FunctionUse, Local
 
 __all__ = [
@@ -9,7 +13,14 @@ __all__ = [
     "FunctionUse",
     "Impossible",
     "Local",
+    "StackResult",
+    "StackResults",
+    "compare",
+    "histories",
+    "load_baseline",
     "measure",
     "measure_build",
     "measure_object",
+    "save_baseline",
+    "stack",
 ]

@@ -1,13 +1,15 @@
 """The figures and the faults of one function, from its code and its frame."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from bpfmodel.figures import Figures
 from bpfspill.observe.btf import Btf
 from bpfspill.observe.depth import deepest_reach, stack_depth
 from bpfspill.observe.diagnostics import Diagnostic
 from bpfspill.observe.elf import ObjectFunction
-from bpfspill.observe.frames import Frame
+from bpfspill.observe.frames import Frame, Variable
+from bpfspill.observe.variables import Placed
 from bpfspill.programs.calls import made_up_calls
 from bpfspill.programs.uses import Finding, FunctionUse, Local
 
@@ -47,12 +49,33 @@ def examine(
     )
 
 
+def with_variables(use: FunctionUse, placed: Sequence[Placed]) -> FunctionUse:
+    """Names the slots that the compiler's remarks left without a name."""
+    at: dict[int, list[Placed]] = defaultdict(list)
+    for each in placed:
+        at[each.offset(use.used or 0 if use.figures.frame is None else use.figures.frame)].append(
+            each
+        )
+
+    def variables(start: int, size: int = 1) -> tuple[Variable, ...]:
+        inside = (p for offset in sorted(at) if start <= offset < start + size for p in at[offset])
+        return tuple(dict.fromkeys(each.variable for each in inside))
+
+    if use.locals is None:
+        slots = [Local(max(p.size for p in at[offset]), offset, variables(offset)) for offset in at]
+    else:
+        slots = [
+            s._replace(variables=s.variables or variables(s.offset, s.size)) for s in use.locals
+        ]
+    return use._replace(locals=tuple(sorted(slots, key=lambda slot: -slot.size)))
+
+
 def overflow(use: FunctionUse, limit: int) -> Iterator[Finding]:
     """States the size, which the compiler's own error doesn't."""
     if (use.used or 0) < limit or any(f.outcome == "over-limit" for f in use.findings):
         return
     message = f"needs {use.used} bytes of stack, and must stay under {limit}"
-    if use.locals is not None:
+    if use.locals is not None and use.local_bytes is not None:
         named = [f"{local.name} {local.size}" for local in use.locals if local.variables]
         listed = f" ({', '.join(named[:_NAMED_LOCALS])})" if named else ""
         message += f": {use.local_bytes} in locals{listed}, {use.figures.spill} in spills"

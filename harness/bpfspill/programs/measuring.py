@@ -12,8 +12,9 @@ from bpfspill.compiler import Build, CompilerDied, SourceError, Unit
 from bpfspill.errors import ToolchainError
 from bpfspill.observe.btf import Btf
 from bpfspill.observe.elf import BpfObject, read_object
+from bpfspill.observe.variables import frame_variables
 from bpfspill.programs.calls import call_graph
-from bpfspill.programs.function import error_finding, examine, overflow
+from bpfspill.programs.function import error_finding, examine, overflow, with_variables
 from bpfspill.programs.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
 from bpfspill.programs.recipe import Compiled, Recipe, compile_recipe
 from bpfspill.programs.uses import Finding, FunctionUse
@@ -75,7 +76,7 @@ def measure_object(data: bytes, name: str, limit: int = STACK_LIMIT) -> list[Fun
         use = examine(function.name, function, None, btf, limit)
         findings = (*half_copy_shapes(function, btf), *use.findings)
         uses.append(_judged(use._replace(findings=findings, calls=graph[use.name]), limit))
-    return uses
+    return _named(uses, elf)
 
 
 def _read(compiled: Compiled, limit: int) -> Reading:
@@ -97,7 +98,15 @@ def _read(compiled: Compiled, limit: int) -> Reading:
         uses.append(FunctionUse("", Figures(()), tuple(stray)))
     if not built.object and not built.errors:
         raise ToolchainError(f"LLVM {compiled.toolchain.version} gave no object and no error")
-    return Reading(uses, btf)
+    return Reading(_named(uses, elf), btf)
+
+
+def _named(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
+    """Remarks name no slot before release 16, and miss those that are written piece by piece."""
+    if all(use.locals is not None and all(s.variables for s in use.locals) for use in uses):
+        return uses
+    placed = frame_variables(elf)
+    return [with_variables(use, placed[use.name]) if use.name in placed else use for use in uses]
 
 
 def _located(uses: list[FunctionUse], twin: Reading) -> list[FunctionUse]:

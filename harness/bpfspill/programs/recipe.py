@@ -7,10 +7,10 @@ from bpfspill.compiler import (
     Build,
     CompilerDied,
     Unit,
-    _generate,
     backend_flags,
     build_from_mir,
     effective_cpu,
+    generate,
     machine_ir,
     optimised_ir,
     read_build,
@@ -34,11 +34,6 @@ class Recipe(NamedTuple):
     opt_options: tuple[str, ...] | None = None
     fix: str = "none"
 
-    @property
-    def code_flags(self) -> tuple[str, ...]:
-        """The flags that the code generator sees."""
-        return self.unit.flags if self.llc_flags is None else self.llc_flags
-
     def with_flags(self, *flags: str) -> "Recipe":
         """The flags go to the front end."""
         return self._replace(unit=self.unit.with_flags(*flags))
@@ -60,8 +55,21 @@ class Compiled(NamedTuple):
     unfixed: tuple[tuple[str, str], ...] = ()
 
 
+def unavailable_for(toolchain: Toolchain, cpu: str | None, fix: str) -> str | None:
+    """Why the toolchain can't compile anything this way."""
+    if cpu and cpu not in toolchain.abilities.cpus:
+        return f"LLVM {toolchain.version} has no -mcpu={cpu}"
+    if fix == "none":
+        return None
+    from bpfspill.fixes.apply import unavailable
+
+    return unavailable(toolchain, fix)
+
+
 def compile_recipe(toolchain: Toolchain, recipe: Recipe) -> Compiled:
     """Raises SourceError if the front end refuses, and Impossible."""
+    if reason := unavailable_for(toolchain, None, recipe.fix):
+        raise Impossible(reason)
     unit = recipe.unit
     try:
         toolchain, unit = last_step(toolchain, recipe)
@@ -73,7 +81,7 @@ def compile_recipe(toolchain: Toolchain, recipe: Recipe) -> Compiled:
             unit = prepare(toolchain, unit, recipe.fix)
         remarks, options = frame_requests(toolchain.abilities)
         reporting = unit.with_flags(*backend_flags(*options))
-        finished = _generate(toolchain, reporting, "obj", f"{remarks}|{SIZE_REMARKS}")
+        finished = generate(toolchain, reporting, "obj", f"{remarks}|{SIZE_REMARKS}")
     except CompilerDied as died:
         return Compiled(toolchain, unit, Build(b"", {}, [], (died.outcome, died.cause)))
     return Compiled(toolchain, unit, read_build(finished), finished.stderr)

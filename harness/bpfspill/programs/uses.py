@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from bpfmodel.figures import Figures
+from bpfmodel.outcome import OUTCOMES
 from bpfspill.observe.frames import Variable
 
 
@@ -53,7 +54,7 @@ class FunctionUse(NamedTuple):
     # Where it is defined, if that is known.
     file: str = ""
     line: int = 0
-    # Largest first. This and `saves` are None for an object, which doesn't record its frame.
+    # Largest first. For an object, only the variables that its debug info puts in the frame.
     locals: tuple[Local, ...] | None = None
     # The bytes below the frame in which registers wait out a bpf_fastcall helper.
     saves: int | None = None
@@ -63,6 +64,13 @@ class FunctionUse(NamedTuple):
     def outcome(self) -> str:
         return self.figures.outcome
 
+    def with_findings(self, *findings: Finding) -> "FunctionUse":
+        """Their outcomes join its problems."""
+        faults = {*self.figures.problems, *(finding.outcome for finding in findings)} - {"ok"}
+        problems = tuple(outcome for outcome in OUTCOMES if outcome in faults)
+        figures = self.figures._replace(problems=problems)
+        return self._replace(figures=figures, findings=(*self.findings, *findings))
+
     @property
     def used(self) -> int | None:
         """The bytes that count against the limit."""
@@ -71,4 +79,6 @@ class FunctionUse(NamedTuple):
 
     @property
     def local_bytes(self) -> int | None:
-        return None if self.locals is None else sum(local.size for local in self.locals)
+        if self.locals is None or self.figures.frame is None:
+            return None
+        return sum(local.size for local in self.locals)

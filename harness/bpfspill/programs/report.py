@@ -1,0 +1,203 @@
+"""Stack results, for a person to read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from bpfmodel.outcome import OUTCOMES
+from bpfspill.programs.baseline import Comparison
+from bpfspill.programs.changes import History, Span
+from bpfspill.programs.results import Compile, StackResult, StackResults
+from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
+from bpfspill.report.verdicts import remarks, skipped_parts
+
+_DETAILED = 5
+_LOCALS_EACH = 4
+_TRENDS = ("worse", "still fails", "appears", "vanishes", "better", "not measured", "same", "")
+
+
+class Names:
+    """Names a compile by its file, and by whatever tells it from the run's other compiles."""
+
+    def __init__(self, found: StackResults) -> None:
+        flags: dict[str, list[set[str]]] = defaultdict(list)
+        for each in found.compiles:
+            flags[each.input].append(set(each.flags))
+        self._shared = {name: set.intersection(*sets) for name, sets in flags.items()}
+        built = [each for each in found.compiles if each.llvm]
+        self.varying = [
+            field for field in ("llvm", "cpu", "fix") if len({getattr(c, field) for c in built}) > 1
+        ]
+
+    def file(self, each: Compile) -> str:
+        own = [flag for flag in each.flags if flag not in self._shared[each.input]]
+        return f"{each.input} [{' '.join(own)}]" if own else each.input
+
+    def setup(self, each: Compile) -> list[Cell]:
+        return [getattr(each, field) for field in self.varying]
+
+
+def ranking_parts(found: StackResults, names: Names, top: int | None) -> Iterator[Part]:
+    """A failing function is never cut off."""
+    results = found.results
+    shown = results[: top and max(top, sum(result.fails for result in results))]
+    if not shown:
+        return
+    columns = ["outcome", "headroom", "stack", "frame", "locals", "spill", "saves", "chain"]
+    rows = [
+        [
+            names.file(r.compile),
+            r.function or None,
+            *names.setup(r.compile),
+            r.real.outcome,
+            r.headroom,
+            r.real.stack,
+            r.real.frame,
+            r.use.local_bytes,
+            r.real.spill,
+            r.use.saves or None,
+            r.chain_depth,
+        ]
+        for r in shown
+    ]
+    yield _without_empty_columns(["input", "function", *names.varying, *columns], rows)
+    if hidden := results[len(shown) :]:
+        yield Paragraph(f"... and {len(hidden):,} with as much headroom or more; --all lists them")
+    yield from remarks("What uses the stack", [*_details(shown, names)])
+
+
+def history_parts(changed: Sequence[History], names: Names, top: int | None) -> Iterator[Part]:
+    """Only what differs between releases, the worst first."""
+    yield Heading("Across releases")
+    if not changed:
+        yield Paragraph("Every function uses the same stack on each release that was measured.")
+        return
+    ranked = sorted(changed, key=_gravity)
+    rows: list[list[Cell]] = []
+    for history in ranked[:top]:
+        fix = history.compile.fix if "fix" in names.varying else None
+        lead: list[Cell] = [names.file(history.compile), history.function, fix]
+        for span in history.spans:
+            state = str(span.state or "absent") if span.measured else "not measured"
+            rows.append([*lead, _releases(span), ",".join(span.cpus), state, span.trend])
+            lead = ["", "", fix and ""]
+    yield _without_empty_columns(
+        ["input", "function", "fix", "llvm", "cpu", "stack", "change"], rows
+    )
+    if top and len(ranked) > top:
+        yield Paragraph(f"... and {len(ranked) - top:,} more that change; --all lists them")
+
+
+def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> Iterator[Part]:
+    """A regression is never cut off."""
+    ranked = sorted(comparison.differences, key=lambda each: _TRENDS.index(each.trend))
+    shown = ranked[: top and max(top, len(comparison.regressions))]
+    counts = Counter(each.trend for each in ranked if each.trend not in ("worse", "same"))
+    tally = [f"{count:,} {trend}" for trend, count in counts.items()]
+    same = comparison.unchanged + sum(each.trend == "same" for each in ranked)
+    verdict = counted(len(comparison.regressions), "regression")
+    yield Heading(f"Against the baseline: {verdict}")
+    rows = [
+        [
+            names.file(each.compile) if each.compile else each.input,
+            each.function or None,
+            *(names.setup(each.compile) if each.compile else [None] * len(names.varying)),
+            each.before and str(each.before),
+            each.after and str(each.after),
+            each.trend,
+        ]
+        for each in shown
+    ]
+    if rows:
+        yield Table(["input", "function", *names.varying, "before", "after", "change"], rows)
+    cut = "; --all lists every change" if len(shown) < len(ranked) else ""
+    yield Paragraph(f"Other functions: {', '.join([*tally, f'{same:,} the same'])}{cut}.")
+
+
+def share_parts(heavy: Sequence[StackResult], names: Names, share: int) -> Iterator[Part]:
+    lines = [f"{_label(r, names)}: {r.peak} bytes" for r in heavy]
+    return remarks(f"Above {share}% of the limit", lines)
+
+
+def closing_parts(found: StackResults, names: Names) -> Iterator[Part]:
+    results = found.results
+    yield from remarks("Failures", _findings(results, names, failing=True))
+    yield from remarks("Warnings", _findings(results, names, failing=False))
+    yield from remarks("Not measured", list(map(str, found.failures)))
+    yield from skipped_parts(found.skipped)
+    counts = Counter(result.real.outcome for result in results)
+    outcomes = (
+        ", ".join(f"{counts[o]:,} {o}" for o in OUTCOMES if counts[o]) or "nothing to measure"
+    )
+    setups: dict[str, list[str]] = defaultdict(list)
+    for llvm, cpu in dict.fromkeys((c.llvm, c.cpu) for c in found.compiles):
+        if llvm and cpu:
+            setups[llvm].append(cpu)
+    used = ", ".join(f"{llvm} at {' and '.join(sorted(cpus))}" for llvm, cpus in setups.items())
+    fixes = {each.fix for each in found.compiles if each.llvm} - {"none"}
+    fix = f", with {fixes.pop()}" if fixes and "fix" not in names.varying else ""
+    files = counted(len({each.input for each in found.compiles}), "file")
+    sentences = [f"{counted(len(results), 'result')} from {files}: {outcomes}."]
+    sentences += [f"LLVM {used}{fix}."] * bool(used)
+    if found.other_targets:
+        sentences.append(f"Entries for other targets, skipped: {found.other_targets:,}.")
+    yield Paragraph(" ".join(sentences))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _label(result: StackResult, names: Names) -> str:
+    setup = ", ".join(str(cell) for cell in names.setup(result.compile) if cell)
+    subject = f"{names.file(result.compile)} {result.function}".rstrip()
+    return f"{subject} ({setup})" if setup else subject
+
+
+def _findings(results: Iterable[StackResult], names: Names, failing: bool) -> list[str]:
+    """A finding that holds on several releases is given once."""
+    setups: dict[str, list[str]] = defaultdict(list)
+    for result in results:
+        for finding in result.use.findings:
+            if (finding.outcome != "ok") == failing:
+                file = names.file(result.compile)
+                if not finding.line or result.compile.path is None:
+                    place = file
+                elif finding.file == file:
+                    place = f"{file}:{finding.line}"
+                else:
+                    place = f"{finding.file}:{finding.line} (from {file})"
+                function = f" {result.function}:" if result.function else ""
+                setup = " ".join(str(cell) for cell in names.setup(result.compile) if cell)
+                setups[f"{place}:{function} {finding.message}"] += [setup] * bool(setup)
+    return [f"{text} (on {', '.join(on)})" if on else text for text, on in setups.items()]
+
+
+def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
+    """The named locals and the call chains of the functions with the least headroom."""
+    for result in results[:_DETAILED]:
+        slots = [slot for slot in result.use.locals or () if slot.variables]
+        facts = [
+            f"{slot.name} {slot.size} ({slot.variables[0].file}:{slot.variables[0].line})"
+            for slot in slots[:_LOCALS_EACH]
+        ]
+        if result.chain and result.chain_depth:
+            facts.append(f"calls {' > '.join(result.chain.functions)}")
+        if facts:
+            yield _label(result, names)
+            yield from (f"  {fact}" for fact in facts)
+
+
+def _gravity(history: History) -> tuple[int, bool, int]:
+    states = [span.state for span in history.spans if span.state]
+    peaks = [state.peak for state in states]
+    worst = min(_TRENDS.index(span.trend) for span in history.spans)
+    return worst, not any(state.is_broken for state in states), min(peaks) - max(peaks)
+
+
+def _releases(span: Span) -> str:
+    return span.first if span.first == span.last else f"{span.first}..{span.last}"
+
+
+def _without_empty_columns(headers: list[str], rows: Sequence[Sequence[Cell]]) -> Table:
+    kept = [index for index in range(len(headers)) if any(row[index] is not None for row in rows)]
+    return Table([headers[index] for index in kept], [[row[i] for i in kept] for row in rows])
