@@ -7,11 +7,19 @@ from bpfmodel.profile import Behaviour
 # The optimiser
 # A local that is copied whole into another one is replaced by it.
 LOCALS_MERGE: Final = Behaviour(last=13)
+# A local struct that is only used through a cast takes the type of the cast.
+LOCALS_TAKE_CAST_TYPE: Final = Behaviour(last=14)
+# An array member that decays to a pointer keeps its struct's alignment.
+MEMBER_ARRAYS_KEEP_ALIGNMENT: Final = Behaviour(first=22)
 
 # Expansion
 # Up to 192 stores are inlined, not 128.
 STORE_LIMIT_192: Final = Behaviour(first=23)
-# Pieces are no wider than the alignment.
+# -mcpu=v3 turns on the 32-bit registers.
+V3_HAS_ALU32: Final = Behaviour(first=10)
+# A frame object gets its type's preferred alignment, which for a struct is 8.
+STRUCT_LOCALS_ALIGN_TO_8: Final = Behaviour(last=16)
+# Each operand keeps its own alignment, and pieces are no wider than either.
 PIECES_FOLLOW_ALIGNMENT: Final = Behaviour(first=23)
 # The MEMCPY pseudo is refused for an alignment above 8.
 PSEUDO_CHECKS_ALIGNMENT: Final = Behaviour(first=23)
@@ -23,8 +31,6 @@ READS_CONSTANT_STRUCTS: Final = Behaviour(first=15)
 FREE_CASTS: Final = Behaviour(first=11)
 # A piece's store carries the whole operation's alignment, not just its own.
 STORES_KEEP_BASE_ALIGNMENT: Final = Behaviour(first=11)
-# Loads from a constant are marked invariant.
-CONSTANT_LOADS_ARE_INVARIANT: Final = Behaviour(first=15)
 
 # Legalisation
 # The halves of a split access carry the original pointer's alignment.
@@ -40,17 +46,15 @@ COMBINE_TO_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=16)
 # Likewise after a demanded-bits change.
 COMMIT_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=10)
 # A demanded-bits change deletes all that it leaves unused at once.
-COMMIT_DELETES_RECURSIVELY: Final = Behaviour(first=16)
+COMMIT_DELETES_RECURSIVELY: Final = Behaviour(first=19)
 # A truncating store puts its value back on the worklist.
 STORE_REVISITS_VALUE: Final = Behaviour(first=9)
 # A right shift puts the AND or OR that uses it back on the worklist.
 SRL_REVISITS_LOGIC: Final = Behaviour(first=16)
 
 # The combiner's rules
-# Accesses to two different globals don't alias.
-GLOBALS_ARE_DISTINCT: Final = Behaviour(first=14)
 # A store that undoes an extension stores the narrow value.
-STORE_SKIPS_EXTENSION: Final = Behaviour(first=15)
+STORE_SKIPS_EXTENSION: Final = Behaviour(first=14)
 # GetDemandedBits is gone: a truncating store simplifies its value, then looks through it.
 STORE_SIMPLIFIES_BEFORE_BYPASS: Final = Behaviour(first=16)
 # A truncating store clears the bits of a constant that it doesn't store.
@@ -80,9 +84,9 @@ SRL_CROSSES_TRUNCATE: Final = Behaviour(first=10)
 # A left and a right shift by different counts become one shift and a mask.
 UNEQUAL_SHIFTS_BECOME_MASK: Final = Behaviour(first=15)
 # A shift moves into an OR that holds a shift the same way.
-SHIFT_DISTRIBUTES: Final = Behaviour(first=10)
+SHIFT_DISTRIBUTES: Final = Behaviour(first=16)
 # A mask that makes a zero_extend of an any_extend leaves the latter's other uses alone.
-MASK_LEAVES_EXTENSION: Final = Behaviour(first=17)
+MASK_LEAVES_EXTENSION: Final = Behaviour(first=16)
 # A truncated right shift of a load is narrowed even when it reaches past the loaded bytes.
 NARROWING_CLIPS_TO_LOAD: Final = Behaviour(first=14)
 # A narrowed load carries the original pointer's alignment.
@@ -91,9 +95,13 @@ NARROWING_KEEPS_BASE_ALIGNMENT: Final = Behaviour(first=19)
 # Selection
 # A global's address is LDIMM64, not LD_imm64.
 ADDRESS_PSEUDO: Final = Behaviour(first=22)
+# A load from a struct is replaced by its initial value even if the program can write it.
+FOLDS_WRITABLE_GLOBALS: Final = Behaviour(last=10)
+# A volatile load is not replaced.
+VOLATILE_LOADS_STAY: Final = Behaviour(first=12)
+# That value has 64 bits whatever the load had, so a 4-byte store of it writes 8.
+FOLDED_LOADS_ARE_64_BITS: Final = Behaviour(last=10)
 # MOV_32_64 alone is a zero extension; before, two shifts follow it.
 MOVE_ZERO_EXTENDS: Final = Behaviour(first=11)
-# With ALU32 a narrow load into 64 bits is a 32-bit load and a SUBREG_TO_REG.
-SUBREGISTER_LOADS: Final = Behaviour(first=9)
 # SUBREG_TO_REG starts with an immediate.
 SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)

@@ -1,6 +1,6 @@
 """The parts of SelectionDAGBuilder that every kind of step uses: arguments, addresses, calls."""
 
-from bpfmodel.lower import ops
+from bpfmodel.lower import behaviours, ops
 from bpfmodel.lower.fold import offset_by, truncate
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import Op
@@ -15,14 +15,19 @@ class Block:
     def __init__(self, program: Program, target: Target) -> None:
         local = [buffer for buffer in program.buffers if buffer.kind == "stack"]
         self.slots = {buffer: number for number, buffer in enumerate(local)}
-        frame = {number: _frame_object(buffer) for number, buffer in enumerate(local)}
+        frame = {number: _frame_object(buffer, target) for number, buffer in enumerate(local)}
         self.graph = Graph(target, frame)
         self.graph.order = 1
         self.live_ins: list[tuple[Reg, Reg]] = []
         self.pointers = {b: self._argument(64) for b in program.buffers if b.kind == "ptr"}
         self.value = self._argument(target.narrowest) if program.takes_value else None
+        self.globals: dict[int, Buffer] = {}  # By label.
         self.faults: tuple[str, ...] = ()
         self.mechanism = program.mechanism
+
+    def add_fault(self, fault: str) -> None:
+        if fault not in self.faults:
+            self.faults += (fault,)
 
     def _argument(self, width: int) -> Op:
         graph, number = self.graph, len(self.live_ins)
@@ -36,6 +41,7 @@ class Block:
         if buffer.kind == "stack":
             return graph.leaf(ops.FRAME, 64, self.slots[buffer])
         symbol = graph.label_number(f"@f_{buffer.role}")
+        self.globals[symbol] = buffer
         graph.global_aligns[symbol] = buffer.align
         return graph.leaf(ops.GLOBAL, 64, symbol)
 
@@ -68,6 +74,8 @@ def _register(number: int, width: int) -> Reg:
     return Reg("r" if width == 64 else "w", number, False)
 
 
-def _frame_object(buffer: Buffer) -> Local:
+def _frame_object(buffer: Buffer, target: Target) -> Local:
     """Predicts FunctionLoweringInfo::set."""
-    return Local(buffer.size, buffer.align)
+    is_struct = buffer.role == "x" or not target.has(behaviours.LOCALS_TAKE_CAST_TYPE)
+    preferred = 8 if is_struct and target.has(behaviours.STRUCT_LOCALS_ALIGN_TO_8) else 1
+    return Local(buffer.size, max(buffer.align, preferred))

@@ -19,10 +19,10 @@ def expand(block: Block, call: Intrinsic) -> None:
     dst = block.pointer(call.dst)
     src = block.fill_byte(call.fill) if call.src is None else block.pointer(call.src)
     align = call.dst.align if call.src is None else min(call.dst.align, call.src.align)
-    pieces = _pieces(target, call, align, dst.kind == ops.FRAME)
-    if target.profile.fix != "in-order" and len(pieces) <= target.store_limit:
+    inliner = _Inliner(graph, call, dst, src)
+    if target.profile.fix != "in-order" and len(inliner.pieces) <= target.store_limit:
         block.mechanism = "inline expansion"
-        graph.set_root(graph.join(_Inliner(graph, call, dst, src, align, pieces).chains()))
+        graph.set_root(graph.join(inliner.chains()))
     elif call.op == "memcpy" and _suits_pseudo(target, call.size, align):
         block.mechanism = "MEMCPY pseudo"
         block.faults = _pseudo_faults(target, call.size, align)
@@ -35,13 +35,9 @@ def expand(block: Block, call: Intrinsic) -> None:
         block.call(f"&{call.op}", [dst, src, graph.constant(call.size, 64)], True)
 
 
-def _pieces(
-    target: Target, call: Intrinsic, align: int, can_realign: bool
-) -> list[tuple[int, int]]:
+def _pieces(target: Target, call: Intrinsic, align: int) -> list[tuple[int, int]]:
     """Predicts findOptimalMemOpLowering: the offset and size of each access."""
-    size = 8 if call.size >= 8 else 4
-    if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT):
-        size = 8 if can_realign or target.misaligned else min(align, 8)
+    size = min(align, 8) if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT) else 8
     pieces: list[tuple[int, int]] = []
     offset = 0
     while offset < call.size and len(pieces) <= target.store_limit:
@@ -75,39 +71,42 @@ def _pseudo_faults(target: Target, size: int, align: int) -> tuple[str, ...]:
 class _Inliner:
     """Predicts getMemcpyLoadsAndStores, getMemmoveLoadsAndStores and getMemsetStores."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        call: Intrinsic,
-        dst: Op,
-        src: Op,
-        align: int,
-        pieces: list[tuple[int, int]],
-    ) -> None:
+    def __init__(self, graph: Graph, call: Intrinsic, dst: Op, src: Op) -> None:
         self.graph = graph
         self.call = call
         self.dst = dst
         self.src = src
-        self.pieces = pieces
-        self.src_align = max(align, inferred_alignment(graph, src))
-        self.dst_align = align
-        widest = pieces[0][1]
-        if dst.kind == ops.FRAME and widest > align:
-            self.dst_align = widest
-            local = graph.frame[dst.number]
-            graph.frame[dst.number] = Local(local.size, max(local.align, widest))
+        target, source = graph.target, call.src
+        self.reads_constant = (
+            source is not None
+            and source.buffer.kind == "const"
+            and target.has(behaviours.READS_CONSTANT_STRUCTS)
+        )
+        self.dst_align = call.dst.align
+        self.src_align = self.dst_align if source is None else source.align
+        if not target.has(behaviours.PIECES_FOLLOW_ALIGNMENT):
+            self.dst_align = self.src_align = min(self.dst_align, self.src_align)
+        self.src_align = max(self.src_align, inferred_alignment(graph, src))
+        align = self.dst_align if self.reads_constant else min(self.dst_align, self.src_align)
+        self.pieces = _pieces(
+            target, call, 8 if dst.kind == ops.FRAME or target.misaligned else align
+        )
 
     def chains(self) -> list[Op]:
+        if self.dst.kind == ops.FRAME:
+            self._realign_local()
         source = self.call.src
         if source is None:
             return self._fill()
         if self.call.op == "memmove":
             return self._move(source)
-        if source.buffer.kind == "const" and self.graph.target.has(
-            behaviours.READS_CONSTANT_STRUCTS
-        ):
-            return self._copy_constant()
-        return self._copy(source)
+        return self._copy_constant() if self.reads_constant else self._copy(source)
+
+    def _realign_local(self) -> None:
+        frame, widest = self.graph.frame, self.pieces[0][1]
+        local = frame[self.dst.number]
+        self.dst_align = max(self.dst_align, widest)
+        frame[self.dst.number] = Local(local.size, max(local.align, widest))
 
     def _copy(self, source: Address) -> list[Op]:
         chains: list[Op] = []

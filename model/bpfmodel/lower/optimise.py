@@ -13,7 +13,7 @@ _REGISTER_SIZES: Final = (1, 2, 4, 8)
 
 
 def optimise(case: Case, profile: Profile) -> Program:
-    call = _front_end(case)
+    call = _front_end(case, profile)
     dst = call.dst.buffer
     src = dst if call.src is None else call.src.buffer
     buffers = [dst] if src is dst else [dst, src]
@@ -24,7 +24,8 @@ def optimise(case: Case, profile: Profile) -> Program:
         dst.align = max(dst.align, src.align)
         if case.size in _REGISTER_SIZES:
             dst.align = max(dst.align, case.size)
-        dst.role, buffers, mechanism = "x", [dst], "removed by the optimiser"
+        buffers, mechanism = [dst], "removed by the optimiser"
+        dst.is_filled = True
     elif case.size in _REGISTER_SIZES and case.src.kind != "var":
         steps, mechanism = [_as_move(call, profile)], "one access, from the optimiser"
     else:
@@ -32,28 +33,20 @@ def optimise(case: Case, profile: Profile) -> Program:
     return Program(buffers, case.src.kind == "var", _among_markers(steps, buffers), mechanism)
 
 
-def _front_end(case: Case) -> Intrinsic:
+def _front_end(case: Case, profile: Profile) -> Intrinsic:
     """The call, with each address as aligned as InstCombine can tell it to be."""
     if case.src.kind == "self":
         shift = case.src.shift
-        both = Buffer(
-            "x", case.dst.kind, _padded(case.size + abs(shift), case.dst.align), case.dst.align
-        )
+        both = Buffer("x", case.dst.kind, case.size + abs(shift), case.dst.align)
+        if both.kind == "ptr" and not profile.has(behaviours.MEMBER_ARRAYS_KEEP_ALIGNMENT):
+            both.align = 1
         dst, src = _address(both, max(0, -shift)), _address(both, max(0, shift))
         return Intrinsic(case.op, case.size, dst, src, None)
-    dst = _address(
-        Buffer("dst", case.dst.kind, _padded(case.size, case.dst.align), case.dst.align), 0
-    )
+    dst = _address(Buffer("dst", case.dst.kind, case.size, case.dst.align), 0)
     if case.src.kind in FILLS:
         return Intrinsic(case.op, case.size, dst, None, _FILLS.get(case.src.kind))
-    src = _address(
-        Buffer("src", case.src.kind, _padded(case.size, case.src.align), case.src.align), 0
-    )
+    src = _address(Buffer("src", case.src.kind, case.size, case.src.align), 0)
     return Intrinsic(case.op, case.size, dst, src, None)
-
-
-def _padded(size: int, align: int) -> int:
-    return -(-size // align) * align
 
 
 def _address(buffer: Buffer, offset: int) -> Address:
@@ -63,7 +56,7 @@ def _address(buffer: Buffer, offset: int) -> Address:
 def _locals_merge(dst: Buffer, src: Buffer, profile: Profile) -> bool:
     """Predicts MemCpyOpt's call slot rule: use() may as well fill the destination."""
     both_local = dst.kind == "stack" and src.kind == "stack"
-    return both_local and profile.has(behaviours.LOCALS_MERGE)
+    return both_local and not src.is_padded and profile.has(behaviours.LOCALS_MERGE)
 
 
 def _as_memcpy(call: Intrinsic) -> Intrinsic:
@@ -115,7 +108,7 @@ def _among_markers(steps: list[Step], buffers: list[Buffer]) -> list[Step]:
     local = [buffer for buffer in buffers if buffer.kind == "stack"]
     return [
         *[Marker("start", buffer) for buffer in local],
-        *[Marker("use", buffer) for buffer in local if buffer.role != "dst"],
+        *[Marker("use", buffer) for buffer in local if buffer.is_filled],
         *steps,
         *[Marker("use", buffer) for buffer in local if buffer.role != "src"],
         *[Marker("end", buffer) for buffer in reversed(local)],

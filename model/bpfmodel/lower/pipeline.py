@@ -9,6 +9,7 @@ from bpfmodel.lower.combine.driver import combine
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.legalise import legalise
 from bpfmodel.lower.optimise import optimise
+from bpfmodel.lower.preprocess import fold_initial_values
 from bpfmodel.lower.promote import promote_types
 from bpfmodel.lower.select import select
 from bpfmodel.lower.target import Target
@@ -27,6 +28,7 @@ def lower(case: Case, profile: Profile) -> Lowered:
         raise OutsideModel("the pairs fix")
     block = build(optimise(case, profile), Target(profile))
     _make_legal(block.graph)
+    fold_initial_values(block)
     function = SelectedFunction("f", [select(block.graph)], block.live_ins, block.graph.frame, ())
     return Lowered(function, block.faults, block.mechanism)
 

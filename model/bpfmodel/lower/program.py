@@ -6,11 +6,13 @@ from typing import NamedTuple
 class Buffer:
     """An operand's memory. The optimiser may raise the alignment of a local or a global."""
 
-    def __init__(self, role: str, kind: str, size: int, align: int) -> None:
+    def __init__(self, role: str, kind: str, length: int, align: int) -> None:
         self.role = role  # "dst", "src" or "x".
         self.kind = kind  # "ptr", "global", "stack" or "const".
-        self.size = size
+        self.size = -(-length // align) * align
+        self.is_padded = self.size > length
         self.align = align
+        self.is_filled = role != "dst"  # Whether use() gets it first, if it is a local.
 
 
 class Address(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Final
 
 from bpfmodel.dag import Dag, Node, Value
 from bpfmodel.lower import behaviours, ops
-from bpfmodel.lower.bits import signed
+from bpfmodel.lower.bits import fits, signed
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import adds_constant
 from bpfmodel.lower.ops import Op
@@ -63,6 +63,8 @@ class _Selector:
         return Value(node, 0)
 
     def chain(self, op: Op) -> Value:
+        if op.is_constant():  # What is left of a folded load.
+            return self.value(op)
         node = self.chosen[op]
         return Value(node, 0 if node.types[0] == "ch" else 1)
 
@@ -166,14 +168,13 @@ class _Selector:
         return self.node("SUBREG_TO_REG", ("i64", "ch"), operands, op)
 
     def store(self, op: Op) -> Node:
-        value, size = op.operand(1), op.access.size
+        value, size = op.operand(1), 8 if op.number else op.access.size
         opcode = "ST" + _SIZES[size]
         stored: Value | Operand
-        if (
-            self.target.profile.cpu == "v4"
-            and value.is_constant()
-            and (size < 8 or _is_immediate(value))
-        ):
+        fits_store = (
+            _is_immediate(value) if size == 8 else value.is_constant() and fits(value.number, 32)
+        )
+        if self.target.profile.cpu == "v4" and fits_store:
             opcode, stored = opcode + "_imm", value.number
         elif self.target.alu32 and size < 8:
             opcode += "32"

@@ -9,9 +9,9 @@ class Target:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.release = min(profile.release, Behaviour().last)
-        self.alu32 = profile.alu32
+        self.alu32 = profile.alu32 and profile.has(behaviours.V3_HAS_ALU32)
         self.big_endian = profile.big_endian
-        self.narrowest = 32 if profile.alu32 else 64  # The narrowest register.
+        self.narrowest = 32 if self.alu32 else 64  # The narrowest register.
         self.misaligned = profile.fix == "misaligned"
         self.free_casts = profile.has(behaviours.FREE_CASTS)
         self.store_limit = 192 if profile.has(behaviours.STORE_LIMIT_192) else 128

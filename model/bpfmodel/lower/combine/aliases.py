@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from bpfmodel.lower import behaviours
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import base_and_offset
 from bpfmodel.lower.ops import (
@@ -77,9 +76,7 @@ def _may_conflict(graph: Graph, one: Op, other: Op) -> bool:
     if base is other_base:
         return offset < other_offset + other.access.size and other_offset < offset + one.access.size
     if FRAME <= base.kind <= GLOBAL and FRAME <= other_base.kind <= GLOBAL:
-        both_global = base.kind == GLOBAL and other_base.kind == GLOBAL
-        if not both_global or graph.target.has(behaviours.GLOBALS_ARE_DISTINCT):
-            return False
+        return False
     return not _apart_by_alignment(one.access, other.access)
 
 

@@ -5,7 +5,7 @@ from bpfmodel.lower.bits import fits, low, shift_left, trailing_zeros
 from bpfmodel.lower.fold import binary, cast
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import MAX_DEPTH, is_zero_in, known_bits, sign_bits
-from bpfmodel.lower.ops import AND, ANY_EXTEND, OR, SHL, SRL, UNDEF, Op
+from bpfmodel.lower.ops import AND, ANY_EXTEND, CONSTANT, OR, SHL, SRL, UNDEF, Op
 
 
 def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
@@ -42,7 +42,11 @@ def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bo
     if op.kind == SHL:
         if not graph.target.has(behaviours.SHL_OF_SIGN_BITS) or demanded & low(count + 1):
             return False
-    elif not graph.target.has(behaviours.SRL_OF_SIGN_BITS) or not fits(demanded, op.width - count) or demanded & 1:
+    elif (
+        not graph.target.has(behaviours.SRL_OF_SIGN_BITS)
+        or not fits(demanded, op.width - count)
+        or demanded & 1
+    ):
         return False
     needed = op.width - trailing_zeros(demanded) + (count if op.kind == SHL else 0)
     return sign_bits(graph, op.operand(0), depth + 1) >= needed
@@ -51,7 +55,7 @@ def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bo
 def bypass_early(graph: Graph, op: Op, demanded: int) -> Op | None:
     """Predicts SelectionDAG::GetDemandedBits, which did this job for stores and truncations."""
     kind = op.kind
-    if op.is_constant():
+    if kind == CONSTANT:
         kept = op.number & demanded
         return graph.constant(kept, op.width) if kept != op.number else None
     if kind == SRL:
