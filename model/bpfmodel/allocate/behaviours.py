@@ -19,9 +19,17 @@ TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
 # An instruction that reads a register can be rematerialised where that value is still live.
 REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
 # A range counts as long against the allocatable registers, no longer against the whole class.
-LONG_BY_ALLOCATABLE: Final = Behaviour(first=15)
+LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
 # Among equally heavy hints, a register that calls clobber comes first.
 CALLER_SAVED_HINT_FIRST: Final = Behaviour(first=21)
+# Mending missed hints follows copies of sub-registers too.
+MENDS_HALF_COPIES: Final = Behaviour(first=22)
+# A copy out of the half that an INSERT_SUBREG filled reads the inserted value itself.
+READS_THROUGH_INSERT: Final = Behaviour(first=21)
+# The spill slot of a 32-bit register is aligned to 8 instead of 4.
+WIDE_ALIGNED_SLOTS: Final = Behaviour(first=13)
+# A MOV_32_64 within one register is dropped at the end, as the shifts after it do its work.
+DROPS_SELF_EXTENSION: Final = Behaviour(last=10)
 # Copy propagation forgets that a register was copied once the copy is overwritten.
 FORGETS_OVERWRITTEN_COPIES: Final = Behaviour(first=18)
 # A constant that is already in its register isn't loaded again.

@@ -68,7 +68,7 @@ class _Coalescer:
             if source.wide != target.wide:
                 keeps_source = source.wide
             else:
-                keeps_source = len(source.values) > len(target.values)
+                keeps_source = len(source.values) > len(target.values) and not copy.reads_half()
             kept, gone = (source, target) if keeps_source else (target, source)
             if not (self._is_costly(kept) or self._is_costly(gone) or _clash(source, target)):
                 _join(source, target, kept, gone)

@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import EXIT_AFTER_TRAP
+from bpfmodel.allocate.behaviours import DROPS_SELF_EXTENSION, EXIT_AFTER_TRAP
 from bpfmodel.allocate.code import NO_SLOT, Op
-from bpfmodel.allocate.opcodes import CALL, CALLER_SAVED, EARLY_CLOBBER, WIDENING
+from bpfmodel.allocate.opcodes import CALL, CALLER_SAVED, EARLY_CLOBBER
 from bpfmodel.profile import OutsideModel, Profile
 
 _LENGTHS: Final = {
@@ -21,13 +21,16 @@ _LENGTHS: Final = {
 
 def length(ops: list[Op], profile: Profile) -> int:
     """In 8-byte instructions, without the saves around fast calls."""
+    moves = ["MOV_rr", "SUBREG_TO_REG"]
+    if profile.has(DROPS_SELF_EXTENSION):
+        moves.append("MOV_32_64")
     total = 0
     for op in ops:
         if op.traits & EARLY_CLOBBER:
             total += 2 * _memcpy_pieces(op)
         elif op.opcode == "MOV_rr" and op.slot != NO_SLOT:
             total += _LENGTHS["FI_ri"]
-        elif op.opcode == "MOV_rr" or op.traits & WIDENING:
+        elif op.opcode in moves:
             total += 0 if op.reads == op.writes else 1
         else:
             total += _LENGTHS.get(op.opcode, 1)

@@ -4,7 +4,6 @@ from typing import Final
 
 from bpfmodel.mir import Local
 
-# Of the stack at a call, and of every spill slot, even one of four bytes.
 STACK_ALIGN: Final = 8
 
 

@@ -26,7 +26,7 @@ def assign_registers(code: Code, ops: list[Op], first_slot: int) -> list[SpillSl
         if virtual.writers:
             for waiting in greedy.place(virtual):
                 greedy.queue.push(waiting)
-    mend_hints(list(greedy.missed_hints), greedy.file)
+    mend_hints(list(greedy.missed_hints), greedy.file, code.profile)
     greedy.spiller.drop_repeated_stores()
     for template in greedy.editor.templates:
         template.erased = True

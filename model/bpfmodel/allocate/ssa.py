@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import TRUNCATION_PEEPHOLE
+from bpfmodel.allocate.behaviours import READS_THROUGH_INSERT, TRUNCATION_PEEPHOLE
 from bpfmodel.allocate.code import Code, Op, Virtual
 from bpfmodel.allocate.extensions import zero_extensions
 from bpfmodel.allocate.opcodes import (
@@ -28,7 +28,10 @@ _LOADS_BY_MASK: Final = {
 
 def optimise(function: Function, code: Code, ops: list[Op]) -> list[Op]:
     ops = _without_dead_code(ops)
-    if _share_repeated_work(ops):
+    changed = _share_repeated_work(ops)
+    if code.profile.has(READS_THROUGH_INSERT):
+        changed = _read_through_inserts(ops) or changed
+    if changed:
         ops = _without_dead_code(ops)
     if any(op.opcode == "MOV_32_64" for op in ops):
         _drop_zero_extensions(function, code)
@@ -99,6 +102,20 @@ def _worth_sharing(op: Op, result: Virtual) -> bool:
     if op.first is not None or op.second is not None:
         return True
     return any(not reader.traits & COPY_LIKE for reader in result.readers)
+
+
+def _read_through_inserts(ops: list[Op]) -> bool:
+    """Predicts PeepholeOptimizer::optimizeCoalescableCopy."""
+    changed = False
+    for op in ops:
+        if op.opcode != "INSERT_SUBREG" or op.result is None or op.second is None:
+            continue
+        for copy in list(op.result.readers):
+            if copy.traits & COPY and copy.result is not None and copy.reads_half():
+                copy.drop_reads()
+                copy.read_first(op.second)
+                changed = True
+    return changed
 
 
 def _drop_zero_extensions(function: Function, code: Code) -> None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from bpfmodel.allocate.behaviours import WIDE_ALIGNED_SLOTS
 from bpfmodel.allocate.cleanup import clean_up
 from bpfmodel.allocate.coalesce import coalesce
 from bpfmodel.allocate.code import NO_SLOT, Code, Op
@@ -47,7 +48,8 @@ def allocate_straight(function: Function, profile: Profile) -> Allocation:
     for op in accesses:
         if op.slot >= first_slot:
             slots[op.slot - first_slot].accesses += 1
-    shared = [Local(size, STACK_ALIGN) for size in colour_slots(slots)]
+    is_padded = profile.has(WIDE_ALIGNED_SLOTS)
+    shared = [Local(size, STACK_ALIGN if is_padded else size) for size in colour_slots(slots)]
     has_calls = any(op.traits & CALL for op in ops)
     depths, frame = lay_out([*objects.values(), *shared], has_calls)
 
@@ -62,7 +64,7 @@ def allocate_straight(function: Function, profile: Profile) -> Allocation:
     return Allocation(
         stack=round_up(deepest, STACK_ALIGN),
         frame=frame,
-        spill=STACK_ALIGN * len(shared),
+        spill=sum([slot.align for slot in shared]),
         instructions=length(ops, profile) + 2 * sum(saves),
     )
 
