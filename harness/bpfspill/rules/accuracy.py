@@ -1,0 +1,124 @@
+"""How often each rule is exact on generated functions."""
+
+from collections.abc import Callable, Iterable
+from random import Random
+from typing import NamedTuple
+
+from bpfmodel.mir import Function
+from bpfmodel.profile import Profile
+from bpfmodel.rules.target import features
+from bpfspill.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
+from bpfspill.observe.mir import parse_mir
+from bpfspill.rules import variations
+from bpfspill.rules.check import RuleCheck, check_rules
+from bpfspill.rules.extensions import PEEPHOLE_OFF
+from bpfspill.rules.features import features_used
+from bpfspill.toolchains import Toolchain
+
+_NOT_BUILT = Build(b"", {}, [], None)
+
+
+class RuleAccuracy(NamedTuple):
+    """A function is exact if the rule applies to it and every prediction is right."""
+
+    drawn: int
+    exact: int
+    outside: int
+    # A line for each function that isn't exact.
+    misses: tuple[str, ...]
+
+
+def measure_extensions(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    """For a profile with ALU32; no other has the instruction."""
+    return _measure("extensions", variations.extension_function, toolchain, profile, seeds)
+
+
+def measure_extensions_off(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    """The same under -disable-bpf-peephole, for a release that has the option."""
+    flags = backend_flags(PEEPHOLE_OFF)
+    return _measure("extensions", variations.extension_function, toolchain, profile, seeds, flags)
+
+
+def measure_loads(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    return _measure("loads", variations.load_function, toolchain, profile, seeds)
+
+
+def measure_operations(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    return _measure("operations", variations.operation_function, toolchain, profile, seeds)
+
+
+def measure_addresses(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    return _measure("addresses", variations.address_function, toolchain, profile, seeds)
+
+
+def measure_features(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    """Each function has a use for every feature, so it must show those of its CPU and no other."""
+    unit = _c_unit(_draw(variations.feature_function, seeds).values(), profile)
+    misses = tuple(
+        f"{function.name}: {', '.join(sorted(differing))}"
+        for function in _selected(toolchain, unit)
+        if (differing := features_used(function) ^ features(profile))
+    )
+    return RuleAccuracy(len(seeds), len(seeds) - len(misses), 0, misses)
+
+
+def measure_refusals(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    """A crash hides all else, so a group that crashes is split until the culprit is alone."""
+    checks: dict[str, RuleCheck] = {}
+    sources = _draw(variations.refusal_function, seeds)
+    groups = [list(sources)]
+    while groups:
+        group = groups.pop()
+        unit = _c_unit([sources[name] for name in group], profile)
+        built = build(toolchain, unit)
+        found = check_rules(toolchain, unit, profile, optimised_ir(toolchain, unit), [], built)
+        if not built.death or len(group) == 1:
+            checks |= found
+            continue
+        suspects = [name for name in group if found[name].applied or found[name].undecided] or group
+        others = [name for name in group if name not in suspects]
+        groups += [[name] for name in suspects] + ([others] if others else [])
+    return _count("refusals", sources, checks)
+
+
+def _measure(
+    rule: str,
+    generate: Callable[[Random, str], str],
+    toolchain: Toolchain,
+    profile: Profile,
+    seeds: range,
+    flags: tuple[str, ...] = (),
+) -> RuleAccuracy:
+    sources = _draw(generate, seeds)
+    text = variations.IR_PRELUDE + "".join(sources.values())
+    unit = Unit(text.encode(), (*_flags(profile), *flags), is_ir=True)
+    ir, functions = optimised_ir(toolchain, unit), _selected(toolchain, unit)
+    return _count(rule, sources, check_rules(toolchain, unit, profile, ir, functions, _NOT_BUILT))
+
+
+def _draw(generate: Callable[[Random, str], str], seeds: range) -> dict[str, str]:
+    return {f"f{seed}": generate(Random(seed), f"f{seed}") for seed in seeds}
+
+
+def _flags(profile: Profile) -> tuple[str, ...]:
+    return (f"-mcpu={profile.cpu}", f"--target={'bpfeb' if profile.big_endian else 'bpfel'}", "-w")
+
+
+def _c_unit(sources: Iterable[str], profile: Profile) -> Unit:
+    return Unit((variations.C_PRELUDE + "".join(sources)).encode(), _flags(profile))
+
+
+def _selected(toolchain: Toolchain, unit: Unit) -> list[Function]:
+    return parse_mir(machine_ir(toolchain, unit))
+
+
+def _count(rule: str, names: Iterable[str], checks: dict[str, RuleCheck]) -> RuleAccuracy:
+    drawn = {name: checks[name] for name in names}
+    wrong = {name: str(check.disagreement) for name, check in drawn.items() if check.disagreement}
+    outside = {
+        name: f"outside the model {'; '.join(check.undecided)}".strip()
+        for name, check in drawn.items()
+        if rule not in check.applied and name not in wrong
+    }
+    misses = tuple(f"{name}: {why}" for name, why in (wrong | outside).items())
+    return RuleAccuracy(len(drawn), len(drawn) - len(misses), len(outside), misses)

@@ -1,0 +1,1 @@
+"""The backend's smaller decisions: features, loads, addresses and what it refuses."""
