@@ -7,6 +7,8 @@ from bpfmodel.profile import Behaviour
 # The optimiser
 # A local that is copied whole into another one is replaced by it.
 LOCALS_MERGE: Final = Behaviour(last=13)
+# A global with no initialiser is common, so its alignment can't be raised.
+GLOBALS_ARE_COMMON: Final = Behaviour(last=10)
 # A local struct that is only used through a cast takes the type of the cast.
 LOCALS_TAKE_CAST_TYPE: Final = Behaviour(last=14)
 # An array member that decays to a pointer keeps its struct's alignment.
@@ -15,12 +17,12 @@ MEMBER_ARRAYS_KEEP_ALIGNMENT: Final = Behaviour(first=22)
 # Expansion
 # Up to 192 stores are inlined, not 128.
 STORE_LIMIT_192: Final = Behaviour(first=23)
-# -mcpu=v3 turns on the 32-bit registers.
-V3_HAS_ALU32: Final = Behaviour(first=10)
 # A frame object gets its type's preferred alignment, which for a struct is 8.
 STRUCT_LOCALS_ALIGN_TO_8: Final = Behaviour(last=16)
 # Each operand keeps its own alignment, and pieces are no wider than either.
 PIECES_FOLLOW_ALIGNMENT: Final = Behaviour(first=23)
+# Where misaligned access is allowed, the last piece of a memmove too may overlap the one before.
+MEMMOVE_PIECES_OVERLAP: Final = Behaviour(first=23)
 # The MEMCPY pseudo is refused for an alignment above 8.
 PSEUDO_CHECKS_ALIGNMENT: Final = Behaviour(first=23)
 # The pseudo's expansion copies 8 bytes of every step at an alignment above 8; before, it crashes.
@@ -95,11 +97,7 @@ NARROWING_KEEPS_BASE_ALIGNMENT: Final = Behaviour(first=19)
 # Selection
 # A global's address is LDIMM64, not LD_imm64.
 ADDRESS_PSEUDO: Final = Behaviour(first=22)
-# A load from a struct is replaced by its initial value even if the program can write it.
-FOLDS_WRITABLE_GLOBALS: Final = Behaviour(last=10)
-# A volatile load is not replaced.
-VOLATILE_LOADS_STAY: Final = Behaviour(first=12)
-# That value has 64 bits whatever the load had, so a 4-byte store of it writes 8.
+# A load from a constant becomes a 64-bit value whatever it had, so a 4-byte store of it writes 8.
 FOLDED_LOADS_ARE_64_BITS: Final = Behaviour(last=10)
 # MOV_32_64 alone is a zero extension; before, two shifts follow it.
 MOVE_ZERO_EXTENDS: Final = Behaviour(first=11)

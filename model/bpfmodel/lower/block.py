@@ -21,13 +21,9 @@ class Block:
         self.live_ins: list[tuple[Reg, Reg]] = []
         self.pointers = {b: self._argument(64) for b in program.buffers if b.kind == "ptr"}
         self.value = self._argument(target.narrowest) if program.takes_value else None
-        self.globals: dict[int, Buffer] = {}  # By label.
+        self.successors: tuple[int, ...] = ()
         self.faults: tuple[str, ...] = ()
         self.mechanism = program.mechanism
-
-    def add_fault(self, fault: str) -> None:
-        if fault not in self.faults:
-            self.faults += (fault,)
 
     def _argument(self, width: int) -> Op:
         graph, number = self.graph, len(self.live_ins)
@@ -41,8 +37,7 @@ class Block:
         if buffer.kind == "stack":
             return graph.leaf(ops.FRAME, 64, self.slots[buffer])
         symbol = graph.label_number(f"@f_{buffer.role}")
-        self.globals[symbol] = buffer
-        graph.global_aligns[symbol] = buffer.align
+        graph.globals[symbol] = buffer
         return graph.leaf(ops.GLOBAL, 64, symbol)
 
     def pointer(self, address: Address) -> Op:
@@ -53,6 +48,10 @@ class Block:
         if self.value is not None:
             return truncate(self.graph, self.value, 8)
         return self.graph.constant(fill or 0, 8)
+
+    def end(self, kind: int, operands: list[Op]) -> None:
+        self.graph.order += 1
+        self.graph.set_root(self.graph.node(kind, 0, [self.graph.root, *operands]))
 
     def call(self, callee: str, arguments: list[Op], returns: bool) -> None:
         """Predicts BPFTargetLowering::LowerCall."""

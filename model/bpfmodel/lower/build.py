@@ -1,27 +1,41 @@
-"""Turns the program into its first DAG. Predicts SelectionDAGBuilder."""
+"""Turns the program into a first DAG for each block. Predicts SelectionDAGBuilder."""
 
 from bpfmodel.lower import ops
 from bpfmodel.lower.block import Block
-from bpfmodel.lower.expand import expand
-from bpfmodel.lower.ops import Access
-from bpfmodel.lower.program import Address, Intrinsic, Marker, Move, Program
+from bpfmodel.lower.expand import expand, repeated
+from bpfmodel.lower.fold import truncate
+from bpfmodel.lower.ops import Access, Op
+from bpfmodel.lower.program import Intrinsic, Marker, Move, Program, Step
 from bpfmodel.lower.target import Target
 from bpfmodel.mir import Slot
 
 
-def build(program: Program, target: Target) -> Block:
+def build(program: Program, target: Target) -> list[Block]:
+    if not program.backward:
+        only = _block(program, target, program.steps)
+        only.end(ops.RETURN, [])
+        return [only]
+    test, done = _block(program, target, []), _block(program, target, [])
+    up, down = _block(program, target, program.steps), _block(program, target, program.backward)
+    pointers = [test.base(buffer) for buffer in program.buffers]
+    test.end(ops.BRANCH_IF, [*pointers, test.graph.label("%bb.2")])
+    test.end(ops.BRANCH, [test.graph.label("%bb.1")])
+    up.end(ops.BRANCH, [up.graph.label("%bb.3")])
+    done.end(ops.RETURN, [])
+    test.successors, up.successors, down.successors = (1, 2), (3,), (3,)
+    return [test, up, down, done]
+
+
+def _block(program: Program, target: Target, steps: list[Step]) -> Block:
     block = Block(program, target)
-    graph = block.graph
-    for step in program.steps:
-        graph.order += 1
+    for step in steps:
+        block.graph.order += 1
         if isinstance(step, Marker):
             _marker(block, step)
         elif isinstance(step, Intrinsic):
             expand(block, step)
         else:
             _move(block, step)
-    graph.order += 1
-    graph.set_root(graph.node(ops.RETURN, 0, [graph.root]))
     return block
 
 
@@ -38,17 +52,17 @@ def _marker(block: Block, marker: Marker) -> None:
 def _move(block: Block, move: Move) -> None:
     graph = block.graph
     words = ("volatile",) if move.volatile else ()
-    if move.src is None:
-        value = graph.constant(move.value, move.size * 8)
-    else:
-        known = ("dereferenceable",) if _is_dereferenceable(move.src, move.size) else ()
-        access = Access(move.size, move.src.align, 0, words + known)
-        value = graph.load(move.size * 8, graph.root, block.pointer(move.src), access)
-        graph.set_root(value)
-        graph.order += 1
+    value = _moved_value(block, move, words)
     access = Access(move.size, move.dst.align, 0, words)
     graph.set_root(graph.store(graph.root, value, block.pointer(move.dst), access))
 
 
-def _is_dereferenceable(address: Address, size: int) -> bool:
-    return address.buffer.kind != "ptr"
+def _moved_value(block: Block, move: Move, words: tuple[str, ...]) -> Op:
+    graph, width = block.graph, move.size * 8
+    if move.src is not None:
+        access = Access(move.size, move.src.align, 0, words + move.src.buffer.load_words())
+        graph.set_root(graph.load(width, graph.root, block.pointer(move.src), access))
+        return graph.root
+    if move.value is not None:
+        return graph.constant(move.value, width)
+    return truncate(graph, repeated(graph, block.fill_byte(None), move.widest), width)

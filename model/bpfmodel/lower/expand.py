@@ -38,12 +38,15 @@ def expand(block: Block, call: Intrinsic) -> None:
 def _pieces(target: Target, call: Intrinsic, align: int) -> list[tuple[int, int]]:
     """Predicts findOptimalMemOpLowering: the offset and size of each access."""
     size = min(align, 8) if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT) else 8
+    may_overlap = target.misaligned and (
+        call.op != "memmove" or target.has(behaviours.MEMMOVE_PIECES_OVERLAP)
+    )
     pieces: list[tuple[int, int]] = []
     offset = 0
     while offset < call.size and len(pieces) <= target.store_limit:
         left = call.size - offset
         while size > left:
-            if pieces and target.misaligned and call.op != "memmove" and size // 2 < left:
+            if pieces and may_overlap and size // 2 < left:
                 offset = call.size - size
                 break
             size //= 2
@@ -66,6 +69,17 @@ def _pseudo_faults(target: Target, size: int, align: int) -> tuple[str, ...]:
     if target.profile.assertions or not target.has(behaviours.PSEUDO_COPIES_HALF):
         return ("crash",)
     return ("miscompile",) if size >= align or size & (align - 1) >= 8 else ()
+
+
+def repeated(graph: Graph, byte: Op, size: int) -> Op:
+    """Predicts getMemsetValue. Only zero counts as an immediate that a store can hold."""
+    width = size * 8
+    if byte.kind == ops.CONSTANT:
+        kind = ops.OPAQUE if byte.number else ops.CONSTANT
+        return graph.leaf(kind, width, wrap(splat(byte.number, size), width))
+    if size == 1:
+        return byte
+    return with_constant(graph, ops.MUL, cast(graph, ops.ZERO_EXTEND, byte, width), splat(1, size))
 
 
 class _Inliner:
@@ -137,28 +151,18 @@ class _Inliner:
 
     def _fill(self) -> list[Op]:
         graph = self.graph
-        widest = self._repeated(self.pieces[0][1])
+        widest = repeated(graph, self.src, self.pieces[0][1])
         stores: list[Op] = []
         for offset, size in self.pieces:
             is_free = graph.target.free_casts or size * 8 == widest.width
-            value = truncate(graph, widest, size * 8) if is_free else self._repeated(size)
+            value = (
+                truncate(graph, widest, size * 8) if is_free else repeated(graph, self.src, size)
+            )
             stores.append(self._store(graph.root, value, offset, size))
         return stores
 
-    def _repeated(self, size: int) -> Op:
-        """Predicts getMemsetValue. Only zero counts as an immediate that a store can hold."""
-        graph, byte, width = self.graph, self.src, size * 8
-        if byte.kind == ops.CONSTANT:
-            kind = ops.OPAQUE if byte.number else ops.CONSTANT
-            return graph.leaf(kind, width, wrap(splat(byte.number, size), width))
-        if size == 1:
-            return byte
-        return with_constant(
-            graph, ops.MUL, cast(graph, ops.ZERO_EXTEND, byte, width), splat(1, size)
-        )
-
     def _load(self, source: Address, offset: int, size: int, width: int, align: int) -> Op:
-        words = () if source.buffer.kind == "ptr" else ("dereferenceable",)
+        words = source.buffer.load_words()
         pointer = offset_by(self.graph, self.src, offset)
         return self.graph.load(width, self.graph.root, pointer, Access(size, align, offset, words))
 

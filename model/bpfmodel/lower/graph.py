@@ -14,6 +14,7 @@ from bpfmodel.lower.ops import (
     Edge,
     Op,
 )
+from bpfmodel.lower.program import Buffer
 from bpfmodel.lower.target import Target
 from bpfmodel.mir import Local, Operand
 
@@ -25,7 +26,7 @@ class Graph:
         self.target = target
         self.frame = frame
         self.labels: list[Operand] = []
-        self.global_aligns: dict[int, int] = {}
+        self.globals: dict[int, Buffer] = {}  # By label.
         self.ops: list[Op] = []  # Oldest first; it may still hold deleted ones.
         self.leaves: dict[tuple[int, int, int], Op] = {}
         self.suspects: list[Op] = []

@@ -103,7 +103,7 @@ def inferred_alignment(graph: Graph, pointer: Op) -> int:
     """Predicts InferPtrAlign. Only a local or a global has one; for the rest it gives 0."""
     base, offset = base_and_offset(graph, pointer)
     if base.kind == GLOBAL:
-        align = graph.global_aligns[base.number]
+        align = graph.globals[base.number].align
         return common_alignment(align, offset) if align > 1 else 0
     if base.kind == FRAME and (pointer is base or pointer.operand(0) is base):
         return common_alignment(graph.frame[base.number].align, offset)

@@ -30,7 +30,7 @@ def optimise(case: Case, profile: Profile) -> Program:
         steps, mechanism = [_as_move(call, profile)], "one access, from the optimiser"
     else:
         steps, mechanism = [_as_memcpy(call)], ""
-    return Program(buffers, case.src.kind == "var", _among_markers(steps, buffers), mechanism)
+    return Program(buffers, case.src.kind == "var", _among_markers(steps, buffers), [], mechanism)
 
 
 def _front_end(case: Case, profile: Profile) -> Intrinsic:
@@ -75,19 +75,20 @@ def _as_memcpy(call: Intrinsic) -> Intrinsic:
 def _as_move(call: Intrinsic, profile: Profile) -> Move:
     """Predicts InstCombine's SimplifyAnyMemTransfer and SimplifyAnyMemSet."""
     size, src = call.size, call.src
+    _enforce_alignment(call.dst, size, profile)
     if src is not None and src.buffer.kind != "const":
-        _enforce_alignment(src, size)
-        _enforce_alignment(call.dst, size)
-        return Move(size, _realigned(call.dst), _realigned(src))
-    _enforce_alignment(call.dst, size)
+        _enforce_alignment(src, size, profile)
+        return Move(size, _realigned(call.dst), _realigned(src), None, size, False)
     value = constant_value(0, size, profile.big_endian) if src else splat(call.fill or 0, size)
-    return Move(size, _realigned(call.dst), None, value)
+    return Move(size, _realigned(call.dst), None, value, size, False)
 
 
-def _enforce_alignment(address: Address, size: int) -> None:
+def _enforce_alignment(address: Address, size: int, profile: Profile) -> None:
     """Predicts getOrEnforceKnownAlignment."""
-    if address.buffer.kind != "ptr" and address.offset == 0:
-        address.buffer.align = max(address.buffer.align, size)
+    buffer = address.buffer
+    is_common = buffer.kind == "global" and profile.has(behaviours.GLOBALS_ARE_COMMON)
+    if buffer.kind != "ptr" and not is_common and address.offset == 0:
+        buffer.align = max(buffer.align, size)
 
 
 def _realigned(address: Address) -> Address:

@@ -3,17 +3,18 @@
 from typing import NamedTuple
 
 from bpfmodel.case import Case
-from bpfmodel.dag import SelectedFunction
+from bpfmodel.dag import Dag, SelectedFunction
 from bpfmodel.lower.build import build
 from bpfmodel.lower.combine.driver import combine
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.legalise import legalise
 from bpfmodel.lower.optimise import optimise
-from bpfmodel.lower.preprocess import fold_initial_values
+from bpfmodel.lower.paired import with_pairs
+from bpfmodel.lower.preprocess import fold_constant_loads
 from bpfmodel.lower.promote import promote_types
 from bpfmodel.lower.select import select
 from bpfmodel.lower.target import Target
-from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.profile import Profile
 
 
 class Lowered(NamedTuple):
@@ -24,13 +25,18 @@ class Lowered(NamedTuple):
 
 def lower(case: Case, profile: Profile) -> Lowered:
     """The selected DAG of the case's function, which is called `f`."""
+    program = optimise(case, profile)
     if profile.fix == "pairs":
-        raise OutsideModel("the pairs fix")
-    block = build(optimise(case, profile), Target(profile))
-    _make_legal(block.graph)
-    fold_initial_values(block)
-    function = SelectedFunction("f", [select(block.graph)], block.live_ins, block.graph.frame, ())
-    return Lowered(function, block.faults, block.mechanism)
+        program = with_pairs(program, profile.big_endian)
+    blocks = build(program, Target(profile))
+    dags: list[Dag] = []
+    for number, block in enumerate(blocks):
+        _make_legal(block.graph)
+        fold_constant_loads(block)
+        dags.append(select(block.graph, number, block.successors))
+    first = blocks[0]
+    function = SelectedFunction("f", dags, first.live_ins, first.graph.frame, ())
+    return Lowered(function, first.faults, first.mechanism)
 
 
 def _make_legal(graph: Graph) -> None:

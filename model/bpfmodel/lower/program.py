@@ -14,6 +14,9 @@ class Buffer:
         self.align = align
         self.is_filled = role != "dst"  # Whether use() gets it first, if it is a local.
 
+    def load_words(self) -> tuple[str, ...]:
+        return () if self.kind == "ptr" else ("dereferenceable",)
+
 
 class Address(NamedTuple):
     buffer: Buffer
@@ -39,13 +42,17 @@ class Intrinsic(NamedTuple):
 
 
 class Move(NamedTuple):
-    """One store: of what a load from `src` gave, or else of `value`."""
+    """One store: of what a load from `src` gave, or else of `value`.
+
+    With neither, it stores part of the argument's low byte repeated over `widest` bytes.
+    """
 
     size: int
     dst: Address
     src: Address | None
-    value: int = 0
-    volatile: bool = False
+    value: int | None
+    widest: int
+    volatile: bool
 
 
 Step = Marker | Intrinsic | Move
@@ -55,4 +62,6 @@ class Program(NamedTuple):
     buffers: list[Buffer]
     takes_value: bool  # Whether an int follows the pointers among the parameters.
     steps: list[Step]
+    # If there are any, they run in place of `steps` when the destination is above the source.
+    backward: list[Step]
     mechanism: str  # What became of the operation, if it is no longer an intrinsic.

@@ -9,7 +9,6 @@ from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import adds_constant
 from bpfmodel.lower.ops import Op
 from bpfmodel.mir import Operand, Slot
-from bpfmodel.profile import OutsideModel
 
 _SIZES: Final = {1: "B", 2: "H", 4: "W", 8: "D"}
 _ALU: Final = {
@@ -29,7 +28,7 @@ _SUB_32: Final = 1
 Operands = list[Value | Operand]
 
 
-def select(graph: Graph, block: int = 0, successors: tuple[int, ...] = ()) -> Dag:
+def select(graph: Graph, block: int, successors: tuple[int, ...]) -> Dag:
     selector = _Selector(graph)
     graph.sort()
     for op in graph.ops:
@@ -168,7 +167,7 @@ class _Selector:
         return self.node("SUBREG_TO_REG", ("i64", "ch"), operands, op)
 
     def store(self, op: Op) -> Node:
-        value, size = op.operand(1), 8 if op.number else op.access.size
+        value, size = op.operand(1), op.access.size
         opcode = "ST" + _SIZES[size]
         stored: Value | Operand
         fits_store = (
@@ -211,9 +210,12 @@ class _Selector:
             return self.node(
                 "MEMCPY", _CHAIN, [*operands, op.operand(3).number, op.operand(4).number, chain], op
             )
-        if kind == ops.RETURN:
-            return self.node("RET", _CHAIN, [chain], op)
-        raise OutsideModel("a node that has no selection rule")
+        if kind == ops.BRANCH_IF:
+            operands = [self.value(op.operand(1)), self.value(op.operand(2))]
+            return self.node("JUGT_rr", _CHAIN, [*operands, self.label(op.operand(3)), chain], op)
+        if kind == ops.BRANCH:
+            return self.node("JMP", _CHAIN, [self.label(op.operand(1)), chain], op)
+        return self.node("RET", _CHAIN, [chain], op)
 
 
 _GLUED_TO: Final = {

@@ -9,7 +9,7 @@ class Target:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.release = min(profile.release, Behaviour().last)
-        self.alu32 = profile.alu32 and profile.has(behaviours.V3_HAS_ALU32)
+        self.alu32 = profile.alu32
         self.big_endian = profile.big_endian
         self.narrowest = 32 if self.alu32 else 64  # The narrowest register.
         self.misaligned = profile.fix == "misaligned"
