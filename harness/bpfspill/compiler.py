@@ -213,6 +213,3 @@ def _require_output(finished: Finished) -> None:
         errors = [str(error) for error in parse_errors(finished.stderr)]
         lines = finished.stderr.strip().splitlines()
         raise SourceError((errors or lines or ["the compiler wrote nothing"])[0])
-
-
-_generate = generate
