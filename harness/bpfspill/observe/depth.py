@@ -19,6 +19,7 @@ from bpfspill.observe.instructions import (
     STX,
     SUB64_IMMEDIATE,
     Instruction,
+    jump_distance,
 )
 
 _ENDS_BLOCK = (EXIT, JUMP, LONG_JUMP, JUMP_REGISTER)
@@ -41,7 +42,7 @@ def deepest_reach(instructions: list[Instruction]) -> tuple[int, int]:
     known_at: dict[int, dict[int, int]] = {}
     pending = [(0, {FRAME_POINTER: 0})]
     targets = {
-        index + 1 + _distance(instruction)
+        index + 1 + jump_distance(instruction)
         for index, instruction in enumerate(instructions)
         if instruction.opcode & 7 in (JMP, JMP32)
     }
@@ -75,7 +76,7 @@ def deepest_reach(instructions: list[Instruction]) -> tuple[int, int]:
                     has_jump_table = True
                     pending += [(start, {FRAME_POINTER: 0}) for start in _blocks(instructions)]
                 elif opcode not in (EXIT, JUMP_REGISTER):
-                    pending.append((index + 1 + _distance(instruction), dict(pointers)))
+                    pending.append((index + 1 + jump_distance(instruction), dict(pointers)))
                 if opcode in _ENDS_BLOCK:
                     break
             elif opcode == MOV64_REGISTER and src in pointers and not offset:
@@ -93,10 +94,6 @@ def deepest_reach(instructions: list[Instruction]) -> tuple[int, int]:
                 lowest, place = reached, index
             index += 1
     return lowest, place
-
-
-def _distance(jump: Instruction) -> int:
-    return jump.imm if jump.opcode == LONG_JUMP else jump.offset
 
 
 def _blocks(instructions: list[Instruction]) -> list[int]:

@@ -34,6 +34,11 @@ class FrameObject(NamedTuple):
     # Known only with debug info, where the compiler has layout remarks.
     variables: tuple[Variable, ...] = ()
 
+    @property
+    def padded(self) -> int:
+        """Its size with the padding that its alignment forces."""
+        return -(-self.size // self.align) * self.align
+
 
 class Frame(NamedTuple):
     size: int
@@ -45,10 +50,12 @@ class Frame(NamedTuple):
     errors: tuple[Diagnostic, ...]
 
     @property
+    def spill_slots(self) -> list[FrameObject]:
+        return [o for o in self.objects if o.is_spill and o.offset >= -self.size]
+
+    @property
     def spill(self) -> int:
-        """Each spill slot counts with the padding that its alignment forces."""
-        slots = (o for o in self.objects if o.is_spill and o.offset >= -self.size)
-        return sum(-(-o.size // o.align) * o.align for o in slots)
+        return sum(slot.padded for slot in self.spill_slots)
 
     @property
     def saves(self) -> int:

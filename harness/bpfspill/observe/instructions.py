@@ -59,6 +59,11 @@ def decode(code: bytes, big_endian: bool) -> list[Instruction]:
     ]
 
 
+def jump_distance(jump: Instruction) -> int:
+    """In slots, from the instruction after it."""
+    return jump.imm if jump.opcode == LONG_JUMP else jump.offset
+
+
 def is_padding(code: bytes) -> bool:
     """Whether it holds only what aligns a function: zeros, or jumps to the next instruction."""
     return not code.translate(None, b"\x00\x05\x15")

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -134,7 +135,7 @@ def _gather(
             skipped = Skipped(each.input, each.llvm or "", each.cpu or "", each.fix, str(answer))
             empty.skipped.append(skipped)
         elif isinstance(answer, InputError):
-            empty.failures.append(Failure(each.input, str(answer), each.llvm))
+            empty.failures.append(Failure(each.input, str(answer), each.llvm, each.fix))
         else:
             uses = [_with_shown_paths(use, task.entry.folder) for use in answer]
             chains = chains_of(uses, counting)
@@ -162,9 +163,7 @@ def _compile_of(task: Task, names: dict[str, str]) -> Compile:
 def _with_shown_paths(use: FunctionUse, folder: Path | None) -> FunctionUse:
     """The compiler names files from the entry's folder, and the user reads them from their own."""
 
-    def place(file: str) -> str:
-        return shown(folder / file if folder else file) if file and file[0] != "<" else file
-
+    place = partial(shown, folder=folder)
     slots = use.locals and tuple(
         slot._replace(variables=tuple(v._replace(file=place(v.file)) for v in slot.variables))
         for slot in use.locals

@@ -4,14 +4,14 @@ import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.errors import InputError
 from bpfspill.files import read_text, write_atomically
-from bpfspill.programs.changes import State, death, state_of, trend
+from bpfspill.programs.changes import State, paired, state_of, trend
 from bpfspill.programs.results import Compile, StackResults
 
 KIND = "bpfspill stack baseline"
@@ -105,21 +105,15 @@ def compare(found: StackResults, baseline: Sequence[Recorded], tolerance: int = 
     for each, now in current.items():
         twins = exact.get(now[:-1])
         old = twins.pop(0) if twins else _nearest(now, by_file.get(now.file, []))
-        differences += _differences(each, old.functions if old else {}, now.functions, tolerance)
+        differences += [
+            Difference(each.input, name, each, before, after, trend(before, after, tolerance))
+            for name, before, after in paired(old.functions if old else {}, now.functions)
+        ]
     for file in sorted(by_file.keys() - {now.file for now in current.values()}):
         gone = {name: s for record in by_file[file] for name, s in record.functions.items()}
         differences += [Difference(file, n, None, s, None, "not measured") for n, s in gone.items()]
     changed = [each for each in differences if each.before != each.after or each.trend != "same"]
     return Comparison(changed, len(differences) - len(changed))
-
-
-def _differences(
-    each: Compile, old: dict[str, State], new: dict[str, State], tolerance: int
-) -> Iterator[Difference]:
-    old_death, new_death = death(old), death(new)
-    for name in [name for name in {**new, **old} if name] or {**new, **old}:
-        before, after = old_death or old.get(name), new_death or new.get(name)
-        yield Difference(each.input, name, each, before, after, trend(before, after, tolerance))
 
 
 def _nearest(now: Recorded, candidates: list[Recorded]) -> Recorded | None:

@@ -1,7 +1,7 @@
 """How a function's stack use differs between two compiles, and along a run of releases."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -97,9 +97,8 @@ def _histories(found: StackResults, compiles: dict[str, Compile]) -> Iterator[Hi
         llvm: {result.function: state_of(result) for result in found.compiles[each]}
         for llvm, each in compiles.items()
     }
-    deaths = {llvm: death(functions) for llvm, functions in states.items()}
-    names = dict.fromkeys(name for functions in states.values() for name in functions)
-    for name in [name for name in names if name] or names:
+    deaths = {llvm: _death(functions) for llvm, functions in states.items()}
+    for name in _names(states.values()):
         on = {llvm: deaths[llvm] or functions.get(name) for llvm, functions in states.items()}
         # Compared as shown: whether the same bytes hold spills or locals is no change.
         if len(set(map(str, on.values()))) == 1:
@@ -116,7 +115,22 @@ def _histories(found: StackResults, compiles: dict[str, Compile]) -> Iterator[Hi
         yield History(next(compiles[llvm] for llvm in on if on[llvm]), name, spans)
 
 
-def death(states: dict[str, State]) -> State | None:
+def paired(
+    old: dict[str, State], new: dict[str, State]
+) -> Iterator[tuple[str, State | None, State | None]]:
+    """Each function of two compiles, with its state in both."""
+    old_death, new_death = _death(old), _death(new)
+    for name in _names([new, old]):
+        yield name, old_death or old.get(name), new_death or new.get(name)
+
+
+def _names(compiles: Iterable[dict[str, State]]) -> list[str]:
+    """The nameless record of a failed compile counts only if there is nothing else."""
+    names = dict.fromkeys(name for states in compiles for name in states)
+    return [name for name in names if name] or list(names)
+
+
+def _death(states: dict[str, State]) -> State | None:
     """A crash or a timeout takes every function of the file with it."""
     outcomes = (state.outcome for state in states.values())
     return next((State(o, None, None, None) for o in outcomes if o in ("crash", "timeout")), None)

@@ -9,6 +9,7 @@ from bpfmodel.case import Case
 from bpfspill.compiler import SOURCE_SUFFIXES, Unit, file_unit
 from bpfspill.errors import InputError
 from bpfspill.observe.elf import MAGIC
+from bpfspill.process import TIMEOUT
 from bpfspill.programs.recipe import Recipe
 from bpfspill.source import case_source
 
@@ -41,7 +42,7 @@ class Entry(NamedTuple):
         assert isinstance(self.subject, Path)
         return _read(self.subject, size)
 
-    def recipe(self, cpu: str | None = None, fix: str = "none") -> Recipe:
+    def recipe(self, cpu: str | None = None, fix: str = "none", timeout: float = TIMEOUT) -> Recipe:
         """Reads the file, if it is IR."""
         if isinstance(self.subject, Case):
             unit = Unit(case_source(self.subject).encode(), self.flags, folder=self.folder)
@@ -52,7 +53,9 @@ class Entry(NamedTuple):
             # A name that starts like a flag or a response file stays absolute.
             if not unit.is_ir and not str(Path(self.spelling)).startswith(("-", "@")):
                 unit = unit._replace(source=Path(self.spelling))
-        return Recipe(unit, self.llc_flags, self.opt_options, fix).with_cpu(cpu)
+        return Recipe(
+            unit._replace(timeout=timeout), self.llc_flags, self.opt_options, fix
+        ).with_cpu(cpu)
 
 
 class Failure(NamedTuple):
@@ -62,9 +65,11 @@ class Failure(NamedTuple):
     reason: str
     # None if it failed before any compiler was tried.
     llvm: str | None = None
+    fix: str = "none"
 
     def __str__(self) -> str:
         release = f" on {self.llvm}" if self.llvm else ""
+        release += f" with {self.fix}" if self.fix != "none" else ""
         named = self.input in self.reason and not release
         return self.reason if named else f"{self.input}{release}: {self.reason}"
 
@@ -79,9 +84,11 @@ def file_entry(path: Path, flags: Sequence[str]) -> Entry:
     return Entry(path.absolute(), str(path), Path.cwd(), tuple(flags))
 
 
-def shown(path: Path | str) -> str:
-    """Relative to the working folder, if it lies in there."""
-    return os.path.normpath(path).removeprefix(os.path.join(os.getcwd(), ""))  # noqa: PTH109, PTH118
+def shown(path: Path | str, folder: Path | None = None) -> str:
+    """A file that is named from `folder`, as seen from the working folder if it lies in there."""
+    if not path or str(path).startswith("<"):  # Such as <stdin>.
+        return str(path)
+    return os.path.normpath((folder or Path()) / path).removeprefix(f"{Path.cwd()}/")
 
 
 def _read(path: Path, size: int) -> bytes:

@@ -53,6 +53,8 @@ class Compiled(NamedTuple):
     log: str = ""
     # Why the fix wasn't applied, by function.
     unfixed: tuple[tuple[str, str], ...] = ()
+    # The reordered machine IR, with the sched fix.
+    mir: str = ""
 
 
 def unavailable_for(toolchain: Toolchain, cpu: str | None, fix: str) -> str | None:
@@ -127,4 +129,4 @@ def _rescheduled(toolchain: Toolchain, unit: Unit) -> Compiled:
     profile = Profile(toolchain.release, effective_cpu(toolchain, unit.flags), "sched")
     mir, refused = reschedule(machine_ir(toolchain, unit), selected, profile)
     unfixed = tuple((name, str(why)) for name, why in (*log.failures.items(), *refused.items()))
-    return Compiled(toolchain, unit, build_from_mir(toolchain, unit, mir), unfixed=unfixed)
+    return Compiled(toolchain, unit, build_from_mir(toolchain, unit, mir), unfixed=unfixed, mir=mir)

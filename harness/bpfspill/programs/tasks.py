@@ -67,9 +67,8 @@ def _measure(task: Task) -> tuple[list[FunctionUse], Reads | None]:
         assert isinstance(entry.subject, Path)
         uses = measure_object(entry.read(), entry.name, task.limit)
         return uses, Reads((str(entry.subject),))
-    recipe = entry.recipe(task.cpu, task.fix)
-    unit = recipe.unit._replace(timeout=task.timeout)
-    recipe = recipe._replace(unit=unit)
+    recipe = entry.recipe(task.cpu, task.fix, task.timeout)
+    unit = recipe.unit
     if not task.tracked:
         return measure_recipe(toolchain, recipe, task.limit), None
     own = () if isinstance(entry.subject, Case) else (str(entry.subject),)
