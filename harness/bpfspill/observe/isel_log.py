@@ -106,11 +106,14 @@ def _function(text: str, start: int, limit: int, dags: list[_DagText]) -> Logged
     dumps: list[Dump] = []
     selected_dags: list[Dag] = []
     for block in real.blocks:
-        if block.number not in by_block:
+        if place := by_block.get(block.number):
+            dumps.append(_dump(text, place, names.enter(block)))
+            selected_dags.append(_dag(block, dumps[-1], text[place.trace_start : place.start]))
+        elif dumps and not block.instrs:  # Lowering a switch can leave a block that it never fills.
+            entry = Node("EntryToken", ("ch",), [])
+            selected_dags.append(Dag(block.number, [entry], entry, block.successors))
+        else:
             raise _error(text, start, f"the log has no DAG for bb.{block.number} of {name}")
-        place = by_block[block.number]
-        dumps.append(_dump(text, place, names.enter(block)))
-        selected_dags.append(_dag(block, dumps[-1], text[place.trace_start : place.start]))
     live_ins = _LIVE_INS.search(body)
     selected = SelectedFunction(
         name,

@@ -129,12 +129,22 @@ class Emitter:
             result = self.exports.get(node) or self._new_register(node.types[0])
             self.results[node] = result
             defs = (result,)
-        if opcode == "EXTRACT_SUBREG":
+        if opcode.endswith(("_ri_32", "_rr_32")):
+            uses = [self._narrowed(use) for use in uses]
+        elif opcode == "EXTRACT_SUBREG":
             whole = _register(uses[0] if uses else "")
             opcode, uses = "COPY", [Reg(whole.bank, whole.number, True)]
         elif opcode in _SUBREGISTER_INSERTS:
             uses[-1:] = ["%subreg.sub_32"]
         self.instrs.append(Instr(opcode, defs, tuple(uses), (), (), node.memory))
+
+    def _narrowed(self, use: Operand) -> Operand:
+        """Predicts AddRegisterOperand: a register of the wrong class is copied to the right one."""
+        if not isinstance(use, Reg) or use.bank != "%" or self.classes.get(use.number) != "gpr":
+            return use
+        narrow = self._new_register("i32")
+        self.instrs.append(Instr("COPY", (narrow,), (use,)))
+        return narrow
 
     def _with_implicit_operands(self, node: Node, operands: list[Operand]) -> None:
         """Arguments and returned values, which the node lists by register, become implicit."""

@@ -77,6 +77,12 @@ def test_damage_is_named(log, pattern, replacement, problem):
     assert problem in outcome(re.sub(pattern, replacement, log, count=1))
 
 
+def test_an_empty_block_needs_no_dag(log):
+    assert outcome(log.replace("# End machine code", "bb.90:\n\n# End machine code")) == [
+        ("", None)
+    ]
+
+
 def test_an_error_gives_the_line(log):
     line = log[: log.index("TargetConstant:i64<8>")].count("\n") + 1
     damaged = log.replace("TargetConstant:i64<8>", "TargetConstant:i64<8", 1)
