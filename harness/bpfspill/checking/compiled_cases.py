@@ -1,12 +1,13 @@
 """Compiles many cases in one run, and observes each as if it had been compiled alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-
-from bpfmodel.lower import lower
+from functools import partial
+from typing import TypeVar
 
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
+from bpfmodel.lower import lower
 from bpfmodel.outcome import problems_of
 from bpfmodel.profile import OutsideModel
 from bpfspill.checking.observation import Observation, as_case_function, is_runnable
@@ -21,14 +22,16 @@ from bpfspill.compiler import (
     machine_ir,
 )
 from bpfspill.errors import ToolchainError
-from bpfspill.execute import wrong_behaviour
+from bpfspill.execute import Fault, wrong_behaviour
 from bpfspill.fixes.apply import prepare
 from bpfspill.fixes.sched import Rescheduled, reschedule
 from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import BpfObject, read_object
+from bpfspill.observe.elf import BpfObject, ObjectFunction, read_object
 from bpfspill.observe.mir import split_functions
 from bpfspill.source import batch_source
 from bpfspill.toolchains import Toolchain
+
+Subject = TypeVar("Subject")
 
 
 def named(cases: Sequence[Case]) -> dict[str, Case]:
@@ -36,12 +39,15 @@ def named(cases: Sequence[Case]) -> dict[str, Case]:
 
 
 def batch_unit(toolchain: Toolchain, setup: Setup, cases: Sequence[Case]) -> Unit:
+    return source_unit(toolchain, setup, batch_source(named(cases).items()))
+
+
+def source_unit(toolchain: Toolchain, setup: Setup, source: str) -> Unit:
     # With a section each, no global is better aligned by its neighbours than the object says.
     flags = (*setup.clang_flags, "-fdata-sections")
     if "bpf-stack-size" in toolchain.abilities.options and "-bpf-stack-size" not in "".join(flags):
         flags += backend_flags(f"-bpf-stack-size={2**30}")  # Saves an error for each deep access.
-    source = batch_source(named(cases).items()).encode()
-    return prepare(toolchain, Unit(source, flags, timeout=setup.timeout), setup.fix)
+    return prepare(toolchain, Unit(source.encode(), flags, timeout=setup.timeout), setup.fix)
 
 
 def separable(cases: Sequence[Case]) -> list[list[Case]]:
@@ -61,17 +67,24 @@ def separable(cases: Sequence[Case]) -> list[list[Case]]:
 def observe_cases(
     toolchain: Toolchain, setup: Setup, cases: Sequence[Case]
 ) -> Iterator[tuple[Case, Observation]]:
-    """A case that kills the compiler is narrowed down, so that the others are still observed."""
+    return narrowed(partial(_observe_together, toolchain, setup), cases)
+
+
+def narrowed(
+    observe_together: Callable[[Sequence[Subject]], Iterator[tuple[Subject, Observation]]],
+    subjects: Sequence[Subject],
+) -> Iterator[tuple[Subject, Observation]]:
+    """What kills the compiler is narrowed down, so that the others are still observed."""
     try:
-        yield from list(_observe_together(toolchain, setup, cases))
+        yield from list(observe_together(subjects))
     except CompilerDied as died:
-        if len(cases) == 1:
-            yield cases[0], Observation(Figures((died.outcome,)), notes=(died.cause,))
+        if len(subjects) == 1:
+            yield subjects[0], Observation(Figures((died.outcome,)), notes=(died.cause,))
             return
         # Each run that hangs costs a whole timeout, so halving would cost more than it saves.
-        size = 1 if died.outcome == "timeout" else (len(cases) + 1) // 2
-        for start in range(0, len(cases), size):
-            yield from observe_cases(toolchain, setup, cases[start : start + size])
+        size = 1 if died.outcome == "timeout" else (len(subjects) + 1) // 2
+        for start in range(0, len(subjects), size):
+            yield from narrowed(observe_together, subjects[start : start + size])
 
 
 def _observe_together(
@@ -91,7 +104,7 @@ def _observe_together(
     for name, case in named(cases).items():
         if not (name in bodies and name in built.frames and name in elf.functions):
             raise ToolchainError(f"LLVM {toolchain.version} left {case} out of its output")
-        observed = _observe(setup, case, name, built, elf)
+        observed = observe_function(setup, name, built, elf, partial(_execute, case))
         function = as_case_function(bodies[name].replace(f"@{name}_", "@f_"), {})
         yield case, observed._replace(function=function, refusal=refused.get(name))
 
@@ -108,7 +121,18 @@ def _rescheduled(
     return reschedule(mir, selected, profile)
 
 
-def _observe(setup: Setup, case: Case, name: str, built: Build, elf: BpfObject) -> Observation:
+def _execute(case: Case, elf: BpfObject, code: ObjectFunction, is_strict: bool) -> Fault | None:
+    return wrong_behaviour(case, elf, code, None, is_strict)
+
+
+def observe_function(
+    setup: Setup,
+    name: str,
+    built: Build,
+    elf: BpfObject,
+    execute: Callable[[BpfObject, ObjectFunction, bool], Fault | None],
+) -> Observation:
+    """`execute` runs the code, and is told whether every access must be aligned."""
     frame, code = built.frames[name], elf.functions[name]
     # The figures, against the chosen limit, decide whether the stack is too deep.
     errors = [error for error in frame.errors if error.outcome != "over-limit"]
@@ -119,7 +143,7 @@ def _observe(setup: Setup, case: Case, name: str, built: Build, elf: BpfObject) 
     ]
     stack = stack_depth(code.instructions)
     executed = is_runnable(Figures(tuple(faults)))
-    fault = wrong_behaviour(case, elf, code, None, setup.fix != "misaligned") if executed else None
+    fault = execute(elf, code, setup.fix != "misaligned") if executed else None
     faults += ["miscompile"] * bool(fault)
     problems = problems_of(faults, stack, frame.size, frame.spill, setup.stack_limit)
     figures = Figures(problems, stack, frame.size, frame.spill, len(code.instructions))

@@ -1,5 +1,6 @@
 """Asks the model where trouble is likely: at the edges of a behaviour, and under high pressure."""
 
+import math
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -8,21 +9,25 @@ from bpfmodel.profile import STACK_LIMIT, Profile
 from bpfspill.checking.cases import prediction_of
 
 # Enough to fill the registers several times over, and quick to predict.
-_PRESSURE_PROBE_BYTES = 96
+_PRESSURE_PROBE_BYTES = 64
+# Work is counted in predicted instructions, not in time, so that a seed repeats its draws.
+_BOUNDARY_INSTRUCTIONS = 5000
 
 
 def at_boundary(case: Case, profile: Profile) -> list[Case]:
-    """Two neighbouring sizes, up to the case's own, that the model treats differently."""
+    """Two sizes, up to the case's own, either side of a change in the model's outcome.
+
+    They are neighbours, unless the code is so long that the search would cost too much.
+    """
     low, high = 1, case.size
-    wanted = _behaviour(case, profile)
-    if _behaviour(case._replace(size=low), profile) == wanted:
+    wanted, spent = _outcome(case, profile)
+    if _outcome(case._replace(size=low), profile)[0] == wanted:
         return [case]
-    while high - low > 1:
-        middle = (low + high) // 2
-        if _behaviour(case._replace(size=middle), profile) == wanted:
-            high = middle
-        else:
-            low = middle
+    while high - low > 1 and spent < _BOUNDARY_INSTRUCTIONS:
+        middle = math.isqrt(low * high) if high > 4 * low else (low + high) // 2
+        outcome, length = _outcome(case._replace(size=middle), profile)
+        low, high = (low, middle) if outcome == wanted else (middle, high)
+        spent += length
     return [case._replace(size=low), case._replace(size=high)]
 
 
@@ -36,9 +41,12 @@ def under_pressure(cases: Sequence[Case], profile: Profile, count: int) -> list[
     return list(dict.fromkeys([*chosen, *cases]))[:count]
 
 
-def _behaviour(case: Case, profile: Profile) -> str | None:
+def _outcome(case: Case, profile: Profile) -> tuple[str | None, int]:
+    """The model's outcome, and the length of its code."""
     model = prediction_of(case, profile, STACK_LIMIT)
-    return None if isinstance(model, str) else model.figures.outcome
+    if isinstance(model, str):
+        return None, 0
+    return model.figures.outcome, model.figures.instructions or 0
 
 
 def _spill(case: Case, profile: Profile) -> int:

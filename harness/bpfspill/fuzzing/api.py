@@ -32,8 +32,11 @@ DEFAULT_FIXES = ("pairs", "sched")
 # A whole batch compiles in a second or so, and a hang shouldn't take the rest of the run.
 _COMPILE_SECONDS = 30.0
 # The end of a run is kept for shrinking what was found last.
-_SHRINKING_SHARE = 0.05
-_MOST_SHRINKING_SECONDS = 5.0
+_CLOSING_SHARE = 0.05
+_MOST_CLOSING_SECONDS = 5.0
+# After this long, a finding that is slow to shrink goes to the back of the queue.
+_SHRINK_SHARE = 0.125
+_LEAST_SHRINK_SECONDS = 8.0
 
 
 class Campaign(NamedTuple):
@@ -169,17 +172,23 @@ def _search(
     plan: Plan, ledger: Ledger, workers: Workers, end: float, seconds: float, rounds: int | None
 ) -> Iterator[Explored]:
     """Feeds the ledger, and gives each round as it is done."""
-    last_draw = end - min(seconds * _SHRINKING_SHARE, _MOST_SHRINKING_SECONDS)
+    last_draw = end - min(seconds * _CLOSING_SHARE, _MOST_CLOSING_SECONDS)
     numbers = iter(range(rounds)) if rounds else count()
 
+    longest_shrink = max(seconds * _SHRINK_SHARE, _LEAST_SHRINK_SECONDS)
+
     def tasks() -> Iterator[Explore | Shrink]:
-        while True:
-            if ledger.has_unshrunk:
-                yield Shrink(plan, ledger.take_unshrunk(), end)
-            elif (number := next(numbers, None)) is None or (number and time.time() > last_draw):
-                return
-            else:
-                yield Explore(plan, number, last_draw)
+        """The two kinds take turns for half of the run, and then shrinking goes first."""
+        for number in numbers:
+            if number and time.time() > last_draw:
+                break
+            yield Explore(plan, number, last_draw)
+            while ledger.has_unshrunk:
+                yield Shrink(plan, ledger.take_unshrunk(), end, longest_shrink)
+                if time.time() < end - seconds / 2:
+                    break
+        while ledger.has_unshrunk:
+            yield Shrink(plan, ledger.take_unshrunk(), end, longest_shrink)
 
     while True:
         for _, answer in workers.run(perform, tasks()):

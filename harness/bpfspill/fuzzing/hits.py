@@ -79,11 +79,11 @@ def hits_on(
 ) -> dict[Subject, Hit]:
     """Compiles the subjects, and gives those that show the cause. `setups` is as in a Hit."""
     *better, faulty = setups
-    found = judge_subjects(faulty, subjects, with_model=cause.kind == "disagreement")
+    found = judge_subjects(faulty, subjects, subjects if cause.kind == "disagreement" else ())
     suspects = [
         subject for subject, result in found.items() if result.real and result.real.problems
     ]
-    results = {setup: judge_subjects(setup, suspects, with_model=False) for setup in better}
+    results = {setup: judge_subjects(setup, suspects) for setup in better}
     hits = (hit for hit in hits_among({**results, faulty: found}) if hit.cause == cause)
     return {hit.subject: hit.without_schedules() for hit in hits if hit.trial.setup == faulty}
 

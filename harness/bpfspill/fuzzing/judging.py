@@ -1,6 +1,6 @@
 """Judges a batch of cases or of programs on one setup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from bpfmodel.case import Case
@@ -20,9 +20,9 @@ Subject = Case | Program
 
 
 def judge_subjects(
-    setup: Setup, subjects: Sequence[Subject], with_model: bool = True
+    setup: Setup, subjects: Sequence[Subject], modelled: Container[Subject] = ()
 ) -> dict[Subject, Result]:
-    """A result for each subject that the setup can compile. It reads no isel log, which is slow."""
+    """A result for each subject. Those in `modelled` are held against the model too."""
     toolchain = resolve(setup.llvm)
     profile = setup.profile(toolchain)
     results: dict[Subject, Result] = {}
@@ -30,7 +30,7 @@ def judge_subjects(
         blank = setup.blank_result(
             toolchain, subject if isinstance(subject, Case) else Path("program"), "f"
         )
-        if not with_model:
+        if subject not in modelled:
             result = judge(blank, setup, "", real)
             # The last note would say why the model has no answer, but it wasn't asked.
             results[subject] = result._replace(notes=result.notes[:-1])
@@ -48,9 +48,7 @@ def _observe(
 ) -> Iterator[tuple[Subject, Observation]]:
     for group in separable([subject for subject in subjects if isinstance(subject, Case)]):
         yield from observe_cases(toolchain, setup, group)
-    programs = [subject for subject in subjects if isinstance(subject, Program)]
-    # The sched fix needs the model's own DAG, which only a case has.
-    if programs and setup.fix != "sched":
+    if programs := [subject for subject in subjects if isinstance(subject, Program)]:
         yield from observe_programs(toolchain, setup, programs)
 
 

@@ -67,4 +67,4 @@ def _setups(plan: Plan, release: str, entry: bpfcorpus.Entry) -> list[Setup]:
 
 
 def _observe(batch: tuple[Setup, list[Subject]]) -> dict[Subject, Result]:
-    return judge_subjects(*batch, with_model=False)
+    return judge_subjects(*batch)

@@ -54,11 +54,14 @@ class Ledger:
     def add_shrunk(self, shrunk: Shrunk) -> None:
         key = self._key(shrunk.hit)
         finding = self._findings[key]
+        has_shrunk = shrunk.hit.complexity < finding.simplest.complexity
         if shrunk.hit.complexity <= finding.simplest.complexity:
             finding = finding._replace(simplest=shrunk.hit, elsewhere=tuple(shrunk.elsewhere))
             self._keep(key, finding._replace(is_minimal=shrunk.is_minimal))
             if shrunk.is_minimal:
                 self._unshrunk.pop(key, None)
+            elif has_shrunk:
+                self._unshrunk[key] = shrunk.hit
 
     def close(self) -> list[Finding]:
         """Saves the last counts, and gives the findings with the new ones first."""

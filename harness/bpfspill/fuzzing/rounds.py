@@ -46,8 +46,10 @@ class Round(NamedTuple):
 
 def draw_round(plan: Plan, number: int) -> Round:
     rng = random.Random(f"{plan.seed}/{number}")
-    setups = _draw_setups(plan, number, rng)
     turn = _TURNS[number % len(_TURNS)]
+    if turn == "programs":  # The sched fix needs the model's own DAG, which only a case has.
+        plan = plan._replace(setups=tuple(s for s in plan.setups if s.fix != "sched"))
+    setups = _draw_setups(plan, number, rng)
     subjects: list[Subject] = []
     if turn == "programs":
         subjects += examples(strategies.programs(), ROUND_SIZE, rng)
@@ -101,5 +103,5 @@ def _aimed(plan: Plan, setup: Setup, rng: random.Random) -> list[Case]:
     if plan.corpus_cases:
         known = st.sampled_from(plan.corpus_cases)
         cases += examples(known.flatmap(strategies.near), _NEAR_CORPUS, rng)
-    candidates = examples(strategies.cases(max_size=256), 3 * ROUND_SIZE, rng)
+    candidates = examples(strategies.cases(max_size=256), 2 * ROUND_SIZE, rng)
     return cases + under_pressure(candidates, profile, ROUND_SIZE - len(cases))

@@ -9,7 +9,8 @@ Subject = TypeVar("Subject")
 
 # Simplest first.
 _KINDS = ("ptr", "global", "stack", "const", "self", *FILLS)
-_PROBES = 3
+# Up to this size, three cases compile in less time than it takes to start the compiler.
+_CHEAP_BYTES = 128
 # The tail of an operation is split by size modulo 8, so a fault can come and go within a word.
 _WINDOW = 8
 
@@ -30,23 +31,14 @@ def simpler_cases(
     """The case and then each step of `shrink_case`, for a caller that may have to stop early."""
     asked = Asked(showing, case_complexity)
     yield case
-    while True:
+    yield (case := asked.simplest(_plainest(case)) or case)
+    start = None
+    while case != start:
         start = case
-        floor = 0
-        while case.size - floor > _WINDOW:
-            step = (case.size - floor) / (_PROBES + 1)
-            sizes = [floor + round(step * (probe + 1)) for probe in range(_PROBES)]
-            if smaller := asked.simplest(_resized(case, size) for size in sizes):
-                yield (case := smaller)
-            floor = max((size for size in sizes if size < case.size), default=floor)
-        while smaller := asked.simplest(
-            case._replace(size=size) for size in range(max(1, case.size - _WINDOW), case.size)
-        ):
-            yield (case := smaller)
+        for case in _smaller(start, asked):
+            yield case
         while simpler := asked.simplest(_plainer(case)):
             yield (case := simpler)
-        if case == start:
-            return
 
 
 def case_complexity(case: Case) -> tuple[int, ...]:
@@ -74,6 +66,31 @@ class Asked(Generic[Subject]):
             shown = self._showing(fresh)
             self._answers.update((candidate, candidate in shown) for candidate in fresh)
         return min(filter(self._answers.get, distinct), key=self._complexity, default=None)
+
+
+def _smaller(case: Case, asked: Asked[Case]) -> Iterator[Case]:
+    """Searches the sizes below, though only after a step down has shown that there is room."""
+    floor = 0
+    while True:
+        below = [case._replace(size=size) for size in range(max(1, case.size - _WINDOW), case.size)]
+        smaller = asked.simplest([*below[:1], *below[-1:]]) or asked.simplest(below)
+        if smaller is None:
+            return
+        yield (case := smaller)
+        if case.size < floor - _WINDOW:  # The sizes that didn't show it were only a gap.
+            floor = 0
+        while case.size - floor > _WINDOW:
+            parts = 4 if case.size <= _CHEAP_BYTES else 2
+            sizes = [floor + (case.size - floor) * part // parts for part in range(1, parts)]
+            if smaller := asked.simplest(_resized(case, size) for size in sizes):
+                yield (case := smaller)
+            floor = max((size for size in sizes if size < case.size), default=floor)
+
+
+def _plainest(case: Case) -> list[Case]:
+    """A leap that saves many steps where the operands don't matter."""
+    plain = Place("ptr")
+    return [Case(op, case.size, plain, plain) for op in ("memcpy", case.op) if op != "memset"]
 
 
 def _resized(case: Case, size: int) -> Case:

@@ -21,6 +21,7 @@ Candidate = TypeVar("Candidate", Case, Program)
 
 # A fix may expand a copy of any size into straight code, at great cost and with nothing to learn.
 _LARGEST_FIXED = 2100
+_QUICK_ACCESSES = 40
 
 
 class Explore(NamedTuple):
@@ -41,6 +42,7 @@ class Shrink(NamedTuple):
     plan: Plan
     hit: Hit
     deadline: float
+    most_seconds: float
 
 
 class Shrunk(NamedTuple):
@@ -56,9 +58,11 @@ class _OutOfTime(Exception):
 def perform(task: Explore | Shrink) -> Explored | Shrunk:
     if isinstance(task, Explore):
         return _explore(task)
-    hit, is_minimal = shrink_hit(task.hit, task.deadline)
+    hit, is_minimal = shrink_hit(task.hit, min(task.deadline, time.time() + task.most_seconds))
+    if not is_minimal:
+        return Shrunk(hit, False, [])
     others = takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit))
-    found = (judge_subjects(setup, [hit.subject], with_model=False) for setup in others)
+    found = (judge_subjects(setup, [hit.subject]) for setup in others)
     return Shrunk(hit, is_minimal, [result for each in found for result in each.values()])
 
 
@@ -94,17 +98,27 @@ def _explore(task: Explore) -> Explored:
     subjects, setups = draw_round(task.plan, task.number)
     small = [s for s in subjects if not isinstance(s, Case) or s.size <= _LARGEST_FIXED]
     results: dict[Setup, dict[Subject, Result]] = {}
-    for setup in setups:
+    outside = 0
+    for turn, setup in enumerate(setups):
         if (task.number or results) and time.time() > task.deadline:
             break
-        results[setup] = judge_subjects(setup, subjects if setup.fix == "none" else small)
-    verdicts = [result for found in results.values() for result in found.values()]
+        modelled = {*filter(_is_quick_to_predict, subjects), *subjects[turn :: len(setups)]}
+        results[setup] = judge_subjects(setup, subjects if setup.fix == "none" else small, modelled)
+        outside += sum(not r.model for s, r in results[setup].items() if s in modelled)
     return Explored(
         [hit.without_schedules() for hit in hits_among(results) if hit.is_notable],
         len(subjects) if results else 0,
-        len(verdicts),
-        sum(result.model is None for result in verdicts),
+        sum(map(len, results.values())),
+        outside,
     )
+
+
+def _is_quick_to_predict(subject: Subject) -> bool:
+    """Such a subject meets the model on every setup of its round, and any other on one."""
+    if isinstance(subject, Program):
+        return True
+    width = 8 if subject.op == "memset" else min(subject.src.align, 8)
+    return subject.size <= _QUICK_ACCESSES * min(subject.dst.align, width)
 
 
 def _neighbours(plan: Plan, hit: Hit) -> Iterator[Setup]:
