@@ -64,7 +64,7 @@ def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, st
         end = text.find(end_mark, head.end(), limit)
         if end < 0:
             raise InputError(f"the machine code of {head[1]} is cut short")
-        found.append((head[1], text[head.end() : end].rstrip(" \t\n") + "\n"))
+        found.append((head[1], text[head.end() : text.rfind("\n", 0, end + 1) + 1]))
     return found
 
 

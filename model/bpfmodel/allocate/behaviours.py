@@ -24,12 +24,14 @@ LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
 CALLER_SAVED_HINT_FIRST: Final = Behaviour(first=21)
 # Mending missed hints follows copies of sub-registers too.
 MENDS_HALF_COPIES: Final = Behaviour(first=22)
-# A copy out of the half that an INSERT_SUBREG filled reads the inserted value itself.
-READS_THROUGH_INSERT: Final = Behaviour(first=21)
+# A copy of a copy, or of the half that an INSERT_SUBREG filled, reads the earlier value itself.
+SHORTENS_COPY_CHAINS: Final = Behaviour(first=21)
 # The spill slot of a 32-bit register is aligned to 8 instead of 4.
-WIDE_ALIGNED_SLOTS: Final = Behaviour(first=13)
+WIDE_ALIGNED_SLOTS: Final = Behaviour(first=14)
 # A MOV_32_64 within one register is dropped at the end, as the shifts after it do its work.
 DROPS_SELF_EXTENSION: Final = Behaviour(last=10)
+# CO-RE relocations are folded into the loads, stores and shifts that use them.
+FOLDED_RELOCATIONS: Final = Behaviour(first=10)
 # Copy propagation forgets that a register was copied once the copy is overwritten.
 FORGETS_OVERWRITTEN_COPIES: Final = Behaviour(first=18)
 # A constant that is already in its register isn't loaded again.

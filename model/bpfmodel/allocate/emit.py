@@ -5,6 +5,7 @@ from typing import Final
 from bpfmodel.allocate.behaviours import DROPS_SELF_EXTENSION, EXIT_AFTER_TRAP
 from bpfmodel.allocate.code import NO_SLOT, Op
 from bpfmodel.allocate.opcodes import CALL, CALLER_SAVED, EARLY_CLOBBER
+from bpfmodel.allocate.relocations import fits_immediate, is_relocation
 from bpfmodel.profile import OutsideModel, Profile
 
 _LENGTHS: Final = {
@@ -12,6 +13,8 @@ _LENGTHS: Final = {
     "ADJCALLSTACKUP": 0,
     "KILL": 0,
     "MEMBARRIER": 0,
+    # Only the empty one gets this far.
+    "INLINEASM": 0,
     "LD_imm64": 2,
     "LD_pseudo": 2,
     # rX = r10; rX += offset
@@ -30,6 +33,8 @@ def length(ops: list[Op], profile: Profile) -> int:
             total += 2 * _memcpy_pieces(op)
         elif op.opcode == "MOV_rr" and op.slot != NO_SLOT:
             total += _LENGTHS["FI_ri"]
+        elif op.opcode == "LD_imm64" and is_relocation(op.constants[0]):
+            total += 1 if fits_immediate(op.constants[0]) else 2
         elif op.opcode in moves:
             total += 0 if op.reads == op.writes else 1
         else:

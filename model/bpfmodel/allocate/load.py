@@ -21,7 +21,7 @@ from bpfmodel.allocate.opcodes import (
 from bpfmodel.mir import Function, Instr, Reg, Slot
 from bpfmodel.profile import OutsideModel
 
-LIFETIME_MARKERS: Final = ("LIFETIME_START", "LIFETIME_END")
+_LIFETIME_MARKERS: Final = ("LIFETIME_START", "LIFETIME_END")
 _MAX_VIRTUAL: Final = 1 << 24
 
 
@@ -68,7 +68,10 @@ class _Loader:
         if traits < 0:
             if opcode == "IMPLICIT_DEF":
                 self._undefine(instr)
-            elif opcode not in LIFETIME_MARKERS:
+            elif opcode == "INLINEASM" and instr.uses == ('&""',) and not instr.defs:
+                self.ops.append(Op(opcode, BARRIER))
+                self.ops[-1].writes = physical_mask(instr.implicit_defs)
+            elif opcode not in _LIFETIME_MARKERS:
                 raise OutsideModel(f"the allocator's model doesn't cover {opcode}")
             return
         op = Op(opcode, traits)

@@ -60,6 +60,8 @@ def _table() -> dict[str, int]:
         (LOADS | STORES, "CMPXCHGD CMPXCHGW32"),
         (LOADS | STORES | EARLY_CLOBBER, "MEMCPY"),
         (CALL, "JAL JALX"),
+        (BARRIER, "CORE_MEM"),
+        (BARRIER | TIED_FIRST, "CORE_SHIFT"),
         # MOV_rr has no selection pattern, so the backend assumes the worst of it.
         (BARRIER, "MOV_rr MOV_rr_32 LD_pseudo MEMBARRIER RET " + _each("LD_ABS_ LD_IND_", "B H W")),
     ]

@@ -2,8 +2,8 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import READS_THROUGH_INSERT, TRUNCATION_PEEPHOLE
-from bpfmodel.allocate.code import Code, Op, Virtual
+from bpfmodel.allocate.behaviours import SHORTENS_COPY_CHAINS, TRUNCATION_PEEPHOLE
+from bpfmodel.allocate.code import Op, Virtual
 from bpfmodel.allocate.extensions import zero_extensions
 from bpfmodel.allocate.opcodes import (
     BARRIER,
@@ -13,11 +13,12 @@ from bpfmodel.allocate.opcodes import (
     LOADS,
     NARROW_FIRST,
     NARROW_RESULT,
+    NARROW_SECOND,
     PINNED,
     WIDENING,
 )
-from bpfmodel.mir import Function, Reg
-from bpfmodel.profile import OutsideModel
+from bpfmodel.mir import Block, Function, Instr, Reg
+from bpfmodel.profile import OutsideModel, Profile
 
 _LOADS_BY_MASK: Final = {
     0xFF: ("LDB", "LDB32"),
@@ -26,16 +27,16 @@ _LOADS_BY_MASK: Final = {
 }
 
 
-def optimise(function: Function, code: Code, ops: list[Op]) -> list[Op]:
+def optimise(ops: list[Op], profile: Profile) -> list[Op]:
     ops = _without_dead_code(ops)
     changed = _share_repeated_work(ops)
-    if code.profile.has(READS_THROUGH_INSERT):
-        changed = _read_through_inserts(ops) or changed
+    if profile.has(SHORTENS_COPY_CHAINS):
+        changed = _shorten_copy_chains(ops) or changed
     if changed:
         ops = _without_dead_code(ops)
     if any(op.opcode == "MOV_32_64" for op in ops):
-        _drop_zero_extensions(function, code)
-    if code.profile.has(TRUNCATION_PEEPHOLE):
+        _drop_zero_extensions(ops, profile)
+    if profile.has(TRUNCATION_PEEPHOLE):
         for op in ops:
             _drop_truncation(op)
     return [op for op in ops if not op.erased]
@@ -104,34 +105,47 @@ def _worth_sharing(op: Op, result: Virtual) -> bool:
     return any(not reader.traits & COPY_LIKE for reader in result.readers)
 
 
-def _read_through_inserts(ops: list[Op]) -> bool:
+def _shorten_copy_chains(ops: list[Op]) -> bool:
     """Predicts PeepholeOptimizer::optimizeCoalescableCopy."""
     changed = False
     for op in ops:
-        if op.opcode != "INSERT_SUBREG" or op.result is None or op.second is None:
+        if op.result is None or not (op.traits & COPY or op.opcode == "INSERT_SUBREG"):
             continue
-        for copy in list(op.result.readers):
-            if copy.traits & COPY and copy.result is not None and copy.reads_half():
-                copy.drop_reads()
-                copy.read_first(op.second)
-                changed = True
+        source = op.first if op.traits & COPY else op.second
+        if source is None:
+            continue
+        writer = source.writers[0]
+        earlier = writer.first if writer.traits & COPY else None
+        if writer.opcode == "INSERT_SUBREG" and op.traits & (NARROW_FIRST | NARROW_SECOND):
+            earlier = writer.second
+        if earlier is not None:
+            source.readers.remove(op)
+            op.replace_reads(source, earlier)
+            changed = True
     return changed
 
 
-def _drop_zero_extensions(function: Function, code: Code) -> None:
+def _drop_zero_extensions(ops: list[Op], profile: Profile) -> None:
     """Rewrites `b = MOV_32_64 a`, with its shifts if any, to `b = SUBREG_TO_REG a`."""
-    extensions = zero_extensions(function, code.profile)
+    writers = {op.result.number: op for op in ops if op.result is not None}
+    instrs = [_as_instr(op, number) for number, op in writers.items()]
+    extensions = zero_extensions(Function("", [Block(0, instrs)], {}, {}), profile)
     for extension in sorted(extensions, key=lambda found: not found.shifts):
-        results = [code.virtuals.get(i.defs[0].number) for i in (extension.move, *extension.shifts)]
-        steps = [result.writers[0] for result in results if result and result.writers]
-        if extension.stays_because or not steps or steps[0].first is None:
-            continue
+        steps = [writers[instr.defs[0].number] for instr in (extension.move, *extension.shifts)]
         source = steps[0].first
-        if len(steps) < len(results):  # Its shifts were dead.
-            del steps[1:]
-        if any(step.result and len(step.result.readers) > 1 for step in steps[:-1]):
+        if extension.stays_because or source is None:
+            continue
+        if any(step.result is not None and len(step.result.readers) > 1 for step in steps[:-1]):
             raise OutsideModel("the peephole erases a zero extension that is still in use")
         _rewrite(steps, "SUBREG_TO_REG", WIDENING | NARROW_FIRST, source)
+
+
+def _as_instr(op: Op, result: int) -> Instr:
+    """Enough of the instruction for the peephole, which only follows first operands."""
+    if op.first is None:
+        return Instr(op.opcode, (Reg("%", result),), op.constants)
+    source = Reg("%", op.first.number, op.reads_half())
+    return Instr(op.opcode, (Reg("%", result),), (source, *op.constants[1:]))
 
 
 def _drop_truncation(op: Op) -> None:
