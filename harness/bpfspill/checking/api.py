@@ -16,6 +16,7 @@ from bpfspill.errors import InputError
 from bpfspill.executor import open_workers
 from bpfspill.inputs import Inputs, listed, require_few_enough, subjects_of
 from bpfspill.process import TIMEOUT
+from bpfspill.programs.flags import harmless
 from bpfspill.progress import progress
 from bpfspill.results import Result, Results, Skipped
 from bpfspill.specs import Specs
@@ -57,7 +58,7 @@ def check(
     if assumed and set(fixes) - {"none"}:
         raise InputError("--assume is for a compiler that has the fix built in; leave out --fix")
     subjects = subjects_of(inputs)
-    flags = (*flags, "--target=bpfeb") if big_endian else tuple(flags)
+    flags = (*harmless(flags), *["--target=bpfeb"] * big_endian)
     base = Setup("", None, "none", "".join(assumed) or None, flags, stack_limit, schedule, isel)
     base = base._replace(kernel=kernel, timeout=timeout)
     logs = [s for s in subjects if isinstance(s, Path) and not is_source(s)]
@@ -94,7 +95,7 @@ def corpus_jobs(
         Job(entry.subject, varied)
         for entry in bpfcorpus.entries()
         for setup in setups
-        for varied in _variations(
+        for varied in variations(
             setup._replace(flags=(*entry.flags, *setup.flags), isel=True),
             cpus or entry.cpus,
             ("none",) if setup.assume else fixes or entry.fixes,
@@ -105,12 +106,12 @@ def corpus_jobs(
 def _plan(
     subjects: Sequence[Case | Path], setups: list[Setup], cpus: list[str], fixes: list[str]
 ) -> list[Job]:
-    varied = [each for setup in setups for each in _variations(setup, cpus, fixes)]
+    varied = [each for setup in setups for each in variations(setup, cpus, fixes)]
     require_few_enough(len(subjects) * len(varied))
     return [Job(subject, setup) for subject in subjects for setup in varied]
 
 
-def _variations(setup: Setup, cpus: Sequence[str], fixes: Sequence[str]) -> Iterator[Setup]:
+def variations(setup: Setup, cpus: Sequence[str], fixes: Sequence[str]) -> Iterator[Setup]:
     for fix, cpu in product(fixes or ["none"], cpus or [""]):
         yield setup._replace(cpu=cpu or None, fix=fix)
 

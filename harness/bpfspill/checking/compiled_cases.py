@@ -28,6 +28,7 @@ from bpfspill.fixes.sched import Rescheduled, reschedule
 from bpfspill.observe.depth import stack_depth
 from bpfspill.observe.elf import BpfObject, ObjectFunction, read_object
 from bpfspill.observe.mir import split_functions
+from bpfspill.results import Disagreement
 from bpfspill.source import batch_source
 from bpfspill.toolchains import Toolchain
 
@@ -91,7 +92,8 @@ def _observe_together(
     toolchain: Toolchain, setup: Setup, cases: Sequence[Case]
 ) -> Iterator[tuple[Case, Observation]]:
     unit = batch_unit(toolchain, setup, cases)
-    mir, refused = machine_ir(toolchain, unit), {}
+    mir = machine_ir(toolchain, unit)
+    refused: dict[str, Disagreement] = {}
     if setup.fix == "sched":
         mir, refused = _rescheduled(toolchain, setup, cases, mir)
         built = build_from_mir(toolchain, unit, mir)

@@ -50,7 +50,8 @@ def run_jobs(
                 files.append(Batch(job.setup, path=job.subject))
         batches = [*files, *_batches(pending, workers.size)]
         for batch, verdicts in workers.run(run_batch, batches):
-            done = [Job(subject, batch.setup) for subject in batch.cases or [batch.path] if subject]
+            subjects: Sequence[Case | Path] = [batch.path] if batch.path else batch.cases
+            done = [Job(subject, batch.setup) for subject in subjects]
             answers = list(zip(done, verdicts, strict=True))
             keyed = ((_key(toolchains[batch.setup.llvm], job), found) for job, found in answers)
             store.put((key, found) for key, found in keyed if key and _is_repeatable(found))

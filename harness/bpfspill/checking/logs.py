@@ -1,6 +1,6 @@
 """Judges a saved -debug-only=isel log. It needs no compiler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from bpfspill.results import IselCheck, Result, Skipped
 from bpfspill.specs import Specs, major_of, split_specs
 from bpfspill.toolchains import resolve
 
+_UNKNOWN = "unknown"
+
 
 def is_source(path: Path) -> bool:
     return path.suffix.lower() in SOURCE_SUFFIXES
@@ -27,6 +29,20 @@ def is_source(path: Path) -> bool:
 def check_saved_log(
     path: Path, llvm: Specs, cpus: Sequence[str], fixes: Sequence[str], setup: Setup
 ) -> list[Result | Skipped]:
+    """A fix can only say which scheduler wrote the log."""
+    verdicts: list[Result | Skipped] = []
+    for fix in fixes or ["none"]:
+        if fix in ("none", "fast", "linearize"):
+            verdicts += [found[0] for found in judge_saved_log(path, llvm, cpus, fix, setup)]
+        else:
+            reason = f"a saved log can't be compiled again with {fix}"
+            verdicts.append(Skipped(str(path), _UNKNOWN, "", fix, reason))
+    return verdicts
+
+
+def judge_saved_log(
+    path: Path, llvm: Specs, cpus: Sequence[str], fix: str, setup: Setup
+) -> Iterator[tuple[Result, LogCheck, Profile]]:
     """A log doesn't name its LLVM, so it is held against each release in `llvm`."""
     text = read_text(path)
     if not is_isel_log(text):
@@ -34,24 +50,17 @@ def check_saved_log(
             f"{path} is not a source ({', '.join(SOURCE_SUFFIXES)}) and holds no selected DAG from "
             "-debug-only=isel; `bpfspill stack` reads objects and compile_commands.json"
         )
-    verdicts: list[Result | Skipped] = []
     for spec in split_specs(llvm, lambda: NEWEST_RELEASE):
         release = NEWEST_RELEASE if spec == "latest" else major_of(spec) or resolve(spec).release
-        for fix in fixes or ["none"]:
-            if fix not in ("none", "fast", "linearize"):
-                reason = f"a saved log can't be compiled again with {fix}"
-                verdicts.append(Skipped(str(path), str(release), "", fix, reason))
-                continue
-            profile = Profile(release, "v3", setup.assume or fix)
-            try:
-                checks = check_log(text, profile)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            for check in checks:
-                cpu = cpus[0] if len(cpus) == 1 else _least_cpu(check.real)
-                blank = Result(str(path), check.name, "unknown", cpu, fix)
-                verdicts.append(_judge(blank, check, profile._replace(cpu=cpu), setup))
-    return verdicts
+        profile = Profile(release, "v3", setup.assume or fix)
+        try:
+            checks = check_log(text, profile)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        for check in checks:
+            profile = profile._replace(cpu=cpus[0] if len(cpus) == 1 else _least_cpu(check.real))
+            blank = Result(str(path), check.name, _UNKNOWN, profile.cpu, fix)
+            yield _judge(blank, check, profile, setup), check, profile
 
 
 def _least_cpu(function: Function) -> str:

@@ -61,3 +61,9 @@ class Memory:
         if not 0 <= start <= len(region.data) - size:
             raise Fault(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")
         return region, start
+
+
+def compare_bytes(name: str, found: bytearray, wanted: bytearray) -> None:
+    if found != wanted:
+        wrong = [at for at, (a, b) in enumerate(zip(found, wanted, strict=True)) if a != b]
+        raise Fault(f"{name}+{wrong[0]}", f"{len(wrong)} of {len(wanted)} bytes wrong, the first")

@@ -11,7 +11,7 @@ from functools import cache
 
 from bpfmodel.case import FILL_BYTE, MAX_SIZE, Case, constant_byte
 from bpfspill.execute import machine
-from bpfspill.execute.memory import Fault, Memory, Region
+from bpfspill.execute.memory import Fault, Memory, Region, compare_bytes
 from bpfspill.observe.depth import stack_depth
 from bpfspill.observe.elf import BpfObject, ObjectFunction
 from bpfspill.source import operands
@@ -84,7 +84,7 @@ class _Trial:
         if self.uses:
             raise Fault("the exit", "a local that never reached use()")
         for region, wanted in zip(self.buffers, expected, strict=True):
-            _compare(region.name, region.data, wanted)
+            compare_bytes(region.name, region.data, wanted)
 
     def _section(self, index: int) -> Region:
         if index not in self.sections:
@@ -157,11 +157,5 @@ class _Trial:
             self.memory.view(arguments[0], self.length[role])[:] = self._initial(role)
         else:
             found = self.memory.view(arguments[0], self.length[self.target])
-            _compare(self.target, bytearray(found), bytearray(self._final()))
+            compare_bytes(self.target, bytearray(found), bytearray(self._final()))
         return machine.JUNK
-
-
-def _compare(name: str, found: bytearray, wanted: bytearray) -> None:
-    if found != wanted:
-        wrong = [at for at, (a, b) in enumerate(zip(found, wanted, strict=True)) if a != b]
-        raise Fault(f"{name}+{wrong[0]}", f"{len(wrong)} of {len(wanted)} bytes wrong, the first")

@@ -4,8 +4,7 @@ import random
 
 from bpfmodel.case import FILL_BYTE
 from bpfspill.execute import Fault, machine
-from bpfspill.execute.memory import Memory
-from bpfspill.execute.operation import _compare
+from bpfspill.execute.memory import Memory, compare_bytes
 from bpfspill.fuzzing.program import HELD_MASK, Member, Program, Record
 from bpfspill.observe.depth import stack_depth
 from bpfspill.observe.elf import BpfObject, ObjectFunction
@@ -67,7 +66,7 @@ def _run(program: Program, built: BpfObject, function: ObjectFunction, memory: M
         if is_fill:
             local[:] = before[record]
         else:
-            _compare(record.name, bytearray(local), expected[record])
+            compare_bytes(record.name, bytearray(local), expected[record])
         return machine.JUNK
 
     relocated = {
@@ -83,6 +82,6 @@ def _run(program: Program, built: BpfObject, function: ObjectFunction, memory: M
     if uses:
         raise Fault("the exit", "a local that never reached use()")
     for record, region in regions.items():
-        _compare(record.name, region.data, expected[record])
+        compare_bytes(record.name, region.data, expected[record])
     masked = b"".join((value ^ HELD_MASK).to_bytes(8, memory.order) for value in values)
-    _compare("held", held.data, bytearray(masked))
+    compare_bytes("held", held.data, bytearray(masked))

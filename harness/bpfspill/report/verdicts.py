@@ -40,7 +40,7 @@ def check_parts(found: Results, name: Namer = subject, sweep: bool = True) -> It
 def predict_parts(found: Results) -> Iterator[Part]:
     sweeps, single = split_sweeps(found.results)
     if len(single) == 1 and single[0].model:
-        yield Paragraph(f"{label(single[0])}: {_sentence(single[0].model)}")
+        yield Paragraph(f"{label(single[0])}: {figures_sentence(single[0].model)}")
     elif single:
         headers = (
             "case",
@@ -85,7 +85,7 @@ def _figures(figures: Figures | None) -> tuple[Cell, ...]:
     return figures.outcome, figures.stack, figures.frame, figures.spill, figures.instructions
 
 
-def _sentence(figures: Figures) -> str:
+def figures_sentence(figures: Figures) -> str:
     if figures.stack is None:
         return figures.outcome
     count = f", {figures.instructions} instructions" if figures.instructions is not None else ""
