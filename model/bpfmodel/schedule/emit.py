@@ -129,7 +129,7 @@ class Emitter:
             result = self.exports.get(node) or self._new_register(node.types[0])
             self.results[node] = result
             defs = (result,)
-        if opcode.endswith(("_ri_32", "_rr_32")):
+        if node.types[0] == "i32" and opcode.endswith(("_ri_32", "_rr_32")):
             uses = [self._narrowed(use) for use in uses]
         elif opcode == "EXTRACT_SUBREG":
             whole = _register(uses[0] if uses else "")

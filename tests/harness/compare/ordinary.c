@@ -66,3 +66,5 @@ long assembly(long a, long b) {
   asm volatile("" : "+r"(b));
   return c + d * b;
 }
+
+long sign_extension(long k) { return (int)(k * table[2]); }

@@ -47,7 +47,7 @@ def pasted(text):
 @pytest.mark.parametrize(("cpu", "flags"), [("v1", ()), ("v3", ()), ("v4", ("--target=bpfeb",))])
 def test_ordinary_code_and_copies_are_exact(log, cpu, flags):
     found = verdicts(log(ORDINARY + COPIES, cpu, *flags), Profile(22, cpu))
-    assert len(found) == 13
+    assert len(found) == 14
     assert found == dict.fromkeys(found)
 
 
