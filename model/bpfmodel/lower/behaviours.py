@@ -31,8 +31,8 @@ PSEUDO_COPIES_HALF: Final = Behaviour(first=11)
 READS_CONSTANT_STRUCTS: Final = Behaviour(first=15)
 # Truncation, and extension from 32 bits with ALU32, count as free.
 FREE_CASTS: Final = Behaviour(first=11)
-# A piece's store carries the whole operation's alignment, not just its own.
-STORES_KEEP_BASE_ALIGNMENT: Final = Behaviour(first=11)
+# A piece of a memmove carries the whole operation's alignment, not just its own.
+MEMMOVE_KEEPS_BASE_ALIGNMENT: Final = Behaviour(last=22)
 
 # Legalisation
 # The halves of a split access carry the original pointer's alignment.
@@ -65,6 +65,8 @@ STORE_MASKS_CONSTANT: Final = Behaviour(first=16)
 EARLY_BYPASS_ENTERS_EXTENSION: Final = Behaviour(last=10)
 # GetDemandedBits leaves most nodes to SimplifyMultipleUseDemandedBits.
 EARLY_BYPASS_FALLS_BACK: Final = Behaviour(first=10)
+# GetDemandedBits calls itself below a right shift, where it can trim an opaque constant.
+EARLY_BYPASS_RECURSES: Final = Behaviour(last=14)
 # SimplifyDemandedBits goes on below a node with several uses, demanding all of it.
 DEMAND_ENTERS_SHARED_NODES: Final = Behaviour(first=16)
 # SimplifyDemandedBits doesn't turn a load whose demanded bits are known into a constant.

@@ -21,6 +21,7 @@ class Block:
         self.live_ins: list[tuple[Reg, Reg]] = []
         self.pointers = {b: self._argument(64) for b in program.buffers if b.kind == "ptr"}
         self.value = self._argument(target.narrowest) if program.takes_value else None
+        self.length = program.buffers[0].length  # Of the destination.
         self.successors: tuple[int, ...] = ()
         self.faults: tuple[str, ...] = ()
         self.mechanism = program.mechanism

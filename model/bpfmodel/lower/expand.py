@@ -126,15 +126,14 @@ class _Inliner:
         chains: list[Op] = []
         for offset, size in self.pieces:
             width = max(size * 8, self.graph.target.narrowest)
-            load = self._load(source, offset, size, width, common_alignment(self.src_align, offset))
+            load = self._load(source, offset, size, width)
             chains += [load, self._store(self.graph.root, load, offset, size)]
         return chains
 
     def _move(self, source: Address) -> list[Op]:
-        loads = [
-            self._load(source, offset, size, size * 8, self.src_align)
-            for offset, size in self.pieces
-        ]
+        loads: list[Op] = []
+        for offset, size in self.pieces:
+            loads.append(self._load(source, offset, size, size * 8))
         loaded = self.graph.join(loads)
         return [
             self._store(loaded, loads[index], offset, size)
@@ -161,14 +160,19 @@ class _Inliner:
             stores.append(self._store(graph.root, value, offset, size))
         return stores
 
-    def _load(self, source: Address, offset: int, size: int, width: int, align: int) -> Op:
+    def _piece_alignment(self, align: int, offset: int, is_store: bool) -> int:
+        keeps_base = is_store
+        if self.call.op == "memmove":
+            keeps_base = self.graph.target.has(behaviours.MEMMOVE_KEEPS_BASE_ALIGNMENT)
+        return align if keeps_base else common_alignment(align, offset)
+
+    def _load(self, source: Address, offset: int, size: int, width: int) -> Op:
+        align = self._piece_alignment(self.src_align, offset, False)
         words = source.buffer.load_words()
         pointer = offset_by(self.graph, self.src, offset)
         return self.graph.load(width, self.graph.root, pointer, Access(size, align, offset, words))
 
     def _store(self, chain: Op, value: Op, offset: int, size: int) -> Op:
-        align = self.dst_align
-        if not self.graph.target.has(behaviours.STORES_KEEP_BASE_ALIGNMENT):
-            align = common_alignment(align, offset)
+        align = self._piece_alignment(self.dst_align, offset, True)
         pointer = offset_by(self.graph, self.dst, offset)
         return self.graph.store(chain, value, pointer, Access(size, align, offset, ()))

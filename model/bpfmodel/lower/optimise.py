@@ -56,7 +56,7 @@ def _address(buffer: Buffer, offset: int) -> Address:
 def _locals_merge(dst: Buffer, src: Buffer, profile: Profile) -> bool:
     """Predicts MemCpyOpt's call slot rule: use() may as well fill the destination."""
     both_local = dst.kind == "stack" and src.kind == "stack"
-    return both_local and not src.is_padded and profile.has(behaviours.LOCALS_MERGE)
+    return both_local and src.size == src.length and profile.has(behaviours.LOCALS_MERGE)
 
 
 def _as_memcpy(call: Intrinsic) -> Intrinsic:

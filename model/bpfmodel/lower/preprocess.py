@@ -7,7 +7,7 @@ immediate would do.
 from bpfmodel.lower import behaviours
 from bpfmodel.lower.block import Block
 from bpfmodel.lower.known import base_and_offset
-from bpfmodel.lower.ops import ADDRESS, LOAD, STORE, Op
+from bpfmodel.lower.ops import ADDRESS, FRAME, LOAD, STORE, Op
 from bpfmodel.lower.optimise import constant_value
 
 
@@ -26,11 +26,25 @@ def fold_constant_loads(block: Block) -> None:
 def _replace(block: Block, load: Op, value: int) -> None:
     graph = block.graph
     width = 64 if graph.target.has(behaviours.FOLDED_LOADS_ARE_64_BITS) else load.width
-    for user in load.users():
-        stores_all = user.kind == STORE and user.access.size * 8 == load.width
-        if stores_all and user.operand(1) is load and width > load.width:
-            user.access = user.access.part(0, 8)
-            block.faults = ("miscompile",)
+    if width > load.width:
+        for user in load.users():
+            _misuse(block, load, user)
     constant = graph.constant(value, width)
     graph.replace(load, constant, constant)
     graph.delete(load)
+
+
+def _misuse(block: Block, load: Op, user: Op) -> None:
+    """What comes of giving 64 bits to a node that expects the load's 32."""
+    if user.kind == STORE and user.operand(1) is load and user.access.size == 4:
+        if not _is_before_gap(block, user):
+            block.faults = block.faults or ("miscompile",)
+        user.access = user.access.part(0, 8)
+    elif user.width == 32 and user.operand(0) is load:
+        block.faults = ("crash",)  # No instruction copies a 64-bit register to a 32-bit one.
+
+
+def _is_before_gap(block: Block, store: Op) -> bool:
+    """Whether it is the last piece of an 8-aligned local, which has four unused bytes after it."""
+    base, offset = base_and_offset(block.graph, store.pointer())
+    return base.kind == FRAME and offset + 4 == block.length

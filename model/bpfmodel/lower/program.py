@@ -9,8 +9,8 @@ class Buffer:
     def __init__(self, role: str, kind: str, length: int, align: int) -> None:
         self.role = role  # "dst", "src" or "x".
         self.kind = kind  # "ptr", "global", "stack" or "const".
+        self.length = length
         self.size = -(-length // align) * align
-        self.is_padded = self.size > length
         self.align = align
         self.is_filled = role != "dst"  # Whether use() gets it first, if it is a local.
 

@@ -5,7 +5,7 @@ from bpfmodel.lower.bits import fits, low, shift_left, trailing_zeros
 from bpfmodel.lower.fold import binary, cast
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import MAX_DEPTH, is_zero_in, known_bits, sign_bits
-from bpfmodel.lower.ops import AND, ANY_EXTEND, CONSTANT, OR, SHL, SRL, UNDEF, Op
+from bpfmodel.lower.ops import AND, ANY_EXTEND, OR, SHL, SRL, UNDEF, Op
 
 
 def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
@@ -55,14 +55,18 @@ def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bo
 def bypass_early(graph: Graph, op: Op, demanded: int) -> Op | None:
     """Predicts SelectionDAG::GetDemandedBits, which did this job for stores and truncations."""
     kind = op.kind
-    if kind == CONSTANT:
+    if op.is_constant():
         kept = op.number & demanded
         return graph.constant(kept, op.width) if kept != op.number else None
     if kind == SRL:
         if op.uses != 1:
             return None
         count = op.operand(1)
-        inner = bypass_early(graph, op.operand(0), shift_left(demanded, count.number, op.width))
+        needed = shift_left(demanded, count.number, op.width)
+        if graph.target.has(behaviours.EARLY_BYPASS_RECURSES):
+            inner = bypass_early(graph, op.operand(0), needed)
+        else:
+            inner = bypass(graph, op.operand(0), needed, 0)
         return None if inner is None else binary(graph, SRL, inner, count)
     if kind == ANY_EXTEND and graph.target.has(behaviours.EARLY_BYPASS_ENTERS_EXTENSION):
         narrow = op.operand(0)

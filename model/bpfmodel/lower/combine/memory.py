@@ -8,7 +8,16 @@ from bpfmodel.lower.combine.demanded import simplify
 from bpfmodel.lower.combine.worklist import Worklist
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import inferred_alignment
-from bpfmodel.lower.ops import ANY_EXTEND, CONSTANT, TRUNCATE, UNDEF, ZERO_EXTEND, Access, Op
+from bpfmodel.lower.ops import (
+    ANY_EXTEND,
+    CONSTANT,
+    OPAQUE,
+    TRUNCATE,
+    UNDEF,
+    ZERO_EXTEND,
+    Access,
+    Op,
+)
 
 
 def visit_load(work: Worklist, load: Op) -> Op | None:
@@ -42,7 +51,7 @@ def visit_store(work: Worklist, store: Op) -> Op | None:
         graph.replace(store, None, both)
         work.delete_and_recombine(store)
         return None
-    if store.access.size * 8 < value.width:
+    if store.access.size * 8 < value.width and value.kind != OPAQUE:
         simpler = _visit_truncating_store(work, store)
         if simpler is not None:
             return simpler
