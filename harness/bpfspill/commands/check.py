@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> Report:
     unmet = [f"{label(r, name)}: {r.real.outcome if r.real else 'not compiled'}" for r in refused]
     parts = chain(
         remarks("Interrupted", ["These are the results that were finished."] * bool(interrupted)),
-        check_parts(found, name, sweep=bool(arguments.inputs)),
+        check_parts(found, name, is_corpus=not arguments.inputs),
         remarks(f"Not {' or '.join(allowed)}", unmet),
     )
     data = results_data(found) | ({"interrupted": True} if interrupted else {})

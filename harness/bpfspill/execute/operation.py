@@ -13,7 +13,7 @@ from bpfmodel.case import FILL_BYTE, MAX_SIZE, Case, constant_byte
 from bpfspill.execute import machine
 from bpfspill.execute.memory import Fault, Memory, Region, compare_bytes
 from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import BpfObject, ObjectFunction
+from bpfspill.observe.elf import BpfObject, ObjectFunction, Symbol
 from bpfspill.source import operands
 
 # No source byte has this value, so a byte that is never stored shows.
@@ -86,12 +86,13 @@ class _Trial:
         for region, wanted in zip(self.buffers, expected, strict=True):
             compare_bytes(region.name, region.data, wanted)
 
-    def _section(self, index: int) -> Region:
+    def _section(self, index: int, symbol: Symbol | None = None, role: str = "") -> Region:
         if index not in self.sections:
             section = self.built.sections[index]
             data = section.data or bytes(section.size)
+            name = role if symbol and symbol.size == section.size else section.name
             writable = not section.name.startswith(".rodata")
-            self.sections[index] = self.memory.add(section.name, data, section.align or 1, writable)
+            self.sections[index] = self.memory.add(name, data, section.align or 1, writable)
             self.buffers.append(self.sections[index])
         return self.sections[index]
 
@@ -99,7 +100,9 @@ class _Trial:
         for role, place, length in operands(self.case):
             symbol = self.built.symbols.get(symbols[role]) if place.kind == "global" else None
             if symbol and symbol.section is not None:
-                self.address[role] = self._section(symbol.section).address + symbol.value
+                self.address[role] = (
+                    self._section(symbol.section, symbol, role).address + symbol.value
+                )
             elif place.kind in ("ptr", "global"):
                 # A common symbol has no section, and its value is its alignment.
                 align = (symbol and symbol.value) or place.align

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from bpfmodel.figures import Figures
+from bpfmodel.outcome import is_graver
 from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
 from bpfspill.results import Result, Results, Skipped
@@ -23,8 +24,8 @@ def label(result: Result, name: Namer = subject) -> str:
     return f"{name(result)} on {result.llvm}, {result.cpu}{fix}"
 
 
-def check_parts(found: Results, name: Namer = subject, sweep: bool = True) -> Iterator[Part]:
-    sweeps, single = split_sweeps(found.results) if sweep else ({}, found.results)
+def check_parts(found: Results, name: Namer = subject, is_corpus: bool = False) -> Iterator[Part]:
+    sweeps, single = ({}, found.results) if is_corpus else split_sweeps(found.results)
     if single:
         yield _check_table(single, name)
     yield from _sweep_parts(sweeps, has_real=True)
@@ -32,7 +33,7 @@ def check_parts(found: Results, name: Namer = subject, sweep: bool = True) -> It
     yield from remarks(
         "Disagreements", [f"{label(r, name)}: {r.disagreement}" for r in found.disagreements]
     )
-    yield from _notes(single, name)
+    yield from _notes(found.disagreements if is_corpus else found.results, name)
     yield from skipped_parts(found.skipped)
     yield Paragraph(_tally(found.results))
 
@@ -151,7 +152,7 @@ def _schedules(results: Sequence[Result], name: Namer) -> Iterator[Part]:
 def _notes(results: Sequence[Result], name: Namer) -> Iterator[Part]:
     said: dict[str, list[Result]] = defaultdict(list)
     for result in results:
-        isel = [f"isel log: {result.isel.note}"] if result.isel and result.isel.note else []
+        isel = [f"isel log: {result.isel.note}"] if _lacks_verdict(result) and result.isel else []
         kernel = (
             [f"kernel: {result.kernel.reason}"] if result.kernel and result.kernel.reason else []
         )
@@ -162,6 +163,12 @@ def _notes(results: Sequence[Result], name: Namer) -> Iterator[Part]:
         for note, (first, *rest) in said.items()
     ]
     yield from remarks("Notes", lines)
+
+
+def _lacks_verdict(result: Result) -> bool:
+    """Whether the isel log's note says something that nothing else in the report does."""
+    compiled = result.real is None or not is_graver(result.real.outcome, "over-limit")
+    return bool(result.isel and result.isel.note and compiled and not result.disagreement)
 
 
 def _tally(results: Sequence[Result]) -> str:
