@@ -11,18 +11,20 @@ from bpfspill.ir.tokens import NAME
 _LABEL = re.compile(rf"\n({NAME}):")
 _PHI = re.compile(rf"\n  %{NAME} = phi .*")
 _INCOMING = re.compile(rf"(?<=, )%{NAME}(?= \])")
+_USE_ORDER = re.compile(rf"\n  uselistorder .* (%{NAME}), \{{.*")
 _LOCAL = re.compile(rf"(\n  (%{NAME}) = alloca .*?)(?:, align [0-9]+|(?=, !|\n))")
 
 
 class Expansion(NamedTuple):
     operation: Operation
-    plan: Plan
+    # None for a call of the library's function.
+    plan: Plan | None
     # The source's bytes, if it is a constant.
-    data: bytes | None
+    data: bytes | None = None
     # The higher alignment that the plan needs of the local that it writes.
-    raised: int | None
+    raised: int | None = None
     # Whether the backend must not see which global the source is.
-    hidden: bool
+    hidden: bool = False
 
 
 def splice(module: Module, function: Function, expansions: list[Expansion]) -> str:
@@ -43,7 +45,7 @@ def splice(module: Module, function: Function, expansions: list[Expansion]) -> s
         writer = _Writer(f"{prefix}{index}", expansion, module)
         pieces.append(writer.text())
         position = end
-        if expansion.plan.direction == TESTED:
+        if expansion.plan and expansion.plan.direction == TESTED:
             ends[block] = f"%{writer.name}.done"
         if expansion.raised:
             local = expansion.operation.dst.base
@@ -55,7 +57,21 @@ def splice(module: Module, function: Function, expansions: list[Expansion]) -> s
         )
     if ends:
         text = _PHI.sub(lambda phi: _INCOMING.sub(lambda m: ends.get(m[0], m[0]), phi[0]), text)
+    if "\n  uselistorder " in text:  # It counts a value's uses, so an operand's no longer holds.
+        calls = (module.text[slice(*expansion.operation.span)] for expansion in expansions)
+        operands = set(re.findall(f"%{NAME}", "\n".join(calls)))
+        text = _USE_ORDER.sub(lambda m: "" if m[1] in operands else m[0], text)
     return text
+
+
+def declarations(module: Module, called: list[Operation]) -> list[str]:
+    """The lines that declare what these operations now call."""
+    pointer_types = {operation.op: operation.dst.type for operation in called}
+    return [
+        f"\ndeclare {pointer} @{op}({pointer}, {'i32' if op == 'memset' else pointer}, i64)\n"
+        for op, pointer in pointer_types.items()
+        if op not in module.declarations and op not in module.functions
+    ]
 
 
 class _Writer:
@@ -71,11 +87,14 @@ class _Writer:
             self.operation = self.operation._replace(src=src._replace(text=same))
 
     def text(self) -> str:
+        if self.plan is None:
+            self._call()
+            return "\n".join(self.lines)
         accesses, dst = self.plan.accesses, self.operation.dst
         if self.operation.src is None:
             self._prepare_fills(sorted({access.width for access in accesses}))
         if self.plan.direction == TESTED:
-            self._both_chains()
+            self._both_chains(accesses)
         else:
             self._chain(reversed(accesses) if self.plan.direction == BACKWARD else accesses)
         if self.operation.result:
@@ -90,8 +109,20 @@ class _Writer:
         self.lines.append(f"  {name} = {instruction}{self.ending}")
         return name
 
-    def _both_chains(self) -> None:
-        name, accesses = self.name, self.plan.accesses
+    def _call(self) -> None:
+        operation, dst, src = self.operation, self.operation.dst, self.operation.src
+        length = operation.length
+        if not length.startswith("i64 "):
+            length = f"i64 {self._value(f'zext {length} to i64')}"
+        if src:
+            second = f"{src.type} {src.text}"
+        else:
+            second = f"i32 {self._value(f'zext {operation.fill} to i32')}"
+        arguments = f"{dst.type} {dst.text}, {second}, {length}"
+        self._value(f"call {dst.type} @{operation.op}({arguments}) nobuiltin")
+
+    def _both_chains(self, accesses: list[Access]) -> None:
+        name = self.name
         self._add(f"br i1 {self._forward_is_safe()}, label %{name}.up, label %{name}.down")
         for label, chain in (("up", accesses), ("down", accesses[::-1])):
             self.lines.append(f"\n{name}.{label}:")

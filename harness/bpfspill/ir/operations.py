@@ -29,6 +29,8 @@ class Operation(NamedTuple):
     op: str
     # None if it isn't a constant.
     size: int | None
+    # The same with its type, such as "i64 %2".
+    length: str
     dst: Pointer
     # None for a memset.
     src: Pointer | None
@@ -120,6 +122,7 @@ def _read(
         function=function.name,
         op=op,
         size=None if size is None else size % (1 << 64),
+        length=f"{arguments[2].type} {arguments[2].text}",
         dst=dst,
         src=sources[0] if sources else None,
         fill="" if sources else f"{arguments[1].type} {arguments[1].text}",

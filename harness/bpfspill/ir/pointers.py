@@ -53,7 +53,7 @@ class Pointer(NamedTuple):
         return "constant" in kinds or kinds in ({"global"}, {"local"}, *_UNRELATED)
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     source: str
     offset: int = 0
     # The size of the element that each variable index counts.
@@ -67,7 +67,7 @@ def trace(
     anchor = None
     strides: list[int] = []
     for _ in range(_MAX_STEPS):
-        step = _step(module.layout, function.results.get(base, base))
+        step = read_step(module.layout, function.results.get(base, base))
         if step is None:
             break
         if step.strides and anchor is None:
@@ -83,7 +83,7 @@ def trace(
     )
 
 
-def _step(layout: Layout, definition: str) -> _Step | None:
+def read_step(layout: Layout, definition: str) -> Step | None:
     """Reads an instruction or a constant expression that derives one pointer from another."""
     if not definition.startswith(_STEPS):
         return None
@@ -100,10 +100,10 @@ def _step(layout: Layout, definition: str) -> _Step | None:
     start = cursor.position
     while cursor.peek() != "to":
         cursor.skip()
-    return _Step(cursor.since(start))
+    return Step(cursor.since(start))
 
 
-def _indexed(layout: Layout, cursor: Cursor) -> _Step:
+def _indexed(layout: Layout, cursor: Cursor) -> Step:
     inside = layout.read(cursor)
     cursor.expect(",")
     layout.read(cursor)
@@ -128,7 +128,7 @@ def _indexed(layout: Layout, cursor: Cursor) -> _Step:
             strides.append(inside.size)
         else:
             offset += index * inside.size
-    return _Step(source, offset, tuple(strides))
+    return Step(source, offset, tuple(strides))
 
 
 def _identify(module: Module, function: Function, base: str) -> tuple[str, int]:

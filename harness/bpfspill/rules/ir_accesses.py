@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bpfmodel.rules.refusals import ARGUMENT_REGISTERS
-from bpfspill.ir.pointers import _Step as Step
-from bpfspill.ir.pointers import _step as read_step
+from bpfspill.ir.pointers import Step, read_step
 from bpfspill.ir.tokens import NAME, integer
 from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 from bpfspill.rules.machine_code import Place

@@ -1,0 +1,46 @@
+"""Adds compiles to a compile_commands.json that other jobs of the build write too."""
+
+import fcntl
+import json
+import os
+from pathlib import Path
+
+from bpfspill.cc.arguments import Command, expand_response_files
+from bpfspill.errors import InputError
+from bpfspill.files import read_text, write_atomically
+
+_IDENTITY = ("directory", "file", "output")
+
+
+def record(database: str, clang: str, command: Command) -> None:
+    """An earlier entry for the same file and output is replaced."""
+    entry = {
+        "directory": str(Path.cwd()),
+        "file": command.inputs[0],
+        "output": command.output,
+        # A build often deletes its response files.
+        "arguments": [clang, *expand_response_files(command.words)],
+    }
+    path = Path(database).resolve()
+    if path.is_dir():
+        path /= "compile_commands.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The file is replaced at each write, so it can't hold the lock itself.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        others = [e for e in _entries(path) if any(e.get(key) != entry[key] for key in _IDENTITY)]
+        lines = ",\n".join(sorted(json.dumps(each) for each in [*others, entry]))
+        write_atomically(path, f"[\n{lines}\n]\n")
+    finally:
+        os.close(folder)
+
+
+def _entries(path: Path) -> list[dict[str, object]]:
+    try:
+        entries = json.loads((read_text(path).strip() if path.exists() else "") or "[]")
+    except (ValueError, RecursionError):
+        entries = None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path} is not a compilation database, so it is left as it is")
+    return entries
