@@ -74,16 +74,18 @@ class ReleaseLine:
 
     @cached_property
     def _offered(self) -> list[str]:
-        if not self.fetch:
-            self.notes.append("Only installed releases were tested.")
-            return []
-        from bpfspill.toolchains import conda_forge
+        offered, reason = [], ""
+        if self.fetch:
+            from bpfspill.toolchains import conda_forge
 
-        try:
-            return [offer.version for offer in conda_forge.offers()]
-        except ToolchainError as error:
-            self.notes.append(f"Only installed releases were tested: {error}.")
-            return []
+            try:
+                offered = [offer.version for offer in conda_forge.offers()]
+                reason = ": the channel offers none"
+            except ToolchainError as error:
+                reason = f": {error}"
+        if not offered:
+            self.notes.append(f"Only installed releases were tested{reason}.")
+        return offered
 
 
 def _version(trial: Trial) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from bpfspill.choices import choose
 from bpfspill.compiler import SOURCE_SUFFIXES
 from bpfspill.errors import BpfspillError, InputError
 from bpfspill.inputs import Input, subjects_of
+from bpfspill.programs.flags import harmless
 from bpfspill.results import Result
 from bpfspill.toolchains import Toolchain, resolve
 
@@ -47,7 +48,7 @@ def one_setup(
     cpus, fixes = choose(cpu, CPUS, "a CPU"), choose(fix or "none", FIXES, "a fix")
     if len(cpus) > 1 or len(fixes) > 1:
         raise InputError("give one CPU and one fix at most")
-    setup = Setup("", cpus[0] if cpus else None, fixes[0], None, tuple(flags), stack_limit)
+    setup = Setup("", cpus[0] if cpus else None, fixes[0], None, harmless(flags), stack_limit)
     return setup._replace(timeout=timeout)
 
 

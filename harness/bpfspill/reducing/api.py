@@ -72,6 +72,13 @@ def reduce(
         shrunk = Shrinking(fault, seconds)
         shrunk.run(trials.subject, chosen)
         proof = None if fault.kind == DISAGREEMENT else prove(shrunk, pin_cpu)
+        if (
+            good
+            and fault.good
+            and proof
+            and not (proof.passes and proof.passes.toolchain == fault.good)
+        ):
+            shrunk.notes.append(f"{fault.good.spec} lacks the fault, but doesn't pass the test.")
         found = Reduction(fault.seen, shrunk, proof, folder)
         texts = {
             C_NAME: shrunk.c,

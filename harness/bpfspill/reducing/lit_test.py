@@ -75,20 +75,25 @@ def lit_test(
         runs.append(f"{llc} {_FINAL_MACHINE_IR} < %s | FileCheck --check-prefix=FRAME %s")
         checks += [f"FRAME: name: {name}", *(f"FRAME-NOT: {each}" for each in forbidden)]
     elif fault.real.outcome == "miscompile":
-        purpose = f"No access moves more than {_WIDEST_ACCESS} bytes, so it takes this many."
+        purpose = "Every byte must be moved."
+    else:
+        purpose = "This must compile, and without a call to a library function, which BPF lacks."
+    # The copy that crashes one release is the one that the next gets half right.
+    if fault.real.outcome in ("miscompile", "crash") and not refusal:
         for prefix, count, pattern in _least_accesses(ir):
             runs.append(f"{llc} < %s | FileCheck --check-prefix={prefix} %s")
             checks.append(f"{prefix}-COUNT-{count}: {pattern}")
-    else:
-        purpose = "This must compile, and without a call to a library function, which BPF lacks."
     lines = [*(f"RUN: {each}" for each in runs), "", purpose, "", *checks]
     header = "".join(f"; {line}".rstrip() + "\n" for line in lines)
     return LitTest(f"{header}\n{ir}", _config(options))
 
 
 def _least_accesses(ir: str) -> Iterator[tuple[str, int, str]]:
+    """The fewest stores and loads that the IR's copies and fills can do with."""
     stores = loads = 0
     for operation in find_operations(Module(ir)):
+        if operation.form == "call":
+            continue
         count = -(-(operation.size or 0) // _WIDEST_ACCESS)
         stores += count
         loads += count if operation.src and operation.src.kind != "constant" else 0
@@ -102,14 +107,14 @@ def _frame_rules(outcome: str, limit: int) -> tuple[str, list[str]]:
     if outcome == "spills":
         return "No register may be spilled.", ["type: spill-slot"]
     # A depth is rounded up to whole slots before it is held against the limit.
-    deepest = _at_least(-(-limit // 8) * 8 - 7)
+    deepest = at_least(-(-limit // 8) * 8 - 7)
     return f"The stack must stay below {limit} bytes.", [
-        f"stackSize: {{{{{_at_least(limit)}}}}}",
+        f"stackSize: {{{{{at_least(limit)}}}}}",
         f"offset: -{{{{{deepest}}}}},",
     ]
 
 
-def _at_least(number: int) -> str:
+def at_least(number: int) -> str:
     """A regular expression for the decimal numbers from `number` up."""
     digits = str(number)
     forms = [digits, "[0-9]" * len(digits) + "[0-9]+"]

@@ -53,15 +53,16 @@ def good_compilers(fault: Fault, source: Source) -> Iterator[tuple[Toolchain, Re
 
 
 def _at_hand(fault: Fault) -> Iterator[Toolchain]:
-    """The fault's own, then the installed releases: newer ones before older, the nearest first."""
+    """The fault's own; then, of those installed, the next, the newest, the last and the oldest."""
     if fault.good:
         yield fault.good
     majors = {store.version_key(version)[0]: version for version in store.installed()}
-    release = fault.bad.release
-    for major in sorted(majors, key=lambda major: (major < release, abs(major - release))):
-        with suppress(ToolchainError):
-            if majors[major] not in (fault.bad.spec, fault.good and fault.good.spec):
-                yield resolve(majors[major])
+    newer = [version for major, version in majors.items() if major > fault.bad.release]
+    older = [version for major, version in majors.items() if major < fault.bad.release]
+    for version in dict.fromkeys([*newer[:1], *newer[-1:], *older[-1:], *older[:1]]):
+        if not fault.good or version != fault.good.spec:
+            with suppress(ToolchainError):
+                yield resolve(version)
 
 
 def _is_acceptable(fault: Fault, result: Result) -> bool:

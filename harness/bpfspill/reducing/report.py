@@ -98,6 +98,8 @@ def _findings(found: Reduction) -> Iterator[Part]:
     rows = [_row(Path(found.original.input).name, found.original)]
     if shrunk.result:
         rows.append(_row(reduced, shrunk.result))
+    if proof and shrunk.c and not shrunk.case:
+        rows.append(_row(TEST_NAME, proof.fails.result))
     if proof and proof.passes:
         rows.append(_row(str(shrunk.case or TEST_NAME), proof.passes.result))
     yield Table(("input", "function", "llvm", "cpu", "outcome", "stack", "frame", "spill"), rows)
@@ -109,7 +111,9 @@ def _findings(found: Reduction) -> Iterator[Part]:
             f"The test fails on {_ran(proof.fails)} and passes on {_ran(proof.passes)}."
         )
     elif proof:
-        yield Paragraph(f"The test fails on {_ran(proof.fails)}. No installed release passes it.")
+        yield Paragraph(
+            f"The test fails on {_ran(proof.fails)}. None of the installed releases that were tried passes it."
+        )
     elif found.lacks_test:
         yield Paragraph("No test could be made that fails on the faulty compiler.")
     yield from map(Paragraph, shrunk.notes)

@@ -101,6 +101,7 @@ class Shrinking:
                 self.case = simpler
                 if time.monotonic() > self.deadline:
                     raise OutOfTime
+        self.fault = self.fault._replace(seen=self.fault.shown_by(self.case) or self.fault.seen)
 
     def _shrink_c(self, path: Path, reducer: Reducer | None) -> None:
         setup = self.fault.setup
@@ -123,7 +124,6 @@ class Shrinking:
     def _shrink_ir(self, source: Source) -> None:
         ir = self.ir_of(source)
         if not ir and self.fault.good:
-            self.notes.append(f"No IR tells {self.fault.good.version} from the faulty compiler.")
             self.fault = self.fault._replace(good=None)
             ir = self.ir_of(source)
         if not ir:

@@ -5,24 +5,31 @@ from collections.abc import Callable
 
 _ATTRIBUTE = (
     r"dso_local|local_unnamed_addr|noundef|nocapture|nofree|nonnull|readnone|readonly|writeonly"
-    r"|writable|immarg|dead_on_\w+(?:\(\d+\))?|(?:captures|dereferenceable)\([^()]*\)"
-    r"|initializes\((?:[^()]|\([^()]*\))*\)|#\d+"
+    r"|writable|immarg|dead_on_\w+(?:\(\d+\))?|(?:captures|dereferenceable|memory)\([^()]*\)"
+    r"|initializes\((?:[^()]|\([^()]*\))*\)"
 )
 _STRING = r'"[^"\n]*"'
-# In the order they are tried. A string is matched first so that nothing inside it is.
 _NEEDLESS = (
     r"^(?:source_filename|target datalayout|target triple) = .*\n|^ *;.*\n| +;.*",
     r"^!.*\n|^ *#dbg_.*\n|^.*@llvm\.dbg\..*\n|,? ![\w.]+ !\d+",
-    rf"^attributes #.*\n| (?:{_ATTRIBUTE})(?=[\s,)])",
+    rf" (?:{_ATTRIBUTE})(?=[\s,)])",
+    r"^attributes #.*\n| #\d+\b",
 )
 
 
 def tidied(ir: str, keeps_fault: Callable[[str], bool]) -> str | None:
     """With as much taken out as the fault allows; None if the IR doesn't show it at all."""
-    header, metadata, attributes = _NEEDLESS
-    for patterns in (_NEEDLESS, (header, metadata), (header, attributes), (header,), ()):
+    header, metadata, attributes, groups = _NEEDLESS
+    for patterns in (
+        _NEEDLESS,
+        (header, metadata, attributes),
+        (header, attributes, groups),
+        (header, attributes),
+        (),
+    ):
         text = ir
         for pattern in patterns:
+            # A string is matched first, so that nothing inside it is.
             text = re.sub(f"(?m)({_STRING})|{pattern}", lambda match: match[1] or "", text)
         text = re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
         if keeps_fault(text):

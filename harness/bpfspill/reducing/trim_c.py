@@ -3,40 +3,28 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
+from bpfspill.programs.flags import options_of
 from bpfspill.reducing.candidate import Smallest
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|^[ \t]*#.*|\w+|\S""", re.MULTILINE)
-_WITH_VALUE = (
-    "-I",
-    "-D",
-    "-U",
-    "-include",
-    "-imacros",
-    "-isystem",
-    "-iquote",
-    "-idirafter",
-    "-MF",
-    "-MT",
-    "-MQ",
-)
-_WITHOUT_VALUE = ("-MD", "-MMD", "-MP")
+_PREPROCESSOR_FLAG = re.compile(r"-[IDU]|--?(include|imacros|(un)?define-macro)|-i[sqdpw]|-Wp,")
 _EXPORTED = re.compile(r"^(?!.*\bstatic\b)\w.*?(\w+)\s*\([^;{}()]*\)\s*\{", re.MULTILINE)
+_WORD = re.compile(r"\w+")
+_POINTER = re.compile(r"\b(?:struct|union)\s+\w+\s*\*[\s*]*(\w*)")
 _BLOCK_FOLLOWS = (")", "else", ";", "{", "}", ":")
 
 Span = tuple[int, int]
 
 
 def without_preprocessor_flags(flags: Sequence[str]) -> tuple[str, ...]:
-    return tuple(
-        flag
-        for previous, flag in zip(["", *flags], flags, strict=False)
-        if previous in ("-mllvm", "-Xclang")
-        or not (previous in _WITH_VALUE or flag.startswith(_WITH_VALUE) or flag in _WITHOUT_VALUE)
-    )
+    kept = (option for option in options_of(flags) if not _PREPROCESSOR_FLAG.match(option[0]))
+    return tuple(word for option in kept for word in option)
 
 
 def trim(smallest: Smallest, function: str) -> None:
+    smallest.offer(re.sub(r"(?m)^[ \t]*#pragma (GCC|clang) diagnostic.*\n", "", smallest.text))
     before = None
     while before != smallest.text:
         before, depth = smallest.text, 0
@@ -48,8 +36,10 @@ def trim(smallest: Smallest, function: str) -> None:
 
 def _drop_unreachable(smallest: Smallest, function: str, depth: int) -> list[Span]:
     """Gives the items at `depth` that are left."""
-    if not smallest.offer(_reachable(smallest.text, [function])):
-        smallest.offer(_reachable(smallest.text, _EXPORTED.findall(smallest.text)))
+    if depth <= 1:
+        for guess in _guesses(smallest.text, function):
+            if smallest.offer(guess):
+                break
     return list(_items(smallest.text, depth))
 
 
@@ -76,7 +66,12 @@ def _items(text: str, depth: int) -> Iterator[Span]:
     tokens = list(_TOKEN.finditer(text))
     for token, following in zip(tokens, [*(t[0] for t in tokens[1:]), ""], strict=False):
         word = token[0]
-        ends = word == ";" or word.lstrip().startswith("#")
+        if word.lstrip().startswith("#"):
+            if braces == depth and not text[start : token.start()].strip():
+                yield start, token.end()
+                start = token.end()
+            continue
+        ends = word == ";"
         if word in "({":
             opened.append((word, word == "{" and previous in _BLOCK_FOLLOWS))
             braces += word == "{"
@@ -92,10 +87,10 @@ def _items(text: str, depth: int) -> Iterator[Span]:
         previous = word
 
 
-def _reachable(text: str, roots: list[str]) -> str:
-    """Only the declarations that the roots name, and those that they name in turn.
+def _guesses(text: str, function: str) -> Iterator[str]:
+    """Only the declarations that the code names, and those that they name in turn.
 
-    It goes by spelling, so it is a guess; but it clears a kernel's headers away in one test.
+    It goes by spelling, so it may be wrong; but it clears a kernel's headers away in one test.
     """
     items = [text[start:end] for start, end in _items(text, 0)]
     declaring: dict[str, list[int]] = defaultdict(list)
@@ -103,14 +98,22 @@ def _reachable(text: str, roots: list[str]) -> str:
         for name, defines in _names(item):
             if defines or name not in declaring:
                 declaring[name].append(index)
-    kept: set[int] = set()
-    pending = list(roots)
-    while pending:
-        for index in declaring.pop(pending.pop(), ()):
-            kept.add(index)
-            pending += re.findall(r"\w+", items[index])
     pragmas = {index for index, item in enumerate(items) if item.lstrip().startswith("#")}
-    return "".join(items[index] for index in sorted(kept | pragmas)) + "\n"
+    # A struct that is only pointed to needs no definition, unless code follows the pointer.
+    used = {word for item in items if item.endswith("}") for word in _WORD.findall(item)}
+    shallow = [
+        item if item.endswith("}") else _POINTER.sub(lambda m: m[0] * (m[1] in used), item)
+        for item in items
+    ]
+    for roots, mentions in product(([function], _EXPORTED.findall(text)), (shallow, items)):
+        kept, pending, seen = set(pragmas), list(roots), set(roots)
+        while pending:
+            for index in declaring.get(pending.pop(), ()):
+                kept.add(index)
+                fresh = set(_WORD.findall(mentions[index])) - seen
+                seen |= fresh
+                pending += fresh
+        yield "".join(items[index] for index in sorted(kept)) + "\n"
 
 
 def _names(item: str) -> Iterator[tuple[str, bool]]:

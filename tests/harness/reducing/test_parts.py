@@ -1,0 +1,129 @@
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bpfspill.bisecting.observing import results_on
+from bpfspill.checking.setup import Setup
+from bpfspill.errors import InputError
+from bpfspill.reducing.candidate import OutOfTime, Smallest
+from bpfspill.reducing.fault import Fault, Text, on_disk
+from bpfspill.reducing.folder import fresh_folder
+from bpfspill.reducing.lit_test import at_least, lit_test, passes
+from bpfspill.reducing.reducers import Reducer, run_reducer
+from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
+
+SCATTER = "int g[128]; void f(char *p) { __builtin_memcpy(p, g, %d); }"
+GATHER = "long g[128]; void f(char *p) { __builtin_memcpy(g, p, %d); }"
+LOCAL = "void use(void *); void f(char *p) { char room[%d]; use(room); }"
+CLEAR = "void f(long *p) { __builtin_memset(p, 0, %d); }"
+COPY = "void f(long *p, long *q) { __builtin_memcpy(p, q, %d); }"
+
+
+def fault_of(toolchain, source, cpu=None):
+    setup = Setup("", cpu)
+    with on_disk(source) as path:
+        (result,) = results_on(toolchain, setup, path)
+        return Fault(result.real.outcome, setup, toolchain, None, result).seen_in(path, result)
+
+
+@pytest.mark.parametrize(
+    ("original", "same", "others"),
+    [
+        (SCATTER % 64, SCATTER % 48, [GATHER % 48, (SCATTER % 48).replace(" f(", " h("), "f("]),
+        (GATHER % 200, GATHER % 176, [LOCAL % 600, GATHER % 48]),
+        (CLEAR % 2000, CLEAR % 1100, [COPY % 2000]),
+    ],
+)
+def test_another_failure_is_not_the_same_fault(toolchain, original, same, others):
+    fault = fault_of(toolchain("22"), Text(original, ".c"))
+    assert fault.shown_by(Text(same, ".c"))
+    assert not any(fault.shown_by(Text(other, ".c")) for other in others)
+
+
+def intrinsic(size, align):
+    return Text(
+        "declare void @llvm.memcpy.p0i8.p0i8.i64(i8*, i8*, i64, i1)\n"
+        "define void @f(i8* %p, i8* %q) {\n  call void @llvm.memcpy.p0i8.p0i8.i64"
+        f"(i8* align {align} %p, i8* align {align} %q, i64 {size}, i1 false)\n  ret void\n}}\n",
+        ".ll",
+    )
+
+
+def test_a_crash_fails_its_test_and_a_silent_call_is_no_cure(toolchain):
+    def verdict(size, tool, release):
+        source = intrinsic(size, 16)
+        crash = fault_of(toolchain("10"), source).seen
+        assert crash.real.outcome == "crash"
+        test = lit_test(source.content, ["-mtriple=bpf", "-mcpu=v1"], crash, 512)
+        return passes(test, tool, getattr(toolchain(release), tool), 60)
+
+    assert not verdict(1040, "llc", "10")
+    assert not verdict(1040, "llc", "22")  # It copies half.
+    assert verdict(1040, "clang", "23")
+    assert not verdict(2048, "clang", "23")
+
+
+@given(st.integers(1, 5000), st.integers(1, 20000))
+def test_the_pattern_for_a_bound_matches_from_the_bound_up(bound, number):
+    for each in (number, bound - 1, bound):
+        assert bool(re.fullmatch(at_least(bound), str(each))) == (each >= bound)
+
+
+def test_trimming_keeps_only_what_is_needed():
+    text = """
+typedef int a; enum e { X, Y };
+struct s { a one; int needed; struct { int inner; } two; };
+int g = 1, t[] = { 1, 2 };
+int h(void) { return ';'; }
+int f(struct s *p) {
+  for (int i = 0; i < 3; i++) { g++; }
+  if (g) { h(); p->needed = Y; } else { h(); }
+  do { puts("}"); } while (0);
+}
+"""
+    wanted = ("int needed;", "p->needed = Y;", "enum e")
+    smallest = Smallest(text, lambda c: all(part in c for part in wanted), float("inf"))
+    trim(smallest, "f")
+    assert " ".join(smallest.text.split()) == (
+        "enum e { X, Y }; struct s { int needed; }; "
+        "int f(struct s *p) { if (g) { p->needed = Y; } else { } }"
+    )
+
+
+def test_preprocessed_c_loses_only_the_preprocessors_flags():
+    flags = ["-I", "x", "-g", "-DA=1", "-include", "y.h", "-mllvm", "-inline-threshold=1"]
+    assert without_preprocessor_flags(flags) == ("-g", "-mllvm", "-inline-threshold=1")
+
+
+def scripted(code):
+    """A reducer that offers "b", and then does as told."""
+    offer = "import subprocess, sys, time; open(sys.argv[2], 'w').write('b'); "
+    offer += "subprocess.run([sys.argv[1]], check=True); "
+    return Reducer("r", Path(sys.executable), ("-S", "-c", offer + code, "{test}", "{file}"), ".c")
+
+
+def test_a_reducer_that_dies_or_hangs_loses_nothing():
+    smallest = Smallest("abc", lambda text: "b" in text, time.monotonic() + 60)
+    assert run_reducer(scripted("sys.exit('error: lost')"), smallest) == "error: lost"
+    assert smallest.text == "b"
+    smallest = Smallest("abc", lambda text: "b" in text, time.monotonic() + 3)
+    with pytest.raises(OutOfTime):
+        run_reducer(scripted("time.sleep(60)"), smallest)
+    assert smallest.text == "b"
+
+
+def test_a_folder_that_holds_anything_is_never_written_into(tmp_path):
+    (tmp_path / "reduced").write_text("mine")
+    with fresh_folder(tmp_path) as first:
+        (first / "reduced.c").touch()
+    with fresh_folder(first) as second, fresh_folder(tmp_path / "new") as third:
+        assert (first.name, second.parent, third.name) == ("reduced-2", first, "new")
+    assert not third.exists()
+    with pytest.raises(InputError, match="can't make"), fresh_folder(tmp_path / "reduced"):
+        pass
+    assert (tmp_path / "reduced").read_text() == "mine"

@@ -1,0 +1,143 @@
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bpfspill.errors import InputError, ToolchainError
+from bpfspill.reducing import NoProblem, reduce
+
+# As LLVM's own suite runs a test: llc and FileCheck are whatever PATH holds.
+PLAIN_CONFIG = """\
+import lit.formats
+config.name = "plain"
+config.suffixes = [".ll"]
+config.test_format = lit.formats.ShTest()
+"""
+HEADER = """\
+enum { NAME = 40, UNUSED };
+struct unused { long a; };
+struct event { int pid; char name[NAME]; long when; };
+static long (*const emit)(void *) = (void *)1;
+static long (*const now)(void) = (void *)5;
+"""
+PROGRAM = """\
+#include "event.h"
+int names[NAME / 4];
+int bystander(int n) { return n * FACTOR; }
+int record(struct event *event, char *name, int pid) {
+    event->pid = pid;
+    if (pid > 3) { event->when = now(); } else { event->when = 0; }
+    __builtin_memcpy(name, names, NAME);
+    return emit(event);
+}
+"""
+
+
+@pytest.fixture
+def lit_passes(tmp_path):
+    def run(folder, toolchain):
+        if not toolchain.llc:
+            return run_lit(f"-Dclang={toolchain.clang}", folder)
+        suite = tmp_path / f"suite-{toolchain.version}"
+        suite.mkdir()
+        shutil.copy(folder / "reduced.ll", suite)
+        (suite / "lit.cfg").write_text(PLAIN_CONFIG)
+        (suite / "llc").symlink_to(toolchain.llc)
+        llvms = next(Path("/usr/lib").glob("llvm-*/bin/FileCheck"), None)
+        (suite / "FileCheck").symlink_to(llvms or Path(sys.executable).with_name("filecheck"))
+        return run_lit(f"--path={suite}", suite)
+
+    def run_lit(*words):
+        argv = [Path(sys.executable).with_name("lit"), "-j1", "-v", *words]
+        done = subprocess.run(argv, capture_output=True, text=True)
+        assert ("PASS: ", "FAIL: ")[done.returncode] in done.stdout, done.stdout + done.stderr
+        return done.returncode == 0
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("case", "bad", "good", "kind", "smallest"),
+    [
+        ("memcpy:44:ptr1:global4", "22", "9", "spills", "memcpy:"),
+        ("memmove:80:ptr1:self3", "23", "22", "over-limit", "memmove:73:ptr1:self1"),
+        ("memcpy:200:ptr1:ptr2", "23", "22", "libcall", "memcpy:193:ptr1:ptr1"),
+        ("memset:1032:ptr8:zero", "22", "23", "libcall", "memset:1015:ptr8:zero"),
+        ("memcpy:1020:ptr16:ptr16", "22", "23", "miscompile", "memcpy:1015:ptr16:ptr16"),
+    ],
+)
+def test_a_case_gives_a_test_that_discriminates(
+    toolchain, lit_passes, tmp_path, case, bad, good, kind, smallest
+):
+    found = reduce(case, llvm=bad, good=good, cpu="v3", out=tmp_path / "out")
+    assert found.shrunk.result.real.outcome == kind
+    assert str(found.shrunk.case).startswith(smallest)
+    assert found.shrunk.case.size < int(case.split(":")[1])
+    assert f", {found.shrunk.case.size});" in (found.folder / "reduced.c").read_text()
+    assert found.proof.passes.toolchain == toolchain(good)
+    assert not lit_passes(found.folder, toolchain(bad))
+    assert lit_passes(found.folder, toolchain(good))
+
+
+def test_a_crash_that_becomes_an_error_is_tested_for_the_error(toolchain, lit_passes, tmp_path):
+    path = tmp_path / "sized.ll"
+    path.write_text(
+        "declare void @use(i8*)\n"
+        "define i64 @other(i64 %n) {\n  ret i64 %n\n}\n"
+        "define void @f(i64 %n) {\n  %p = alloca i8, i64 %n\n"
+        "  call void @use(i8* %p)\n  ret void\n}\n"
+    )
+    found = reduce(path, llvm="14", good="19", out=tmp_path / "out")
+    test = (found.folder / "reduced.ll").read_text()
+    assert "alloca" in test
+    assert "@other" not in test
+    assert not lit_passes(found.folder, toolchain("14"))
+    assert lit_passes(found.folder, toolchain("19"))
+
+
+def test_a_program_is_cut_down_and_its_report_reproduces_it(bpfspill, toolchain, tmp_path):
+    (tmp_path / "my include").mkdir()
+    (tmp_path / "my include" / "event.h").write_text(HEADER)
+    (tmp_path / "prog.c").write_text("\ufeff" + PROGRAM, "utf-8", newline="\r\n")
+    words = ["prog.c", "--good", 23, "--format", "json", "--", "-Imy include", "-DFACTOR=3"]
+    ran = bpfspill("reduce", *words, cwd=tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    assert (ran.json["kind"], ran.json["test_passes_on"]) == ("spills", toolchain("23").spec)
+    c, report = ((tmp_path / ran.json["files"][name]).read_text() for name in ("c", "report"))
+    assert "memcpy" in c
+    assert not any(word in c for word in ("bystander", "unused", "now", "when"))
+    assert "22.1.0" in report
+    command = next(line for line in report.splitlines() if line.startswith("bpfspill check"))
+    again = bpfspill(*shlex.split(command)[1:], "--format", "json", cwd=tmp_path / "reduced")
+    assert again.json["results"][0]["real"] == ran.json["reduced"]["real"]
+
+
+def test_with_no_time_left_what_there_is_gets_written(tmp_path):
+    path = tmp_path / "prog.c"
+    path.write_text(HEADER + PROGRAM.partition("\n")[2].replace("FACTOR", "3"))
+    found = reduce(path, good="23", seconds=0, out=tmp_path / "out")
+    assert "bystander" in (found.folder / "reduced.c").read_text()
+    assert "Time ran out" in (found.folder / "report.md").read_text()
+
+
+def test_an_input_with_no_problem_exits_1_and_writes_nothing(bpfspill, tmp_path):
+    ran = bpfspill("reduce", "memcpy:16:ptr8:ptr8", cwd=tmp_path)
+    assert ran.returncode == 1
+    assert "shows no problem" in ran.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_what_cant_be_reduced_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(NoProblem, match="lacks"):
+        reduce("memmove:24:ptr1:ptr1", llvm="22", good="23")
+    with pytest.raises(InputError, match="no good compiler"):
+        reduce("memcpy:1020:ptr16:ptr16", llvm="22", good="10")
+    with pytest.raises(InputError, match="not a reducer"):
+        reduce("memmove:24:ptr1:ptr1", reducer="rm")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ToolchainError, match="cvise is not on PATH"):
+        reduce("memmove:24:ptr1:ptr1", reducer="cvise")
