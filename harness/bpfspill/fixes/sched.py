@@ -87,10 +87,15 @@ def _reorder(block: str, sources: list[int]) -> str:
 
 def _renumbering(real: Function, change: Reordering) -> dict[int, int]:
     """The allocator breaks ties by register number, and the emitter numbers in order."""
-    rank: dict[int, int] = {}
-    for old, new, sources in zip(real.blocks, change.after.blocks, change.sources, strict=True):
-        for instr, source in zip(new.instrs, sources, strict=True):
-            for theirs, ours in zip(old.instrs[source].defs, instr.defs, strict=True):
-                if ours.bank == "%":
-                    rank[theirs.number] = ours.number
-    return dict(zip(sorted(rank, key=rank.__getitem__), sorted(rank), strict=True))
+    real_of: dict[int, int] = {}  # The compiler's number for each that the model hands out.
+    renamed: dict[int, int] = {}  # The model's new number for each of its old ones.
+    blocks = zip(
+        real.blocks, change.before.blocks, change.after.blocks, change.sources, strict=True
+    )
+    for compiled, before, after, sources in blocks:
+        for instr, source in zip(after.instrs, sources, strict=True):
+            defs = compiled.instrs[source].defs, before.instrs[source].defs, instr.defs
+            for theirs, old, new in zip(*defs, strict=True):
+                if new.bank == "%":
+                    real_of[old.number], renamed[old.number] = theirs.number, new.number
+    return {real_of[old]: real_of[new] for old, new in renamed.items()}

@@ -38,11 +38,12 @@ class Emitter:
         self.results: dict[Node, Reg] = {}
         self.exports: dict[Node, Reg] = {}
         self.glued_user: dict[Node, Node] = {}
-        self.order: list[Node] = []
+        self.read_implicitly: set[Node] = set()
 
     def block(self, dag: Dag, order: list[Node]) -> list[Instr]:
         self.instrs = []
-        self.order = order
+        if any(node.opcode in IMPLICIT_RESULTS for node in order):
+            self.read_implicitly = _read_implicitly(order)
         self.exports = exports(dag)
         for node in order:
             earlier = glued_to(node)
@@ -120,15 +121,15 @@ class Emitter:
         opcode = node.opcode
         if opcode[0] >= "a":  # Machine opcodes start with a capital.
             raise OutsideModel(f"a node of kind {opcode}")
-        uses = self._operands(node)
         if opcode in IMPLICIT or opcode == "RET":
-            self._with_implicit_operands(node, uses)
+            self._with_implicit_operands(node, self._operands(node))
             return
         defs: tuple[Reg, ...] = ()
         if is_register(node.types[0]):
             result = self.exports.get(node) or self._new_register(node.types[0])
             self.results[node] = result
             defs = (result,)
+        uses = self._operands(node)
         if node.types[0] == "i32" and opcode.endswith(("_ri_32", "_rr_32")):
             uses = [self._narrowed(use) for use in uses]
         elif opcode == "EXTRACT_SUBREG":
@@ -159,7 +160,7 @@ class Emitter:
         self.instrs.append(
             Instr(node.opcode, (), uses, clobbered, read, node.memory, node.preserved)
         )
-        if node.opcode in IMPLICIT_RESULTS and _is_read(node, self.order):
+        if node in self.read_implicitly:
             self._copy_result(node, clobbered[0])
 
     def _returned_in(self, call: Node) -> tuple[Reg, ...]:
@@ -206,12 +207,16 @@ def _register(operand: Value | Operand) -> Reg:
     return operand
 
 
-def _is_read(source: Node, nodes: list[Node]) -> bool:
-    return any(
-        isinstance(operand, Value) and operand.node is source and operand.result == 0
+def _read_implicitly(nodes: list[Node]) -> set[Node]:
+    """The nodes whose result comes in a physical register and is read."""
+    return {
+        operand.node
         for node in nodes
         for operand in node.operands
-    )
+        if isinstance(operand, Value)
+        and operand.result == 0
+        and operand.node.opcode in IMPLICIT_RESULTS
+    }
 
 
 def _first_free_number(selected: SelectedFunction) -> int:

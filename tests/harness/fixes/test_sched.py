@@ -52,6 +52,7 @@ def test_llc_gets_the_models_order_and_spills_nothing(toolchain, selected, mir):
 
 def test_unchanged_rules_give_the_compilers_own_code(toolchain, selected, mir):
     same = reschedule(mir, selected, V3, rules_of(V3)).mir
+    assert [f.blocks for f in parse_mir(same)] == [f.blocks for f in parse_mir(mir)]
     ours = read_object(build_from_mir(toolchain("22"), UNIT, same).object).functions
     theirs = read_object(build(toolchain("22"), UNIT).object).functions
     assert len(theirs) == 3
