@@ -42,9 +42,8 @@ def test_llc_gets_the_models_order_and_spills_nothing(toolchain, selected, mir):
     for real in parse_mir(rescheduled.mir):
         model = schedule_function(selected[real.name], V3._replace(fix="sched"))
         assert compare_schedules(model, real) is None
-        if real.name in CASES:  # Registers are numbered in the new order.
-            defined = [r.number for instr in real.blocks[0].instrs for r in instr.defs]
-            assert defined == sorted(defined)
+        if real.name in CASES:  # Even the registers' numbers follow the new order.
+            assert real.blocks == model.blocks
     before = build(toolchain("22"), UNIT).frames
     after = build_from_mir(toolchain("22"), UNIT, rescheduled.mir).frames
     assert all(before[name].spill > 0 == after[name].spill for name in CASES)
@@ -57,6 +56,11 @@ def test_unchanged_rules_give_the_compilers_own_code(toolchain, selected, mir):
     theirs = read_object(build(toolchain("22"), UNIT).object).functions
     assert len(theirs) == 3
     assert all(ours[name].instructions == theirs[name].instructions for name in theirs)
+
+
+def test_the_model_numbers_a_cases_registers_as_the_compiler_does(selected, mir):
+    for real in parse_mir(mir)[: len(CASES)]:
+        assert schedule_function(selected[real.name], V3).blocks == real.blocks
 
 
 def test_other_instructions_are_refused_and_left_alone(selected, mir):
