@@ -9,7 +9,7 @@ from bpfmodel.profile import Profile
 from bpfmodel.rules.target import features
 from bpfspill.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
 from bpfspill.observe.mir import parse_mir
-from bpfspill.rules import variations
+from bpfspill.rules import c_variations, ir_variations
 from bpfspill.rules.check import RuleCheck, check_rules
 from bpfspill.rules.extensions import PEEPHOLE_OFF
 from bpfspill.rules.features import features_used
@@ -30,30 +30,32 @@ class RuleAccuracy(NamedTuple):
 
 def measure_extensions(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
     """For a profile with ALU32; no other has the instruction."""
-    return _measure("extensions", variations.extension_function, toolchain, profile, seeds)
+    return _measure("extensions", ir_variations.extension_function, toolchain, profile, seeds)
 
 
 def measure_extensions_off(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
     """The same under -disable-bpf-peephole, for a release that has the option."""
     flags = backend_flags(PEEPHOLE_OFF)
-    return _measure("extensions", variations.extension_function, toolchain, profile, seeds, flags)
+    return _measure(
+        "extensions", ir_variations.extension_function, toolchain, profile, seeds, flags
+    )
 
 
 def measure_loads(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
-    return _measure("loads", variations.load_function, toolchain, profile, seeds)
+    return _measure("loads", ir_variations.load_function, toolchain, profile, seeds)
 
 
 def measure_operations(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
-    return _measure("operations", variations.operation_function, toolchain, profile, seeds)
+    return _measure("operations", ir_variations.operation_function, toolchain, profile, seeds)
 
 
 def measure_addresses(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
-    return _measure("addresses", variations.address_function, toolchain, profile, seeds)
+    return _measure("addresses", ir_variations.address_function, toolchain, profile, seeds)
 
 
 def measure_features(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
     """Each function has a use for every feature, so it must show those of its CPU and no other."""
-    unit = _c_unit(_draw(variations.feature_function, seeds).values(), profile)
+    unit = _c_unit(_draw(c_variations.feature_function, seeds).values(), profile)
     misses = tuple(
         f"{function.name}: {', '.join(sorted(differing))}"
         for function in _selected(toolchain, unit)
@@ -65,7 +67,7 @@ def measure_features(toolchain: Toolchain, profile: Profile, seeds: range) -> Ru
 def measure_refusals(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
     """A crash hides all else, so a group that crashes is split until the culprit is alone."""
     checks: dict[str, RuleCheck] = {}
-    sources = _draw(variations.refusal_function, seeds)
+    sources = _draw(c_variations.refusal_function, seeds)
     groups = [list(sources)]
     while groups:
         group = groups.pop()
@@ -90,10 +92,18 @@ def _measure(
     flags: tuple[str, ...] = (),
 ) -> RuleAccuracy:
     sources = _draw(generate, seeds)
-    text = variations.IR_PRELUDE + "".join(sources.values())
-    unit = Unit(text.encode(), (*_flags(profile), *flags), is_ir=True)
-    ir, functions = optimised_ir(toolchain, unit), _selected(toolchain, unit)
-    return _count(rule, sources, check_rules(toolchain, unit, profile, ir, functions, _NOT_BUILT))
+    checks: dict[str, RuleCheck] = {}
+    pending = list(sources)
+    while pending:
+        text = ir_variations.IR_PRELUDE + "".join(sources[name] for name in pending)
+        unit = Unit(text.encode(), (*_flags(profile), *flags), is_ir=True)
+        ir, functions = optimised_ir(toolchain, unit), _selected(toolchain, unit)
+        checks |= check_rules(toolchain, unit, profile, ir, functions, _NOT_BUILT)
+        # The compiler never reaches the functions that follow one in which it crashes.
+        reached = [at for at, name in enumerate(pending) if rule in checks[name].applied]
+        crashed = reached and "crash" in checks[pending[0]].faults
+        pending = pending[reached[-1] + 1 :] if crashed else []
+    return _count(rule, sources, checks)
 
 
 def _draw(generate: Callable[[Random, str], str], seeds: range) -> dict[str, str]:
@@ -105,7 +115,7 @@ def _flags(profile: Profile) -> tuple[str, ...]:
 
 
 def _c_unit(sources: Iterable[str], profile: Profile) -> Unit:
-    return Unit((variations.C_PRELUDE + "".join(sources)).encode(), _flags(profile))
+    return Unit((c_variations.C_PRELUDE + "".join(sources)).encode(), _flags(profile))
 
 
 def _selected(toolchain: Toolchain, unit: Unit) -> list[Function]:

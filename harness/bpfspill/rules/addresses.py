@@ -15,7 +15,7 @@ _MAX_SHARED_USES = 8
 
 
 def compare_addresses(ir: IrAccesses, real: MachineCode, profile: Profile) -> Iterator[Comparison]:
-    for (kind, place), accesses in ir.by_place().items():
+    for (kind, place), accesses in ir.by_place.items():
         addresses = [_address(ir.code, access) for access in accesses]
         known = [address for address in addresses if address]
         selected = real.accesses[kind, place]
@@ -46,10 +46,12 @@ def _address(code: Code, access: IrAccess) -> Address | None:
 
 
 def _is_needless(cast: Instruction) -> bool:
-    """Whether the optimiser would have removed this step of no length. CodeGenPrepare stops there."""
+    """Whether the optimiser would have removed this empty step. CodeGenPrepare stops there."""
     pointer, *indices = cast.parts.operands
-    if not pointer.text.startswith("%") or cast.opcode == "getelementptr":
-        return not pointer.text.startswith("%") or len(indices) < 2 or "*" not in cast.text
+    if not pointer.text.startswith("%"):
+        return True
+    if cast.opcode == "getelementptr":  # With typed pointers it stands for a bitcast.
+        return len(indices) < 2 or "*" not in cast.text
     before, _, after = cast.text.partition(", !")[0].rpartition(" to ")
     return before == f" {after} {pointer.text}"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bpfmodel.mir import Function
 from bpfmodel.profile import CPUS, Profile
+from bpfspill import ir as text_ir
 from bpfspill.compiler import Build, Unit
-from bpfspill.ir import IrError, Module
 from bpfspill.observe.elf import read_object
 from bpfspill.results import Disagreement
 from bpfspill.rules.addresses import compare_addresses
@@ -15,9 +15,9 @@ from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.constructs import Construct, constructs
 from bpfspill.rules.extensions import (
     PEEPHOLE_OFF,
-    around_peephole,
     compare_extensions,
     extension_results,
+    observe_peephole,
 )
 from bpfspill.rules.features import compare_features
 from bpfspill.rules.ir_accesses import IrAccesses
@@ -39,7 +39,7 @@ _OTHER_GOALS = re.compile(r"\b(?:optnone|minsize|naked)\b")
 class RuleCheck(NamedTuple):
     """What the rules say of one function."""
 
-    # Predicted from the IR alone. A crash ends the compile, so every function of the file has it.
+    # As the model predicts them. A crash ends the compile, so every function of the file has it.
     refusals: tuple[Refusal, ...] = ()
     # The constructs whose fate the IR doesn't settle.
     undecided: tuple[str, ...] = ()
@@ -55,6 +55,13 @@ class RuleCheck(NamedTuple):
         return ("crash",) if "crash" in outcomes else outcomes
 
 
+class _Evidence(NamedTuple):
+    constructs: list[Construct]
+    comparisons: list[Comparison]
+    # Whether the peephole will find a zero extension to work on.
+    extends: bool = False
+
+
 def check_rules(
     toolchain: Toolchain,
     unit: Unit,
@@ -63,44 +70,46 @@ def check_rules(
     functions: Sequence[Function],
     built: Build,
 ) -> dict[str, RuleCheck]:
-    """For each function that `ir`, the unit's optimised IR, defines.
+    """For each function that `ir`, the unit's optimised IR as clang prints it, defines.
 
-    `functions` is its code as it leaves selection, and is empty if the compiler died. The compiler
+    `functions` is its code as it leaves selection, and is empty if selection died. The compiler
     runs once more, from the IR, if that code has a zero extension.
     """
-    module = Module(ir)
+    module = text_ir.Module(ir)
     obj = read_object(built.object) if built.object else None
     selected = {function.name: function for function in functions}
-    obstacle = _unknown_option(unit, profile)
-    found: dict[str, list[Construct]] = {}
-    compared: dict[str, list[Comparison]] = {name: [] for name in module.functions}
-    extending = []
-    for name, function in module.functions.items():
-        if obstacle:
-            found[name] = [Construct(obstacle, None)]
-            continue
-        try:
-            accesses = IrAccesses(Code(module, function))
-            usual = _optimises(unit) and not _OTHER_GOALS.search(accesses.code.attributes)
-            found[name] = list(constructs(accesses, profile, usual))
-            if usual and name in selected and not refusals_of(found[name]):
-                compared[name] += _compare_selection(accesses, selected[name], profile)
-                extending += [name] if extension_results(selected[name]) else []
-        except IrError as error:
-            found[name] = [Construct(str(error), None)]
+    evidence = {
+        name: _examine(module, name, selected.get(name), unit, profile) for name in module.functions
+    }
+    if any(each.extends for each in evidence.values()):
+        _add_extensions(toolchain, unit.with_ir(ir), profile, evidence)
+    found = {name: each.constructs for name, each in evidence.items()}
     for name, comparison in compare_refusals(module, found, built, obj):
-        compared[name].insert(0, comparison)
-    if extending and not built.death:
-        peephole = not any(flag.endswith(PEEPHOLE_OFF) for flag in unit.flags)
-        for name, pair in around_peephole(toolchain, unit.with_ir(ir)).items():
-            if name in extending:
-                compared[name] += compare_extensions(*pair, profile, peephole)
-    checks = {name: _summary(found[name], compared[name]) for name in found}
-    for name in checks.keys() & obj.functions.keys() if obj else ():
-        assert obj
-        findings = truncated_packet_pointers(obj, obj.functions[name])
-        checks[name] = checks[name]._replace(findings=tuple(findings))
-    return _share_crash(checks)
+        evidence[name].comparisons.insert(0, comparison)
+    findings = {
+        name: truncated_packet_pointers(obj, obj.functions[name])
+        for name in evidence
+        if obj and name in obj.functions
+    }
+    return _share_crash({n: _summary(each, findings.get(n, [])) for n, each in evidence.items()})
+
+
+def _examine(
+    module: text_ir.Module, name: str, selected: Function | None, unit: Unit, profile: Profile
+) -> _Evidence:
+    if obstacle := _unknown_option(unit, profile):
+        return _Evidence([Construct(obstacle, None)], [])
+    try:
+        ir = IrAccesses(Code(module, module.functions[name]))
+        optimising = _optimises(unit) and not _OTHER_GOALS.search(ir.code.attributes)
+        found = list(constructs(ir, profile, optimising))
+        # After an error the backend goes on with made-up values.
+        if not optimising or not selected or refusals_of(found):
+            return _Evidence(found, [])
+        comparisons = list(_compare_selection(ir, selected, profile))
+        return _Evidence(found, comparisons, bool(extension_results(selected)))
+    except text_ir.IrError as error:
+        return _Evidence([Construct(str(error), None)], [])
 
 
 def _unknown_option(unit: Unit, profile: Profile) -> str | None:
@@ -116,28 +125,40 @@ def _optimises(unit: Unit) -> bool:
     return [flag for flag in unit.flags if flag.startswith("-O")][-1:] != ["-O0"]
 
 
-def _compare_selection(
-    ir: IrAccesses, function: Function, profile: Profile
-) -> Iterator[Comparison]:
-    yield compare_features(function, profile)
+def _compare_selection(ir: IrAccesses, code: Function, profile: Profile) -> Iterator[Comparison]:
+    yield compare_features(code, profile)
     if ir.code.is_tidy:
-        real = MachineCode(function)
+        real = MachineCode(code)
         yield from compare_addresses(ir, real, profile)
         yield from compare_loads(ir, real, profile)
         yield from compare_operations(ir, real, profile)
 
 
-def _summary(found: list[Construct], compared: list[Comparison]) -> RuleCheck:
+def _add_extensions(
+    toolchain: Toolchain, unit: Unit, profile: Profile, evidence: dict[str, _Evidence]
+) -> None:
+    enabled = not any(flag.endswith(PEEPHOLE_OFF) for flag in unit.flags)
+    for name, real in observe_peephole(toolchain, unit).items():
+        if name in evidence and evidence[name].extends:
+            for comparison in compare_extensions(real, profile, enabled):
+                evidence[name].comparisons.append(comparison)
+                if comparison.expected == "crash":
+                    evidence[name].constructs.append(Construct(comparison.position, ("crash",)))
+
+
+def _summary(evidence: _Evidence, findings: list[str]) -> RuleCheck:
     differing = (
         Disagreement(rule, position, str(expected), str(observed))
-        for rule, position, expected, observed in compared
+        for rule, position, expected, observed in evidence.comparisons
         if expected != observed
     )
+    undecided = (each.text for each in evidence.constructs if each.faults is None)
     return RuleCheck(
-        refusals=refusals_of(found),
-        undecided=tuple(dict.fromkeys(each.text for each in found if each.faults is None)),
+        refusals=refusals_of(evidence.constructs),
+        undecided=tuple(dict.fromkeys(undecided)),
         disagreement=next(differing, None),
-        applied=tuple(dict.fromkeys(comparison.rule for comparison in compared)),
+        findings=tuple(findings),
+        applied=tuple(dict.fromkeys(comparison.rule for comparison in evidence.comparisons)),
     )
 
 

@@ -14,9 +14,15 @@ from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 
 # On scalars, every CPU of every release selects these.
 _ORDINARY = frozenset(
-    "add sub mul udiv urem and or xor shl lshr ashr icmp select phi br switch ret load store "  # noqa: SIM905
-    "getelementptr zext sext trunc bitcast inttoptr ptrtoint freeze extractvalue insertvalue".split()
+    (
+        *("add", "sub", "mul", "udiv", "urem", "and", "or", "xor", "shl", "lshr", "ashr", "icmp"),
+        *("select", "phi", "br", "switch", "ret", "load", "store", "getelementptr", "freeze"),
+        *("zext", "sext", "trunc", "bitcast", "inttoptr", "ptrtoint"),
+        *("extractvalue", "insertvalue"),
+    )
 )
+# And these on any type, since it only splits them up.
+_MOVES = ("load", "store", "ret", "zext", "sext", "trunc", "bitcast", "getelementptr")
 _ORDINARY_INTRINSIC = re.compile(
     r"@llvm\.(?:lifetime\.|bswap\.|[su](?:min|max)\.|abs\.|fsh[lr]\.|assume|stack(?:save|restore)"
     r"|preserve\.|bpf\.(?:passthrough|compare)|experimental\.noalias)"
@@ -92,8 +98,8 @@ def _instruction(
     ir: IrAccesses, instruction: Instruction, profile: Profile, optimising: bool
 ) -> Iterator[Construct]:
     opcode, code = instruction.opcode, ir.code
-    unusual = _NOT_SCALAR.search(instruction.text) or instruction.text.startswith(" atomic")
-    if opcode in _ORDINARY and not unusual:
+    unusual, is_atomic = _NOT_SCALAR.search(instruction.text), instruction.text[:8] == " atomic "
+    if opcode in _ORDINARY and not unusual and not is_atomic:
         return
     if opcode == "call":
         yield from _call(ir, instruction, profile)
@@ -105,9 +111,7 @@ def _instruction(
         yield _library_call(ir, instruction, profile)
     elif opcode in ("sdiv", "srem") and optimising:
         yield _division(ir, instruction, profile)
-    elif opcode not in ("load", "store", "ret", "zext", "sext", "trunc") or "atomic" in (
-        instruction.text
-    ):
+    elif opcode not in _MOVES or is_atomic:
         raise OutsideModel
 
 
@@ -170,7 +174,7 @@ def _division(ir: IrAccesses, instruction: Instruction, profile: Profile) -> Con
         compared = all(user.opcode == "icmp" for user in ir.code.users[instruction.name])
         if (
             not _is_unknown(ir, dividend.text, signed=True)
-            or dividend.text == divisor.text
+            or ir.may_be_equal(dividend.text, divisor.text)
             or (constant is None and not _is_unknown(ir, divisor.text, signed=False))
             or (constant is not None and instruction.opcode == "srem" and compared)
         ):
@@ -187,7 +191,7 @@ def _library_call(ir: IrAccesses, instruction: Instruction, profile: Profile) ->
     else:
         sides = (held, operands[0].type)
         is_plain = not words and all(s.size in (4, 8) and s.kind != "vector" for s in sides)
-    is_plain = is_plain and len(set(names)) == len(names)
+    is_plain = is_plain and not (len(names) == 2 and ir.may_be_equal(*names))
     _require_needed(ir.code, instruction)
     users = ir.code.users[instruction.name]
     # Only the low half of a product is no library call.
@@ -212,7 +216,8 @@ def _is_opaque(ir: IrAccesses, value: str) -> bool:
         return False
     if source.opcode == "load":
         variable = ir.code.module.variable(ir.all[source].base)
-        return source not in ir.forwardable and not (variable and variable.keywords & {"constant"})
+        is_constant = variable and "constant" in variable.keywords
+        return not is_constant and not ir.may_be_forwarded(source)
     return source.is_plain_call
 
 
@@ -226,7 +231,7 @@ def _is_unknown(ir: IrAccesses, value: str, signed: bool, depth: int = _MAX_DEPT
         return False
     names = [operand.text for operand in source.parts.operands if integer(operand.text) is None]
     if len(names) == 2:
-        return names[0] != names[1] and all(_is_opaque(ir, name) for name in names)
+        return not ir.may_be_equal(*names) and all(_is_opaque(ir, name) for name in names)
     # Below a truncation it is another bit that becomes the sign.
     reach = 0 if source.opcode == "trunc" else depth - 1
     return len(names) == 1 and _is_unknown(ir, names[0], signed, reach)

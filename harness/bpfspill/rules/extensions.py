@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from bpfmodel.allocate.extensions import zero_extensions
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
+from bpfmodel.rules.extensions import erases_live_value
 from bpfspill.compiler import Unit, backend_log
 from bpfspill.observe.diagnostics import cause_of_death
 from bpfspill.observe.mir import parse_function, split_functions
@@ -21,50 +23,61 @@ _NEIGHBOURS = {
 _BANNER = re.compile(r"^# (?:\*\*\* IR Dump )?After (.*)\n", re.MULTILINE)
 
 
+class Peephole(NamedTuple):
+    """One function on either side of the pass."""
+
+    before: Function
+    # None if the compiler died in this function.
+    after: Function | None
+
+
 def extension_results(function: Function) -> set[int]:
     """The register that each MOV_32_64 writes."""
     instrs = (instr for block in function.blocks for instr in block.instrs)
     return {instr.defs[0].number for instr in instrs if instr.opcode == "MOV_32_64"}
 
 
-def around_peephole(toolchain: Toolchain, unit: Unit) -> dict[str, tuple[Function, Function]]:
-    """Each function that has an extension, just before and after the peephole. One compile.
+def observe_peephole(toolchain: Toolchain, unit: Unit) -> dict[str, Peephole]:
+    """Each function that has an extension by then, from one compile.
 
     The passes before it merge and duplicate phis, so the code from selection wouldn't do.
     """
     if "print-machineinstrs" in toolchain.abilities.options:
-        options = ["-print-machineinstrs"]  # There, -print-after doesn't know these passes.
+        option = "-print-machineinstrs"  # There, -print-after doesn't know these passes.
     else:
-        options = [f"-print-after={','.join(_NEIGHBOURS)}"]
-    finished = backend_log(toolchain, unit, *options)
-    if cause_of_death(finished):
+        option = f"-print-after={','.join(_NEIGHBOURS)}"
+    finished = backend_log(toolchain, unit, option)
+    if finished.exceeded:
         return {}
     pieces = _BANNER.split(finished.stderr)
+    dumps = list(zip(pieces[1::2], pieces[2::2], strict=True))
     before, after = (
-        {
-            name: body
-            for banner, dump in zip(pieces[1::2], pieces[2::2], strict=True)
-            if banner.startswith(title)
-            for name, body in split_functions(dump)
-        }
+        dict(pair for banner, dump in dumps if title in banner for pair in split_functions(dump))
         for title in _NEIGHBOURS.values()
     )
+    if before and cause_of_death(finished):
+        after.pop(list(before)[-1], None)
     return {
-        name: (parse_function(name, before[name]), parse_function(name, body))
-        for name, body in after.items()
-        if "MOV_32_64" in before.get(name, "")
+        name: Peephole(
+            parse_function(name, body), parse_function(name, after[name]) if name in after else None
+        )
+        for name, body in before.items()
+        if "MOV_32_64" in body
     }
 
 
-def compare_extensions(
-    before: Function, after: Function, profile: Profile, peephole: bool
-) -> Iterator[Comparison]:
-    kept = extension_results(after)
-    for extension in zero_extensions(before, profile):
-        reason = extension.stays_because if peephole else "the peephole is off"
-        yield Comparison(
-            "extensions",
-            f"{extension.move} ({reason or 'every source is a 32-bit operation'})",
-            "kept" if reason else "removed",
-            "kept" if extension.move.defs[0].number in kept else "removed",
-        )
+def compare_extensions(real: Peephole, profile: Profile, enabled: bool) -> Iterator[Comparison]:
+    extensions = zero_extensions(real.before, profile)
+    if enabled and (fatal := erases_live_value(real.before, extensions)):
+        position = f"the peephole erases {fatal.move}, which is still needed"
+        yield Comparison("extensions", position, "crash", "no crash" if real.after else "crash")
+    elif real.after:
+        kept = extension_results(real.after)
+        for extension in extensions:
+            reason = extension.stays_because if enabled else "the peephole is off"
+            yield Comparison(
+                "extensions",
+                f"{extension.move} ({reason or 'every source is a 32-bit operation'})",
+                "kept" if reason else "removed",
+                "kept" if extension.move.defs[0].number in kept else "removed",
+            )

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from bpfmodel.rules.refusals import ARGUMENT_REGISTERS
@@ -42,18 +44,18 @@ class IrAccesses:
         self.code = code
         self.registers = _argument_registers(code)
         self.all = {i: self._access(i) for i in code.instructions if i.opcode in ("load", "store")}
-        self._stores: dict[tuple[str, str], list[Instruction]] = defaultdict(list)
-        # The loads that the combiner may replace with a value stored just before.
-        self.forwardable: set[Instruction] = set()
+        # The accesses that the combiner may find to be neighbours, in order.
+        self._together: dict[Instruction, list[Instruction]] = {}
+        groups: dict[tuple[str, str], list[Instruction]] = defaultdict(list)
         for instruction, access in self.all.items():
-            stores = self._stores[instruction.block, access.base]
-            if instruction.opcode == "store":
-                stores.append(instruction)
-            elif stores and not instruction.is_volatile:
-                self.forwardable.add(instruction)
+            if not instruction.is_volatile:
+                self._together[instruction] = groups[instruction.block, self._object(access.base)]
+                self._together[instruction].append(instruction)
+        self._copying = {i.block for i in code.instructions if "@llvm.mem" in i.text}
 
+    @cached_property
     def by_place(self) -> dict[tuple[str, Place], list[IrAccess]]:
-        """By opcode and place. Leaves out every base where the backend makes accesses of its own."""
+        """By opcode and place. Leaves out each base where the backend makes accesses of its own."""
         unruly = set(self._unruly_bases())
         found = defaultdict(list)
         for access in self.all.values():
@@ -61,9 +63,35 @@ class IrAccesses:
                 found[access.instruction.opcode, access.place].append(access)
         return found
 
-    def may_merge(self, store: Instruction) -> bool:
-        """Whether the combiner could join it with a neighbour."""
-        return not store.is_volatile and len(self._stores[store.block, self.all[store].base]) > 1
+    def may_be_forwarded(self, load: Instruction) -> bool:
+        """Whether the combiner could replace it with a value stored just before."""
+        earlier = takewhile(lambda other: other is not load, self._together.get(load, ()))
+        return any(other.opcode == "store" for other in earlier)
+
+    def is_entangled(self, store: Instruction) -> bool:
+        """Whether the combiner could merge it with another store, or forward it to a load."""
+        group = self._together.get(store)
+        if group is None:
+            return False
+        others = (other for other in group if other is not store)
+        return (
+            store.block in self._copying
+            or group[-1] is not store
+            or any(other.opcode == "store" for other in others)
+        )
+
+    def may_be_equal(self, one: str, other: str) -> bool:
+        """Whether the two values are the same, or are loads that the combiner could unite."""
+        first, second = (self.code.definitions.get(name) for name in (one, other))
+        if first not in self._together or second not in self._together[first]:
+            return one == other
+        offsets = {sum(link.step.offset for link in self.all[i].links) for i in (first, second)}
+        return len(offsets) == 1
+
+    def _object(self, base: str) -> str:
+        """Computed pointers all count as one: two of them may turn out to be the same."""
+        source = self.code.definitions.get(base)
+        return "" if source and source.opcode != "alloca" else base
 
     def _access(self, instruction: Instruction) -> IrAccess:
         base, links = self._follow(instruction.parts.operands[-1].text)
@@ -101,6 +129,9 @@ class IrAccesses:
         for instruction, access in self.all.items():
             if not instruction.is_whole_access:
                 yield access.base
+            stored = instruction.opcode == "store" and instruction.parts.type.kind == "pointer"
+            if stored and self.is_entangled(instruction):
+                yield self._follow(instruction.parts.operands[0].text)[0]
         for instruction in self.code.instructions:
             if instruction.opcode == "ptrtoint" or (
                 instruction.opcode == "call"

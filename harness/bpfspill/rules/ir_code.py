@@ -204,10 +204,14 @@ class Code:
         )
 
     def is_needed(self, instruction: Instruction) -> bool:
-        """Whether its result reaches a store, a call or a branch."""
+        """Whether its result reaches a call, a branch, or a store that can't be dead."""
         seen, pending = {instruction}, [instruction]
         while pending:
             current = pending.pop()
+            if current.opcode == "store" and not current.is_volatile:
+                target = self.definitions.get(current.parts.operands[1].text)
+                if target and target.opcode == "alloca":
+                    continue
             if not current.name or (current is not instruction and current.is_plain_call):
                 return True
             fresh = set(self.users[current.name]) - seen

@@ -13,7 +13,7 @@ from bpfmodel.rules.refusals import ARGUMENT_REGISTERS
 from bpfmodel.rules.target import operation_bits
 from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.ir_accesses import IrAccess, IrAccesses
-from bpfspill.rules.ir_code import Code, Instruction, is_scalar
+from bpfspill.rules.ir_code import Instruction, is_scalar
 from bpfspill.rules.machine_code import MachineCode
 
 _CASTS = ("zext", "sext", "trunc")
@@ -23,8 +23,8 @@ _ANYWHERE = [Uses(*ways) for ways in product((False, True), repeat=3)]
 
 
 def compare_loads(ir: IrAccesses, real: MachineCode, profile: Profile) -> Iterator[Comparison]:
-    for (kind, place), (access, *others) in ir.by_place().items():
-        if kind != "load" or others or access.instruction in ir.forwardable:
+    for (kind, place), (access, *others) in ir.by_place.items():
+        if kind != "load" or others or ir.may_be_forwarded(access.instruction):
             continue
         predictions = {select_load(load, profile) for load in _readings(ir, access)}
         if len(predictions) != 1:
@@ -52,7 +52,7 @@ def compare_operations(ir: IrAccesses, real: MachineCode, profile: Profile) -> I
             continue
         (cast,) = casts
         ends = [*(user for user in users if user is not cast), *code.users[cast.name]]
-        if cast.block != instruction.block or not all(_takes_whole(code, end) for end in ends):
+        if cast.block != instruction.block or not all(_takes_whole(ir, end) for end in ends):
             continue
         registers = {ir.registers[name] for name in names}
         selected = [i for i in real.instrs if set(map(real.argument, i.uses)) == registers]
@@ -68,14 +68,11 @@ def _readings(ir: IrAccesses, access: IrAccess) -> list[Load]:
     casts = [user for user in code.users[load.name] if user.opcode in _CASTS]
     users = [user for user in code.users[load.name] if user not in casts]
     cast_users = [user for cast in casts for user in code.users[cast.name]]
-    ends = [user for user in cast_users if not _passes_on(code, user)]
+    ends = [user for user in cast_users if not _passes_on(ir, user)]
     if len(casts) > 1 or not (cast_users if casts else users):
         return []
-    for end in users + ends:
-        if not _takes_whole(code, end):
-            return []
-        if end.opcode == "store" and not load.is_volatile and ir.may_merge(end):
-            return []
+    if not all(_takes_whole(ir, end) for end in users + ends):
+        return []
     stored_later = any(user.opcode == "store" and user.block != load.block for user in users)
     plain = Load(access.bits, load.is_volatile, _where(users, load), stored_later)
     if not casts:
@@ -99,28 +96,28 @@ def _where(users: list[Instruction], load: Instruction) -> Uses:
     return Uses(any(stores), not all(stores), len(stores) < len(users))
 
 
-def _takes_whole(code: Code, user: Instruction) -> bool:
+def _takes_whole(ir: IrAccesses, user: Instruction) -> bool:
     """Whether it needs every bit of its operands, and asks for no extension of them."""
     if user.opcode == "ret":
-        return not _EXTENDED.search(code.function.header.partition("@")[0])
+        return not _EXTENDED.search(ir.code.function.header.partition("@")[0])
     if user.is_plain_call:
         arguments = user.parts.operands
         fit = len(arguments) <= ARGUMENT_REGISTERS and all(is_scalar(a.type) for a in arguments)
         # A direct call takes these attributes from its callee too; clang writes them on both.
         return fit and not _EXTENDED.search(" ".join(argument.text for argument in arguments))
-    return user.opcode == "store" and user.is_whole_access
+    return user.opcode == "store" and user.is_whole_access and not ir.is_entangled(user)
 
 
-def _passes_on(code: Code, user: Instruction) -> bool:
+def _passes_on(ir: IrAccesses, user: Instruction) -> bool:
     """Whether it makes a pointer that stays one. CodeGenPrepare moves these between blocks."""
     if user.opcode != "inttoptr" or user.parts.operands[0].type.bits != 64:
         return False
     seen, pending = {user}, [user]
     while pending:
-        for reader in set(code.users[pending.pop().name]) - seen:
+        for reader in set(ir.code.users[pending.pop().name]) - seen:
             if reader.opcode in ("getelementptr", "bitcast"):
                 seen.add(reader)
                 pending.append(reader)
-            elif reader.opcode not in ("load", "icmp", "phi") and not _takes_whole(code, reader):
+            elif reader.opcode not in ("load", "icmp", "phi") and not _takes_whole(ir, reader):
                 return False
-    return code.is_needed(user)
+    return ir.code.is_needed(user)

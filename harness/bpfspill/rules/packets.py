@@ -26,7 +26,6 @@ from bpfspill.observe.instructions import (
     STX,
     Instruction,
     jump_distance,
-    jump_distance,
 )
 
 # The pointer fields by offset, in struct xdp_md and struct __sk_buff.
@@ -74,7 +73,7 @@ class _Search:
     def run(self) -> list[str]:
         if not any(i.opcode == _LOAD_WORD and i.offset in self.fields for i in self.code):
             return []
-        targets = {at + 1 + jumpjump_distance(i) for at, i in enumerate(self.code) if _branches(i)}
+        targets = {at + 1 + jump_distance(i) for at, i in enumerate(self.code) if _branches(i)}
         known: dict[int, _State] = {0: {1: frozenset([_Value("context")])}}
         pending = {0}
         while pending:
@@ -96,7 +95,7 @@ class _Search:
             self._step(at, instruction, state)
             at += 1
             if _branches(instruction):
-                exits.append((at + jumpjump_distance(instruction), dict(state)))
+                exits.append((at + jump_distance(instruction), dict(state)))
             if instruction.opcode in (EXIT, JUMP, LONG_JUMP):
                 break
             if at in targets:

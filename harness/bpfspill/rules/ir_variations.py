@@ -1,7 +1,6 @@
-"""Seeded generators of small functions, one for each rule.
+"""Seeded generators of small functions in IR, to follow IR_PRELUDE.
 
-Each takes a random source and a name, and gives a definition to follow its language's prelude.
-The IR has typed pointers, which every release reads.
+The optimiser would undo most of these shapes. They use typed pointers, which every release reads.
 """
 
 from random import Random
@@ -10,6 +9,7 @@ IR_PRELUDE = "declare void @work()\ndeclare i32 @get()\n" + "".join(
     f"declare void @take{bits}(i{bits})\n" for bits in (8, 16, 32, 64)
 )
 _WIDTHS = (8, 16, 32, 64)
+_OPERATIONS = ("add", "sub", "mul", "and", "or", "xor")
 _EDGES = (1 << 15, 1 << 16, 1 << 31)
 
 
@@ -48,7 +48,7 @@ def load_function(random: Random, name: str) -> str:
 
 def operation_function(random: Random, name: str) -> str:
     """A 64-bit operation whose result is truncated, and sometimes used whole as well."""
-    bits, operation = random.choice(_WIDTHS[:3]), random.choice("add sub mul and or xor".split())
+    bits, operation = random.choice(_WIDTHS[:3]), random.choice(_OPERATIONS)
     blocks = [[f"%x = {operation} i64 %a, %b", f"%y = trunc i64 %x to i{bits}"], []]
     for value, width in [("%y", bits)] * random.randint(1, 2) + [("%x", 64)] * random.randrange(2):
         random.choice(blocks).append(_use(random, value, width))
@@ -125,70 +125,3 @@ def extension_function(random: Random, name: str) -> str:
         lines.append(f"%e{n} = {random.choice(('zext', 'zext', 'sext'))} i32 {value} to i64")
         lines.append(f"call void @take64(i64 %e{n})")
     return "\n".join([f"define void @{name}(i32* %p, i32 %a, i64 %b) {{", *lines, "ret void\n}\n"])
-
-
-C_PRELUDE = "typedef signed char s8; typedef short s16; typedef int s32; typedef long s64;\n"
-
-
-def feature_function(random: Random, name: str) -> str:
-    """C that uses every feature on a CPU that has them all."""
-    narrow, wide = random.choice(_WIDTHS[:2]), random.choice(_WIDTHS[1:])
-    kind = random.choice(("long", "unsigned long"))
-    return f"""
-        void {name}_work(long);
-        void {name}(volatile s{narrow} *p, volatile int *q, {kind} a, {kind} b) {{
-            {name}_work(*p);
-            {name}_work((s{narrow})a);
-            {name}_work(__builtin_bswap{wide}(b));
-            *p = {random.randint(1, 99)};
-            *q += *q;
-            if (a < b) {name}_work(1);
-            if (*q > {random.randint(1, 99)}) {name}_work(2);
-        #ifdef __BPF_FEATURE_SDIV_SMOD
-            {name}_work((long)a {random.choice("/%")} (long)b);
-        #endif
-        }}
-    """
-
-
-def refusal_function(random: Random, name: str) -> str:
-    """C with one construct that some CPU or release refuses, or its nearest accepted form."""
-    integer = f"s{random.choice(_WIDTHS)}"
-    count = random.randint(4, 8)
-    types = [f"s{random.choice(_WIDTHS)}" for _ in range(count)]
-    names = [f"a{n}" for n in range(count)]
-    record = f"struct {name}_s"
-    defined = f"{record} {{ {integer} v[{random.choice((1, 2, 3, 5, 9))}]; }};"
-    divisor = random.choice(("b", "b", 3, 7, 8, -4, -10, 64, random.randint(2, 120)))
-    kept = random.choice(("", "return "))
-    atomic = random.choice(("add", "add", "sub", "and", "or", "xor"))
-    order = random.choice(("__ATOMIC_RELAXED", "__ATOMIC_SEQ_CST"))
-    real = random.choice(("float", "double"))
-    wide = random.choice(("__int128", "unsigned __int128"))
-    memory = random.choice(("memcpy(p, q, n)", "memmove(p, q, n)", "memset(p, 1, n)"))
-    parameters = ", ".join(map("{} {}".format, types, names))
-    atomic_head = f"{integer} {name}({integer} *p, {integer} v)"
-    choices = (
-        f"long {name}({parameters}) {{ return {' + '.join(names)}; }}",
-        f"void {name}_to({', '.join(types)}); void {name}() {{ {name}_to({', '.join('1' * count)}); }}",
-        f"long {name}(long a, ...) {{ return a; }}",
-        f"void {name}_to(int, ...); void {name}() {{ {name}_to({', '.join('1' * count)}); }}",
-        f"{defined} {record} {name}({record} *p) {{ return *p; }}",
-        f"{defined} {record} {name}_to(void); long {name}() {{ return {name}_to().v[0]; }}",
-        f"{defined} void {name}_to({record}); void {name}({record} *p) {{ {name}_to(*p); }}",
-        f"{defined} long {name}(long a, long b, long c, long d, {record} s) {{ return s.v[0]; }}",
-        *[
-            f"{integer} {name}({integer} a, {integer} b) {{ return a {random.choice('/%')} {divisor}; }}"
-        ]
-        * 4,
-        f"{atomic_head} {{ {kept}__sync_fetch_and_{atomic}(p, v); return 0; }}",
-        *[f"{atomic_head} {{ {kept}__atomic_fetch_{atomic}(p, v, {order}); return 0; }}"] * 2,
-        f"{atomic_head} {{ {kept}__sync_lock_test_and_set(p, v); return 0; }}",
-        f"{atomic_head} {{ {kept}__sync_val_compare_and_swap(p, v, 1); return 0; }}",
-        f"void {name}_to(void *); void {name}(int n) {{ {integer} room[n]; {name}_to(room); }}",
-        f"void {name}({real} *p, {real} *q) {{ *p {random.choice('+-*/')}= *q; }}",
-        f"void {name}({real} *p, s{random.choice((32, 64))} *q) {{ {random.choice(('*p = *q', '*q = *p'))}; }}",
-        f"void {name}({wide} *p, {wide} *q) {{ *p {random.choice('*/%')}= *q; }}",
-        f"void {name}(char *p, char *q, {integer} n) {{ __builtin_{memory}; }}",
-    )
-    return random.choice(choices) + "\n"
