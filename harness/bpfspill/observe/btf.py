@@ -4,6 +4,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from bpfspill.errors import InputError
@@ -55,8 +56,14 @@ class Btf:
     def line_of(self, function: ObjectFunction, index: int) -> SourceLine | None:
         """The line that the function's instruction came from."""
         rows = self._lines.get(self._elf.sections[function.section].name, [])
-        at = bisect_right(rows, function.start + index * SLOT_BYTES, key=lambda row: row[0])
+        at = bisect_right(rows, function.start + index * SLOT_BYTES, key=itemgetter(0))
         return rows[at - 1][1] if at and rows[at - 1][0] >= function.start else None
+
+    def is_one_statement(self, function: ObjectFunction, first: int, last: int) -> bool:
+        """Whether no other line or column starts after the first instruction, up to the last."""
+        rows = self._lines.get(self._elf.sections[function.section].name, [])
+        ends = (function.start + index * SLOT_BYTES for index in (first, last))
+        return len({bisect_right(rows, end, key=itemgetter(0)) for end in ends}) == 1
 
     @cached_property
     def declared(self) -> frozenset[str]:
@@ -76,7 +83,7 @@ class Btf:
                 lines.setdefault(section, []).append((offset, line))
         except (struct.error, ValueError) as error:
             raise InputError(f"the .BTF.ext section of {self._name} is damaged: {error}") from None
-        return {section: sorted(rows, key=lambda row: row[0]) for section, rows in lines.items()}
+        return {section: sorted(rows, key=itemgetter(0)) for section, rows in lines.items()}
 
     def _tables(self, section: str) -> tuple[bytes, bytes]:
         """Types and strings in .BTF; functions and lines in .BTF.ext. The headers are alike."""

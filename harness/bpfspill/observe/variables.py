@@ -1,6 +1,7 @@
 """The variables that an object's debug info places in each function's frame."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ _ARRAY, _PARAMETER, _POINTER, _SUBRANGE, _FUNCTION, _VARIABLE = 0x01, 0x05, 0x0F
 # Attributes
 _LOCATION, _NAME, _BYTES, _LAST_INDEX, _ORIGIN, _COUNT = 0x02, 0x03, 0x0B, 0x2F, 0x31, 0x37
 _FILE, _LINE, _TYPE = 0x3A, 0x3B, 0x49
-# Operations: an offset from the frame base or from r10, and a part of a variable.
+# Operations: an offset from the frame base or from r10, an addition, and the end of a part.
 _IN_FRAME = (0x91, 0x7A)
-_PIECE = 0x93
+_ADD, _PIECE = 0x23, 0x93
+# Those that say that a part is elsewhere: a constant, or in or behind another register.
+_WITH_OPERAND = (0x10, 0x11, *range(0x70, 0x90))
+_WITHOUT_OPERAND = (0x9F, *range(0x30, 0x70))
 _POINTER_BYTES = 8
 _DEEPEST_TYPE = 64
 
@@ -27,7 +31,7 @@ class Placed(NamedTuple):
     position: int
 
     def offset(self, frame: int) -> int:
-        """From r10. LLVM counts up from the bottom of the frame, though it names r10."""
+        """From r10. LLVM before 23 counts up from the bottom of the frame, yet names r10."""
         return self.position if self.position < 0 else self.position - frame
 
 
@@ -50,27 +54,44 @@ def frame_variables(elf: BpfObject) -> dict[str, list[Placed]]:
 def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
     location = dwarf.attributes(offset).get(_LOCATION)
     expressions = dict.fromkeys(dwarf.locations(*location)) if location else {}
-    places = [place for place in map(_frame_place, expressions) if place]
+    places = sorted({part for expression in expressions for part in _frame_parts(expression)})
     if not places or _NAME not in (facts := _described(dwarf, offset)):
         return []
     file = dwarf.files[_number(facts, _FILE)] if _FILE in facts else ""
     variable = Variable(dwarf.text(*facts[_NAME]), file, _number(facts, _LINE))
     whole = _size(dwarf, _number(facts, _TYPE))
-    return [Placed(variable, part or whole, position) for position, part in places]
+    joined: list[Placed] = []
+    for position, part in places:
+        end = position + (part or whole)
+        if joined and position <= joined[-1].position + joined[-1].size and part:
+            last = joined.pop()
+            position, end = last.position, max(end, last.position + last.size)
+        joined.append(Placed(variable, end - position, position))
+    return joined
 
 
-def _frame_place(expression: bytes) -> tuple[int, int] | None:
-    """The position, and the size if only a part of the variable is there."""
-    cursor = Cursor(expression, "little")
-    while cursor.at < len(expression) and expression[cursor.at] == _PIECE:  # Parts that are gone.
-        cursor.take(1)
-        cursor.number()
-    if cursor.at == len(expression) or cursor.fixed(1) not in _IN_FRAME:
-        return None
-    position = cursor.number(signed=True)
-    if cursor.at == len(expression):
-        return position, 0
-    return (position, cursor.number()) if cursor.fixed(1) == _PIECE else None
+def _frame_parts(expression: bytes) -> Iterator[tuple[int, int]]:
+    """The position and size of each part that is in the frame. The whole variable has size 0."""
+    cursor, position = Cursor(expression, "little"), None
+    while cursor.at < len(expression):
+        operation = cursor.fixed(1)
+        if operation in _IN_FRAME:
+            position = cursor.number(signed=True)
+        elif operation == _ADD and position is not None:
+            position += cursor.number()
+        elif operation == _PIECE:
+            size = cursor.number()
+            if position is not None:
+                yield position, size
+            position = None
+        elif operation in _WITH_OPERAND or operation in _WITHOUT_OPERAND:
+            position = None
+            if operation in _WITH_OPERAND:
+                cursor.number()
+        else:
+            return
+    if position is not None:
+        yield position, 0
 
 
 def _described(dwarf: Dwarf, offset: int) -> Attributes:

@@ -143,7 +143,7 @@ def _gather(
                 each = each._replace(flags=(*each.flags, f"-working-directory={task.entry.folder}"))
             empty.compiles[each] = [
                 StackResult(each, use, chains.get(use.name), task.limit)
-                for use in with_chain_faults(uses, chains, task.limit)
+                for use in with_chain_faults(uses, chains, task.limit, counting)
             ]
     return empty._replace(releases=list(names.values()))
 

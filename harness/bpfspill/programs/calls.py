@@ -55,8 +55,7 @@ def call_graph(elf: BpfObject) -> dict[str, Calls]:
             (each.opcode, each.src, each.imm) == (CALL, 0, _TAIL_CALL)
             for each in function.instructions
         )
-        is_global = name in elf.symbols and elf.symbols[name].is_global
-        graph[name] = Calls(tuple(dict.fromkeys(callees)), tail_calls, is_global)
+        graph[name] = Calls(tuple(dict.fromkeys(callees)), tail_calls)
     return graph
 
 

@@ -16,13 +16,13 @@ class Counting(NamedTuple):
     # Each frame is rounded up to a multiple of this, and takes at least `least` bytes.
     granule: int
     least: int
-    # Whether a global function starts the count of frames again.
-    globals_restart: bool
+    # What comes of more than MAX_FRAMES, a limit that the newest kernels have lifted.
+    too_many_frames: str
 
 
-CURRENT_KERNEL = Counting(16, 0, True)
+CURRENT_KERNEL = Counting(16, 0, "ok")
 # Before Linux 6.9, and wherever the JIT is off.
-OLD_KERNEL = Counting(32, 32, False)
+OLD_KERNEL = Counting(32, 32, "over-limit")
 
 
 class Chain(NamedTuple):
@@ -30,7 +30,7 @@ class Chain(NamedTuple):
 
     depth: int
     functions: tuple[str, ...]
-    # The most frames in a row that count against the kernel's limit on them.
+    # The most frames on any chain from there.
     frames: int = 1
     # The most bytes that lie beneath a function that makes a tail call; None if none is called.
     under_tail_call: int | None = None
@@ -56,16 +56,12 @@ class Chain(NamedTuple):
                 f"a tail call is made on top of {self.under_tail_call} bytes of callers' frames, "
                 f"which must stay under {TAIL_CALL_LIMIT}"
             )
-        if self.frames > MAX_FRAMES:
-            yield f"its calls go {self.frames} frames deep, and the kernel allows {MAX_FRAMES}"
 
 
 def chains_of(uses: Sequence[FunctionUse], counting: Counting) -> dict[str, Chain]:
     """For each function of one object that has code."""
     by_name = {use.name: use for use in uses if use.figures.stack is not None}
     chains: dict[str, Chain] = {}
-    # The frames in a row that start at each function.
-    runs: dict[str, int] = {}
     for use in _callees_first(by_name):
         own = max(
             counting.least, -(-(use.figures.stack or 0) // counting.granule) * counting.granule
@@ -74,14 +70,10 @@ def chains_of(uses: Sequence[FunctionUse], counting: Counting) -> dict[str, Chai
         deepest = max(below.values(), default=Chain(0, ()))
         tails = [own for name in below if by_name[name].calls.tail_calls]
         tails += [own + c.under_tail_call for c in below.values() if c.under_tail_call is not None]
-        counted = (
-            n for n in below if not (counting.globals_restart and by_name[n].calls.is_global)
-        )
-        runs[use.name] = 1 + max((runs[name] for name in counted), default=0)
         chains[use.name] = Chain(
             own + deepest.depth,
             (use.name, *deepest.functions),
-            max([runs[use.name], *(chain.frames for chain in below.values())]),
+            1 + max((chain.frames for chain in below.values()), default=0),
             max(tails, default=None),
             len(below) < len(use.calls.callees) or any(c.recursive for c in below.values()),
         )
@@ -89,7 +81,7 @@ def chains_of(uses: Sequence[FunctionUse], counting: Counting) -> dict[str, Chai
 
 
 def with_chain_faults(
-    uses: Sequence[FunctionUse], chains: Mapping[str, Chain], limit: int
+    uses: Sequence[FunctionUse], chains: Mapping[str, Chain], limit: int, counting: Counting
 ) -> list[FunctionUse]:
     """A fault goes to the function where the chain starts, and not to each one along it."""
     called = {name for use in uses for name in use.calls.callees}
@@ -97,9 +89,13 @@ def with_chain_faults(
     for use in uses:
         chain = chains.get(use.name)
         if chain and (use.name not in called or chain.recursive):
-            use = use.with_findings(
-                *(Finding("over-limit", fault, use.file, use.line) for fault in chain.faults(limit))
-            )
+            faults = [("over-limit", fault) for fault in chain.faults(limit)]
+            if chain.frames > MAX_FRAMES:
+                message = (
+                    f"its calls go {chain.frames} frames deep; most kernels allow {MAX_FRAMES}"
+                )
+                faults.append((counting.too_many_frames, message))
+            use = use.with_findings(*(Finding(*fault, use.file, use.line) for fault in faults))
         judged.append(use)
     return judged
 

@@ -48,7 +48,7 @@ def half_copies(toolchain: Toolchain, unit: Unit) -> dict[str, list[Finding]]:
 
 
 def half_copy_shapes(function: ObjectFunction, btf: Btf) -> Iterator[Finding]:
-    """For an object with no source: one line's run of moves that is just what the fault leaves."""
+    """For an object with no source: one statement's run of moves that is just what the fault leaves."""
     code = function.instructions
     for start, first in enumerate(code[:-3]):
         if first.opcode != LOAD_DOUBLE or first.offset:
@@ -59,8 +59,8 @@ def half_copy_shapes(function: ObjectFunction, btf: Btf) -> Iterator[Finding]:
         moves = _strided_moves(code, start, stride)
         if moves < _FEWEST_MOVES or (moves + 1) * stride <= _SHORTEST:
             continue
-        line = btf.line_of(function, start)
-        if line == btf.line_of(function, start + 2 * moves - 1):
+        if btf.is_one_statement(function, start, start + 2 * moves - 1):
+            line = btf.line_of(function, start)
             message = f"a copy of {moves * stride} bytes moves only 8 of every {stride}"
             yield Finding("miscompile", message, *(line[:2] if line else ("", 0)))
 

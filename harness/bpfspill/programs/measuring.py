@@ -58,7 +58,8 @@ def measure_recipe(
         uses, btf = _read(compiled, limit)
     except CompilerDied as died:
         return [_casualty(compiled, died.outcome, died.cause)]
-    if any(use.findings for use in uses) and not btf.has_lines and not recipe.unit.is_ir:
+    wanting = any(use.findings or (use.locals and (use.used or 0) >= limit) for use in uses)
+    if wanting and not btf.has_lines and not recipe.unit.is_ir:
         # The figures stay those of the user's own compile: -g can change the code.
         with suppress(SourceError, CompilerDied):
             twin = compile_recipe(toolchain, recipe.with_flags("-g"))
@@ -110,8 +111,8 @@ def _named(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
 
 
 def _located(uses: list[FunctionUse], twin: Reading) -> list[FunctionUse]:
-    """Takes source lines, and what the source declares, from the same compile with -g."""
-    twins = {use.name: use.findings for use in twin.uses}
+    """Takes lines, names, and what the source declares, from the same compile with -g."""
+    twins = {use.name: use for use in twin.uses}
 
     def placed(finding: Finding, others: Iterable[Finding]) -> list[Finding]:
         same = [other for other in others if other[:2] == finding[:2]]
@@ -119,8 +120,11 @@ def _located(uses: list[FunctionUse], twin: Reading) -> list[FunctionUse]:
 
     located = []
     for use in uses:
-        found = (new for old in use.findings for new in placed(old, twins.get(use.name, ())))
-        located.append(use._replace(findings=tuple(dict.fromkeys(found))))
+        other = twins.get(use.name, use)
+        found = (new for old in use.findings for new in placed(old, other.findings))
+        layouts = [[slot[:2] for slot in each.locals or ()] for each in (use, other)]
+        slots = other.locals if layouts[0] == layouts[1] else use.locals
+        located.append(use._replace(findings=tuple(dict.fromkeys(found)), locals=slots))
     return located
 
 

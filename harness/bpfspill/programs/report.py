@@ -122,7 +122,7 @@ def closing_parts(found: StackResults, names: Names) -> Iterator[Part]:
     results = found.results
     yield from remarks("Failures", _findings(results, names, failing=True))
     yield from remarks("Warnings", _findings(results, names, failing=False))
-    yield from remarks("Not measured", list(map(str, found.failures)))
+    yield from remarks("Not measured", [*dict.fromkeys(map(str, found.failures))])
     yield from skipped_parts(found.skipped)
     counts = Counter(result.real.outcome for result in results)
     outcomes = (

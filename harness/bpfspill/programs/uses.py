@@ -42,8 +42,6 @@ class Calls(NamedTuple):
     # What it calls, and the callbacks that run on top of its stack.
     callees: tuple[str, ...] = ()
     tail_calls: bool = False
-    # The verifier checks a global function apart from its callers.
-    is_global: bool = False
 
 
 class FunctionUse(NamedTuple):

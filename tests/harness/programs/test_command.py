@@ -1,0 +1,130 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from bpfspill.compiler import build, file_unit, run_clang
+from bpfspill.programs import histories, stack
+from bpfspill.programs.explaining import explain_program
+from bpfspill.programs.explanation_report import explanation_data, explanation_parts
+from bpfspill.report.document import Report
+from bpfspill.report.render import render
+
+COPY = """int table[128];
+static long (*const fill)(void *, int) = (void *)1;
+int dump(char *out) {
+  char scratch[32];
+  fill(scratch, 0);
+  __builtin_memcpy(out, table, 400);
+  return 0;
+}
+"""
+
+
+def test_json_and_the_verdict_on_two_workers(project, buffer, bpfspill):
+    source = project("a.c", buffer(small=8, large=400))
+    ran = bpfspill("stack", source, "memcpy:512:ptr1:global4", "--format", "json", "--jobs", 2)
+    keys = "input", "function", "llvm", "cpu", "fix", "headroom"
+    assert [tuple(result[key] for key in keys) for result in ran.json["results"]] == [
+        ("memcpy:512:ptr1:global4", "f", "22.1.0", "v3", "none", -456),
+        ("a.c", "large", "22.1.0", "v3", "none", 112),
+        ("a.c", "small", "22.1.0", "v3", "none", 504),
+    ]
+    expected = {"outcome": "over-limit", "problems": ["over-limit", "spills"], "stack": 968}
+    assert ran.json["results"][0]["real"].items() >= (expected | {"spill": 968}).items()
+    assert ran.returncode == 1
+
+
+def test_every_kind_of_input_gives_the_same_stack(project, buffer, toolchain):
+    compiler, unit = toolchain("22"), file_unit(Path(project("a.c", buffer(f=40))))
+    ir = run_clang(compiler, unit, "-S", "-emit-llvm").text
+    bitcode = run_clang(compiler, unit, "-c", "-emit-llvm").stdout
+    inputs = [
+        project("-é x.c", "\ufeff" + buffer(f=40).replace("\n", "\r\n")),
+        project("a.i", run_clang(compiler, unit, "-E").stdout),
+        project("a.ll", "\ufeff" + ir.replace("\n", "\r\n")),
+        project("a.bc", bitcode),
+        project("bitcode.o", bitcode),
+        project("object", build(compiler, unit).object),
+    ]
+    found = stack(inputs, jobs=1)
+    assert (found.failures, [result.real.stack for result in found.results]) == ([], [40] * 6)
+
+
+def test_bad_inputs_are_named_and_the_rest_still_arrives(project, buffer, command, toolchain):
+    whole = build(toolchain("22"), file_unit(Path(project("good.c", buffer(f=8))))).object
+    bad = (
+        project("cut.o", whole[:200]),
+        project("text.o", "hello"),
+        project("bad.c", "\nint x = y;"),
+    )
+    status, out = command(*bad, project("notes.txt", ""), "gone.c", "good.c")
+    assert status == 2
+    for expected in (
+        "cut.o is a truncated",
+        "text.o is not an ELF file",
+        "bad.c:2: use of undeclared identifier 'y'",
+        "notes.txt is not a source",
+        "can't read gone.c",
+        "1 result from 1 file: 1 ok. LLVM 22.1.0 at v3.",
+    ):
+        assert expected in out
+
+
+def test_what_cannot_exist_is_skipped(project, buffer, command):
+    source = project("a.c", buffer(f=8))
+    status, out = command(source, "--llvm", "14,22", "--cpu", "v4")
+    assert (status, "LLVM 14.0.6 has no -mcpu=v4" in out) == (0, True)
+    assert command(source, "--llvm", "14", "--cpu", "v4")[0] == 2
+
+
+def test_only_changes_are_shown_across_releases(project, buffer, command):
+    late = "#if __clang_major__ > 14\nint late(void) { return 0; }\n#endif\n"
+    source = project("a.c", COPY + "int steady(void) { return 1; }\n" + late)
+    changed = histories(stack(source, llvm="10,14,19,22,23", jobs=1))
+    spans = {h.function: [(s.first[:2], s.last[:2], s.trend) for s in h.spans] for h in changed}
+    assert spans == {
+        "dump": [("10", "19", ""), ("22", "22", "worse"), ("23", "23", "worse")],
+        "late": [("10", "14", ""), ("19", "23", "appears")],
+    }
+    assert changed[0].spans[-1].state[:2] == ("libcall", 32)
+    status, out = command(source, "--llvm", "10,14,19,22,23")
+    assert (status, "..19.1" in out, "steady" in out) == (1, True, False)
+
+
+def test_a_crash_does_not_make_the_other_functions_vanish(project):
+    source = "int calm(void) { return 0; } void use(char *); void f(int n) { char b[n]; use(b); }"
+    changed = histories(stack(project("a.c", source), llvm="14,22", jobs=1))
+    states = {h.function: [span.state.outcome for span in h.spans] for h in changed}
+    assert states == {"f": ["crash", "rejected"], "calm": ["crash", "ok"]}
+
+
+def test_names_stay_text_in_a_page(project, buffer, command):
+    out = command(project("<b>.c", buffer(f=8)), "--format", "html")[1]
+    assert "&lt;b&gt;.c" in out
+    assert "<b>" not in out
+
+
+@pytest.mark.parametrize("flags", [[], ["-g"]])
+def test_explain_names_the_copy_and_the_local(project, flags):
+    explained = explain_program(project("a.c", COPY), fix="pairs", flags=flags, jobs=1)
+    copy, local, *_ = explained.costs["dump"]
+    assert (copy.kind, copy.file, copy.line, "400 bytes" in copy.what) == ("copy", "a.c", 6, True)
+    assert local == ("local", 32, "local scratch", "a.c", 4)
+
+
+def test_explain_tries_the_cures_and_says_what_gets_worse(project):
+    source = project("a.c", COPY + "void small(char *a, char *b) { __builtin_memcpy(a, b, 200); }")
+    explained = explain_program(source, fix="pairs,sched,in-order,max-stores", jobs=1)
+    pairs, sched, in_order, max_stores = explained.cures
+    for cure in pairs, sched:
+        ((name, before, after, *_),) = cure.effects
+        assert (name, before.outcome, after.stack, cure.failing) == ("dump", "over-limit", 32, ())
+    assert "small" in in_order.worsens
+    assert "has no" in max_stores.untried
+    report = Report("", explanation_data(explained), explanation_parts(explained))
+    assert json.loads(render(report, "json"))["cures"][0]["effects"][0]["after"]["stack"] == 32
+    text = render(report, "table")
+    assert "__builtin_memcpy(out, table, 400);" in text
+    assert "pairs: cures it" in text
+    assert "in-order: makes dump, small worse" in text
