@@ -5,6 +5,7 @@ from bpfmodel.lower.fold import offset_by, truncate
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import Op
 from bpfmodel.lower.program import Address, Buffer, Program
+from bpfmodel.lower.stretch import Gap
 from bpfmodel.lower.target import Target
 from bpfmodel.mir import Local, Reg
 
@@ -12,7 +13,7 @@ from bpfmodel.mir import Local, Reg
 class Block:
     """A graph under construction, with the values that stand for the program's operands."""
 
-    def __init__(self, program: Program, target: Target) -> None:
+    def __init__(self, program: Program, target: Target, may_skip: bool) -> None:
         local = [buffer for buffer in program.buffers if buffer.kind == "stack"]
         self.slots = {buffer: number for number, buffer in enumerate(local)}
         frame = {number: _frame_object(buffer, target) for number, buffer in enumerate(local)}
@@ -22,6 +23,8 @@ class Block:
         self.pointers = {b: self._argument(64) for b in program.buffers if b.kind == "ptr"}
         self.value = self._argument(target.narrowest) if program.takes_value else None
         self.length = program.buffers[0].length  # Of the destination.
+        self.may_skip = may_skip
+        self.gap: Gap | None = None
         self.successors: tuple[int, ...] = ()
         self.faults: tuple[str, ...] = ()
         self.mechanism = program.mechanism

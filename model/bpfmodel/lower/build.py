@@ -10,13 +10,14 @@ from bpfmodel.lower.target import Target
 from bpfmodel.mir import Slot
 
 
-def build(program: Program, target: Target) -> list[Block]:
+def build(program: Program, target: Target, may_skip: bool) -> list[Block]:
     if not program.backward:
-        only = _block(program, target, program.steps)
+        only = _filled(Block(program, target, may_skip), program.steps)
         only.end(ops.RETURN, [])
         return [only]
-    test, done = _block(program, target, []), _block(program, target, [])
-    up, down = _block(program, target, program.steps), _block(program, target, program.backward)
+    test, up, down, done = [Block(program, target, may_skip) for _ in range(4)]
+    _filled(up, program.steps)
+    _filled(down, program.backward)
     pointers = [test.base(buffer) for buffer in program.buffers]
     test.end(ops.BRANCH_IF, [*pointers, test.graph.label("%bb.2")])
     test.end(ops.BRANCH, [test.graph.label("%bb.1")])
@@ -26,8 +27,7 @@ def build(program: Program, target: Target) -> list[Block]:
     return [test, up, down, done]
 
 
-def _block(program: Program, target: Target, steps: list[Step]) -> Block:
-    block = Block(program, target)
+def _filled(block: Block, steps: list[Step]) -> Block:
     for step in steps:
         block.graph.order += 1
         if isinstance(step, Marker):

@@ -3,13 +3,15 @@
 from bpfmodel.lower import behaviours, ops
 from bpfmodel.lower.bits import common_alignment, wrap
 from bpfmodel.lower.block import Block
+from bpfmodel.lower.combine.chains import SEARCH_LIMIT
 from bpfmodel.lower.fold import cast, offset_by, truncate, with_constant
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import inferred_alignment
 from bpfmodel.lower.ops import Access, Op
 from bpfmodel.lower.optimise import constant_value, splat
 from bpfmodel.lower.program import Address, Intrinsic
-from bpfmodel.lower.target import Target
+from bpfmodel.lower.stretch import Gap
+from bpfmodel.lower.target import MAX_OFFSET, Target
 from bpfmodel.mir import Local
 
 
@@ -22,6 +24,8 @@ def expand(block: Block, call: Intrinsic) -> None:
     inliner = _Inliner(graph, call, dst, src)
     if target.profile.fix != "in-order" and len(inliner.pieces) <= target.store_limit:
         block.mechanism = "inline expansion"
+        if block.may_skip:
+            block.gap = inliner.leave_gap()
         graph.set_root(graph.join(inliner.chains()))
     elif call.op == "memcpy" and _suits_pseudo(target, call.size, align):
         block.mechanism = "MEMCPY pseudo"
@@ -105,6 +109,28 @@ class _Inliner:
         self.pieces = _pieces(
             target, call, 8 if dst.kind == ops.FRAME or target.misaligned else align
         )
+
+    def leave_gap(self) -> Gap | None:
+        """Drops the pieces that can be copied from another one later."""
+        graph, call, source = self.graph, self.call, self.call.src
+        size = self.pieces[0][1]
+        src_offset = 0 if source is None else source.offset
+        if source is not None and source.buffer.kind == "const":
+            return None
+        if max(src_offset, call.dst.offset) + call.size > MAX_OFFSET:
+            return None
+        # Addresses within a local's alignment are ORs, which are rewritten in another order.
+        unusual = max([1] + [local.align // size for local in graph.frame.values()])
+        first, end = unusual + 2, call.size // size - 1
+        if first + 2 > end or 2 * len(self.pieces) > SEARCH_LIMIT:
+            return None
+        if call.op == "memmove":
+            if len(self.pieces) <= graph.searched_factor_operands:
+                return None
+            graph.searched_factor_operands = 2  # The loads' factor must still count as too large.
+        del self.pieces[first:end]
+        offset = (first - 1) * size
+        return Gap(src_offset + offset, call.dst.offset + offset, size, end - first)
 
     def chains(self) -> list[Op]:
         if self.dst.kind == ops.FRAME:

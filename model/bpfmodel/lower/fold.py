@@ -33,7 +33,7 @@ def folded(graph: Graph, kind: int, left: Op, right: Op) -> Op | None:
     if left.kind == CONSTANT:
         return graph.constant(_evaluate(kind, left.number, right.number, width), width)
     if right.number == 0:
-        return right if kind == AND or kind == MUL else left
+        return right if kind in (AND, MUL) else left
     return left if kind == AND and right.number == low(width) else None
 
 

@@ -32,6 +32,7 @@ class Graph:
         self.suspects: list[Op] = []
         self.order = 0  # The IR position that new nodes get.
         self.last_mark = 0
+        self.searched_factor_operands = 16  # The alias search doesn't look into a larger factor.
         self.entry = self.leaf(ENTRY, 0, 0)
         self.handle = Op(LABEL, 0, 0, 0, NO_ACCESS)  # Outside the graph; keeps the root in use.
         self.handle.edges.append(Edge(self.handle, self.entry, True))

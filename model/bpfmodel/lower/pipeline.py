@@ -13,6 +13,7 @@ from bpfmodel.lower.paired import with_pairs
 from bpfmodel.lower.preprocess import fold_constant_loads
 from bpfmodel.lower.promote import promote_types
 from bpfmodel.lower.select import select
+from bpfmodel.lower.stretch import fill_gap
 from bpfmodel.lower.target import Target
 from bpfmodel.profile import Profile
 
@@ -23,17 +24,22 @@ class Lowered(NamedTuple):
     mechanism: str  # The route that the operation took, as a short phrase.
 
 
-def lower(case: Case, profile: Profile) -> Lowered:
-    """The selected DAG of the case's function, which is called `f`."""
+def lower(case: Case, profile: Profile, every_piece: bool = False) -> Lowered:
+    """The selected DAG of the case's function, which is called `f`.
+
+    `every_piece` rewrites each piece of a long operation by itself, which only takes longer.
+    """
     program = optimise(case, profile)
     if profile.fix == "pairs":
         program = with_pairs(program, profile.big_endian)
-    blocks = build(program, Target(profile))
+    blocks = build(program, Target(profile), not every_piece)
     dags: list[Dag] = []
     for number, block in enumerate(blocks):
         _make_legal(block.graph)
         fold_constant_loads(block)
         dags.append(select(block.graph, number, block.successors))
+        if block.gap is not None and not fill_gap(dags[-1], block.gap):
+            return lower(case, profile, True)
     first = blocks[0]
     function = SelectedFunction("f", dags, first.live_ins, first.graph.frame, ())
     return Lowered(function, first.faults, first.mechanism)

@@ -8,6 +8,7 @@ from bpfmodel.lower.bits import fits, signed
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import adds_constant
 from bpfmodel.lower.ops import Op
+from bpfmodel.lower.target import MAX_OFFSET
 from bpfmodel.mir import Operand, Slot
 
 _SIZES: Final = {1: "B", 2: "H", 4: "W", 8: "D"}
@@ -133,7 +134,7 @@ class _Selector:
         )
 
     def is_offset(self, pointer: Op) -> bool:
-        return adds_constant(self.graph, pointer) and -0x8000 <= pointer.operand(1).number < 0x8000
+        return adds_constant(self.graph, pointer) and pointer.operand(1).number <= MAX_OFFSET
 
     def address(self, pointer: Op) -> Operands:
         """Predicts SelectAddr."""

@@ -1,8 +1,12 @@
 """What BPFTargetLowering tells the generic code generator."""
 
+from typing import Final
+
 from bpfmodel.lower import behaviours
 from bpfmodel.lower.ops import Access
 from bpfmodel.profile import RAISED_STORE_LIMIT, Behaviour, Profile
+
+MAX_OFFSET: Final = 0x7FFF  # Of a load or a store.
 
 
 class Target:

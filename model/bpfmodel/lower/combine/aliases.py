@@ -20,7 +20,6 @@ from bpfmodel.lower.ops import (
 from bpfmodel.mir import Slot
 
 MAX_STEPS: Final = 18
-MAX_FACTOR_OPERANDS: Final = 16
 
 
 def better_chain(graph: Graph, op: Op) -> Op:
@@ -39,7 +38,7 @@ def better_chain(graph: Graph, op: Op) -> Op:
         chain.mark = visited
         if steps > MAX_STEPS:
             return original
-        if chain.kind == TOKEN_FACTOR and len(chain.edges) <= MAX_FACTOR_OPERANDS:
+        if chain.kind == TOKEN_FACTOR and len(chain.edges) <= graph.searched_factor_operands:
             for index in range(len(chain.edges) - 1, -1, -1):
                 pending.append(chain.operand(index))
         elif not _can_pass(graph, op, chain):
@@ -53,14 +52,14 @@ def better_chain(graph: Graph, op: Op) -> Op:
 
 def _can_pass(graph: Graph, op: Op, earlier: Op) -> bool:
     kind = earlier.kind
-    if kind == LOAD or kind == STORE:
+    if kind in (LOAD, STORE):
         return not _may_conflict(graph, op, earlier)
-    if kind == LIFETIME_START or kind == LIFETIME_END:
+    if kind in (LIFETIME_START, LIFETIME_END):
         base, _ = base_and_offset(graph, op.pointer())
         if base.kind == FRAME:
             return graph.labels[earlier.operand(1).number] != Slot(base.number)
         return base.kind == GLOBAL
-    return kind == ENTRY or kind == COPY_FROM
+    return kind in (ENTRY, COPY_FROM)
 
 
 def _may_conflict(graph: Graph, one: Op, other: Op) -> bool:

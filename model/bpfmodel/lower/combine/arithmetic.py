@@ -7,7 +7,7 @@ from bpfmodel.lower.combine.narrowing import narrow_load
 from bpfmodel.lower.combine.worklist import Worklist
 from bpfmodel.lower.fold import binary, cast, folded
 from bpfmodel.lower.known import adds_constant, is_zero_in
-from bpfmodel.lower.ops import ADD, AND, ANY_EXTEND, CONSTANT, LOAD, OR, ZERO_EXTEND, Op
+from bpfmodel.lower.ops import ADD, AND, ANY_EXTEND, CONSTANT, LOAD, OR, STORE, ZERO_EXTEND, Op
 
 
 def visit_commutative(work: Worklist, op: Op) -> Op | None:
@@ -21,7 +21,7 @@ def visit_commutative(work: Worklist, op: Op) -> Op | None:
     if kind == AND and is_zero_in(graph, op, low(op.width)):
         return graph.constant(0, op.width)
     if left.kind == kind and right.kind == CONSTANT and left.operand(1).kind == CONSTANT:
-        return _reassociated(work, op)
+        return None if _keeps_shared_base(work, op) else _reassociated(work, op)
     if kind == ADD:
         return _visit_add(work, op)
     if kind == AND and right.kind == CONSTANT:
@@ -31,6 +31,15 @@ def visit_commutative(work: Worklist, op: Op) -> Op | None:
         if hoisted is not None:
             return hoisted
     return op if simplify(work, op, low(op.width)) else None
+
+
+def _keeps_shared_base(work: Worklist, op: Op) -> bool:
+    """Predicts reassociationCanBreakAddressingModePattern."""
+    inner, offset = op.operand(0), op.operand(1).number
+    if op.kind != ADD or not offset < 0xFFFF <= offset + inner.operand(1).number:
+        return False
+    is_accessed = any(user.kind in (LOAD, STORE) for user in inner.users())
+    return is_accessed and work.graph.target.has(behaviours.OFFSETS_END_AT_65534)
 
 
 def _reassociated(work: Worklist, op: Op) -> Op:

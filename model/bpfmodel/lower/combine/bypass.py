@@ -15,11 +15,11 @@ def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
         return None
     if demanded == 0:
         return graph.undef(op.width)
-    if kind == OR or kind == AND:
+    if kind in (OR, AND):
         left_zeros, left_ones = known_bits(graph, op.operand(0), depth + 1)
         right_zeros, right_ones = known_bits(graph, op.operand(1), depth + 1)
         return deciding_operand(op, demanded, left_zeros, left_ones, right_zeros, right_ones)
-    if (kind == SHL or kind == SRL) and shifts_only_sign_bits(graph, op, demanded, depth):
+    if (kind in (SHL, SRL)) and shifts_only_sign_bits(graph, op, demanded, depth):
         return op.operand(0)
     return None
 

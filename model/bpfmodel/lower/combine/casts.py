@@ -47,10 +47,10 @@ def visit_truncate(work: Worklist, op: Op) -> Op | None:
         return narrow
     if simplify(work, op, low(width)):
         return op
-    if ADD <= value.kind <= OR and not work.legal_operations and value.uses == 1:
-        if value.operand(1).kind == CONSTANT:
-            left = truncate(graph, value.operand(0), width)
-            return binary(graph, value.kind, left, truncate(graph, value.operand(1), width))
+    has_constant = ADD <= value.kind <= OR and value.operand(1).kind == CONSTANT
+    if has_constant and value.uses == 1 and not work.legal_operations:
+        left = truncate(graph, value.operand(0), width)
+        return binary(graph, value.kind, left, truncate(graph, value.operand(1), width))
     return None
 
 

@@ -84,9 +84,9 @@ class _Search:
 
     def visit_kind(self, op: Op, demanded: int, depth: int) -> bool:
         kind = op.kind
-        if kind == OR or kind == AND:
+        if kind in (OR, AND):
             return self.logic(op, demanded, depth)
-        if kind == SHL or kind == SRL:
+        if kind in (SHL, SRL):
             return self.shift(op, demanded, depth)
         if TRUNCATE <= kind <= ANY_EXTEND:
             return self.cast(op, demanded, depth)

@@ -86,9 +86,9 @@ def _visit_truncating_store(work: Worklist, store: Op) -> Op | None:
         shorter = bypass(graph, value, stored, 0)
     if shorter is not None:
         return _storing(graph, store, shorter)
-    if value.kind == CONSTANT and value.number & ~stored:
-        if target.has(behaviours.STORE_MASKS_CONSTANT):
-            return _storing(graph, store, graph.constant(value.number & stored, value.width))
+    has_excess = value.kind == CONSTANT and value.number & ~stored != 0
+    if has_excess and target.has(behaviours.STORE_MASKS_CONSTANT):
+        return _storing(graph, store, graph.constant(value.number & stored, value.width))
     return None
 
 

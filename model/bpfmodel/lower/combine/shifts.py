@@ -113,11 +113,11 @@ def _distributed(graph: Graph, op: Op) -> Op | None:
     if graph.target.has(behaviours.SHIFT_DISTRIBUTES):
         for index in range(2):
             inner = logic.operand(index)
-            if inner.kind == op.kind and inner.uses == 1:
-                if inner.operand(1).number + count < op.width:
-                    first = _summed(graph, inner, count)
-                    second = shift(graph, op.kind, logic.operand(1 - index), count)
-                    return binary(graph, logic.kind, first, second)
+            is_like = inner.kind == op.kind and inner.uses == 1
+            if is_like and inner.operand(1).number + count < op.width:
+                first = _summed(graph, inner, count)
+                second = shift(graph, op.kind, logic.operand(1 - index), count)
+                return binary(graph, logic.kind, first, second)
     left, right = logic.operand(0), logic.operand(1)
     if right.kind != CONSTANT or (left.kind != SHL and left.kind != SRL):
         return None

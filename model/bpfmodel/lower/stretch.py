@@ -1,0 +1,116 @@
+"""Saves rewriting the same piece a hundred times.
+
+The middle pieces of a long operation share no node but the base addresses and the TokenFactors,
+so the combiner treats them all alike. A few are lowered, with a gap among them, and the one
+before the gap is copied into it.
+"""
+
+from typing import NamedTuple
+
+from bpfmodel.dag import Dag, Node, Value
+from bpfmodel.lower.combine.chains import INLINE_LIMIT
+
+
+class Gap(NamedTuple):
+    """`count` pieces of `size` bytes are left out after the one at these two offsets."""
+
+    load_offset: int
+    store_offset: int
+    size: int
+    count: int
+
+
+def fill_gap(dag: Dag, gap: Gap) -> bool:
+    """Adds the missing pieces. It fails if the DAG doesn't show where their chains belong."""
+    pieces = _pieces(dag, gap)
+    template = [node for node in dag.nodes if pieces.get(node) == 0]
+    position = {node: index for index, node in enumerate(template)}
+    factors = [node for node in dag.nodes if node.opcode == "TokenFactor"]
+    copies = _copies(template, position, gap)
+    for factor in factors:
+        chains = [operand for operand in factor.operands if isinstance(operand, Value)]
+        filled = _filled(chains, [pieces.get(chain.node) for chain in chains], position, copies)
+        if filled is None or len(filled) > INLINE_LIMIT:
+            return False
+        factor.operands = [*filled]
+    for copy in copies:
+        dag.nodes.extend(copy)
+    return True
+
+
+def _offset_index(node: Node) -> int:
+    """Where a load or a store has its offset among its operands; 0 for other nodes."""
+    if node.opcode.startswith("ST"):
+        return 2
+    return 1 if node.opcode.startswith("LD") and len(node.types) == 2 else 0
+
+
+def _pieces(dag: Dag, gap: Gap) -> dict[Node, int]:
+    """The piece of each access and of what is computed from it, counted from the template."""
+    pieces: dict[Node, int] = {}
+    for node in dag.nodes:
+        index = _offset_index(node)
+        offset = node.operands[index] if index else None
+        if isinstance(offset, int):
+            piece = (offset - (gap.load_offset if index == 1 else gap.store_offset)) // gap.size
+            pieces[node] = piece - gap.count if piece > 0 else piece
+        elif node.opcode != "TokenFactor":
+            for operand in node.operands:
+                if isinstance(operand, Value) and operand.node in pieces:
+                    pieces[node] = pieces[operand.node]
+    return pieces
+
+
+def _copies(template: list[Node], position: dict[Node, int], gap: Gap) -> list[list[Node]]:
+    copies: list[list[Node]] = [[] for _ in range(gap.count)]
+    for node in template:
+        inner = [
+            (index, position[operand.node], operand.result)
+            for index, operand in enumerate(node.operands)
+            if isinstance(operand, Value) and operand.node in position
+        ]
+        at = _offset_index(node)
+        offset = node.operands[at] if at else None
+        distance = 0
+        for copy in copies:
+            operands = node.operands.copy()
+            for index, source, result in inner:
+                operands[index] = Value(copy[source], result)
+            if isinstance(offset, int):
+                distance += gap.size
+                operands[at] = offset + distance
+            copy.append(Node(node.opcode, node.types, operands, node.order, node.memory))
+    return copies
+
+
+def _filled(
+    chains: list[Value],
+    pieces: list[int | None],
+    position: dict[Node, int],
+    copies: list[list[Node]],
+) -> list[Value] | None:
+    """Each run of the template's chains must lie between like runs of its two neighbours."""
+    filled: list[Value] = []
+    start = 0
+    while start < len(chains):
+        end = start + 1
+        while end < len(chains) and pieces[end] == pieces[start]:
+            end += 1
+        run = chains[start:end]
+        if pieces[start] == 0:
+            before, after = pieces[max(0, start - len(run)) : start], pieces[end : end + len(run)]
+            places = [(position[chain.node], chain.result) for chain in run]
+            earlier, later = [-1] * len(run), [1] * len(run)
+            if before == earlier and after == later:
+                run = run + _runs(copies, places)
+            elif before == later and after == earlier:
+                run = _runs(copies[::-1], places) + run
+            else:
+                return None
+        filled += run
+        start = end
+    return filled
+
+
+def _runs(copies: list[list[Node]], places: list[tuple[int, int]]) -> list[Value]:
+    return [Value(copy[index], result) for copy in copies for index, result in places]
