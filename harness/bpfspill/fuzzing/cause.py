@@ -15,6 +15,7 @@ from bpfspill.results import Result
 
 LARGE_LOCALS = "large locals"
 ONLY_ALU32 = "only with 32-bit registers"
+_STRAY_ACCESS = re.compile(r"an? (out-of-bounds|wild|misaligned|store to a constant)")
 # Numbers and quoted names differ between hits on one fault.
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|\d+|'[^']*'")
 
@@ -73,18 +74,20 @@ def worsening_of(
         # Wrong code is no cure for a crash.
         is_worse |= cause.kind == "miscompile" and before.real.outcome != "miscompile"
         return cause._replace(contrast=f"with {after.fix}") if is_worse else None
-    if not is_worse:
+    earlier = cause_of(before, limit, may_overlap)
+    # A frame that could never be built has nothing to lose.
+    if not is_worse or (earlier and earlier.mechanism == LARGE_LOCALS):
         return None
     if before.llvm == after.llvm and before.cpu != after.cpu:
         return cause._replace(contrast=ONLY_ALU32)
-    change = _change(before.real, after.real) if cause.kind == "spills" else ""
-    return Cause("regression", cause.mechanism, change)
+    is_reordered = _loads_come_first(after.real) and not _loads_come_first(before.real)
+    moved = "loads moved ahead of stores" * (is_reordered and cause.mechanism == MEMMOVE)
+    return Cause("regression", cause.mechanism, moved)
 
 
 def _wrong_code(result: Result, real: Figures) -> str:
-    said = next((note for note in result.notes if " at " in note), "wrong code")
-    if "bytes wrong" not in said:
-        return _PARTICULARS.sub("N", said.rpartition(" at ")[0] or said)
+    if any(_STRAY_ACCESS.match(note) for note in result.notes):
+        return "stray access"
     is_pseudo = any(line.startswith("MEMCPY") or " = MEMCPY" in line for line in _schedule(real))
     return "half copy" if is_pseudo else "wrong bytes"
 
@@ -95,14 +98,6 @@ def _spill(result: Result, real: Figures, may_overlap: bool) -> str:
         if may_overlap and _loads_come_first(real):
             return MEMMOVE
     return spill_mechanism(_schedule(real), may_overlap, case is not None)
-
-
-def _change(before: Figures, after: Figures) -> str:
-    if _loads_come_first(after) and not _loads_come_first(before):
-        return "loads moved ahead of stores"
-    if sorted(before.accesses or ()) != sorted(after.accesses or ()):
-        return "other accesses"
-    return "same accesses"
 
 
 def _loads_come_first(real: Figures) -> bool:

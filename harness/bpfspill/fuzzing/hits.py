@@ -1,8 +1,8 @@
 """Judges results every way: each alone, against the model, and against each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, Profile
@@ -13,6 +13,8 @@ from bpfspill.fuzzing.program import Program
 from bpfspill.fuzzing.shrink import case_complexity
 from bpfspill.fuzzing.shrink_program import program_complexity
 from bpfspill.results import Result
+
+Key = TypeVar("Key")
 
 # Any change to a compiler moves a few spill slots either way. A fault moves more than this.
 NOTABLE_SPILL_BYTES = 128
@@ -58,20 +60,27 @@ class Hit(NamedTuple):
 
 def hits_among(results: Mapping[Setup, Mapping[Subject, Result]]) -> Iterator[Hit]:
     """The setups must come oldest release first."""
+    return (Hit(*found) for found in causes_among(results, _may_overlap))
+
+
+def causes_among(
+    results: Mapping[Setup, Mapping[Key, Result]], may_overlap: Callable[[Key], bool]
+) -> Iterator[tuple[Cause, Key, Trial, Trial | None]]:
+    """The fields of each Hit, for inputs of any kind."""
     for setup, found in results.items():
-        for subject, result in found.items():
+        for key, result in found.items():
             if cause := disagreement_of(result):
-                yield Hit(cause, subject, Trial(setup, result))
-            cause = cause_of(result, setup.stack_limit, _may_overlap(subject))
+                yield cause, key, Trial(setup, result), None
+            cause = cause_of(result, setup.stack_limit, may_overlap(key))
             # What a fix leaves uncured is the same fault as without it.
             if cause and cause.is_fault and setup.fix == "none":
-                yield Hit(cause, subject, Trial(setup, result))
+                yield cause, key, Trial(setup, result), None
     for better, worse in _contrasts(list(results)):
-        for subject, result in results[worse].items():
-            if before := results[better].get(subject):
-                cause = worsening_of(before, result, worse.stack_limit, _may_overlap(subject))
+        for key, result in results[worse].items():
+            if before := results[better].get(key):
+                cause = worsening_of(before, result, worse.stack_limit, may_overlap(key))
                 if cause and cause.is_fault:
-                    yield Hit(cause, subject, Trial(worse, result), Trial(better, before))
+                    yield cause, key, Trial(worse, result), Trial(better, before)
 
 
 def hits_on(

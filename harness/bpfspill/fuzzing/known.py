@@ -1,61 +1,83 @@
 """Which causes are known: those that the corpus's faulty entries show on the same release."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-import bpfcorpus
+from bpfcorpus import Entry
 from bpfmodel.case import Case
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.setup import Job, Setup
 from bpfspill.executor import Workers
-from bpfspill.fuzzing.cause import Cause, cause_of
-from bpfspill.fuzzing.hits import Hit, hits_among
+from bpfspill.files import read_text
+from bpfspill.fuzzing.cause import Cause
+from bpfspill.fuzzing.hits import Hit, causes_among
 from bpfspill.fuzzing.judging import Subject, judge_subjects
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.results import Result
 from bpfspill.toolchains import resolve
 
 
-class Sighting(NamedTuple):
-    cause: Cause
-    # One toolchain, or for a contrast the better one and then the worse.
-    releases: tuple[str, ...]
+class KnownFaults(NamedTuple):
+    # The corpus's name for a cause on one toolchain, or for a contrast on the better and the worse.
+    names: Mapping[tuple[Cause, tuple[str, ...]], str]
+
+    def name_on(self, cause: Cause, *releases: str) -> str | None:
+        return self.names.get((cause, releases))
+
+    def name_of(self, hit: Hit) -> str | None:
+        """A spill that both releases are known to have is no new fault for reaching other cases."""
+        cause, releases = hit.cause, [setup.llvm for setup in hit.setups]
+        if cause == Cause("regression", cause.mechanism):
+            spills = [self.name_on(Cause("spills", cause.mechanism), each) for each in releases]
+            if all(spills):
+                return spills[-1]
+        return self.name_on(cause, *releases)
 
 
-def sighting_of(hit: Hit) -> Sighting:
-    return Sighting(hit.cause, tuple(setup.llvm for setup in hit.setups))
+class _Function(NamedTuple):
+    input: str
+    name: str
+    may_overlap: bool
 
 
-def known_faults(
-    plan: Plan, entries: Sequence[bpfcorpus.Entry], workers: Workers
-) -> dict[Sighting, str]:
-    """The corpus's name for each cause that its entries show on the plan's releases."""
+def known_faults(plan: Plan, entries: Sequence[Entry], workers: Workers) -> KnownFaults:
+    """Compiles the faulty entries on the plan's releases."""
     faulty = [entry for entry in entries if entry.fault]
-    cases: dict[Setup, dict[Subject, str]] = defaultdict(dict)
-    sources: dict[Job, str] = {}
+    # Cases compile in batches, so a source is compiled only for a fault that no case shows.
     has_case = {entry.fault for entry in faulty if isinstance(entry.subject, Case)}
+    jobs: dict[Job, Entry] = {}
     for release, entry in product(plan.releases, faulty):
-        for setup in _setups(plan, release, entry):
-            if isinstance(entry.subject, Case):
-                cases[setup].setdefault(entry.subject, str(entry.fault))
-            elif entry.fault not in has_case and setup.fix == "none":
-                sources[Job(entry.subject, setup)] = str(entry.fault)
-    batches = [(setup, list(named)) for setup, named in cases.items()]
-    judged = {setup: results for (setup, _), results in workers.run(_observe, batches)}
-    known: dict[Sighting, str] = {}
-    for hit in hits_among({setup: judged[setup] for setup in cases}):
-        if hit.cause.kind != "disagreement":
-            known.setdefault(sighting_of(hit), cases[hit.trial.setup][hit.subject])
-    for job, verdicts in run_jobs(list(sources), workers):
-        for result in verdicts:
-            if isinstance(result, Result) and (cause := cause_of(result, job.setup.stack_limit)):
-                known.setdefault(Sighting(cause, (job.setup.llvm,)), sources[job])
-    return known
+        if isinstance(entry.subject, Case) or entry.fault not in has_case:
+            for setup in _setups(plan, release, entry):
+                jobs.setdefault(Job(entry.subject, setup), entry)
+    results: dict[Setup, dict[_Function, Result]] = {job.setup: {} for job in jobs}
+    for job, result in _judged(list(jobs), workers):
+        text = str(job.subject) if isinstance(job.subject, Case) else read_text(job.subject)
+        results[job.setup][_Function(jobs[job].input, result.function, "memmove" in text)] = result
+    names = {entry.input: str(entry.fault) for entry in reversed(faulty)}
+    known: dict[tuple[Cause, tuple[str, ...]], str] = {}
+    for cause, function, *trials in causes_among(results, lambda function: function.may_overlap):
+        releases = tuple(trial.setup.llvm for trial in reversed(trials) if trial)
+        if cause.kind != "disagreement":
+            known.setdefault((cause, releases), names[function.input])
+    return KnownFaults(known)
 
 
-def _setups(plan: Plan, release: str, entry: bpfcorpus.Entry) -> list[Setup]:
+def _judged(jobs: Sequence[Job], workers: Workers) -> Iterator[tuple[Job, Result]]:
+    cases: dict[Setup, list[Case]] = defaultdict(list)
+    for subject, setup in jobs:
+        if isinstance(subject, Case):
+            cases[setup].append(subject)
+    for (setup, batch), results in workers.run(_observe, cases.items()):
+        yield from ((Job(case, setup), results[case]) for case in batch)
+    sources = [job for job in jobs if not isinstance(job.subject, Case)]
+    for job, verdicts in run_jobs(sources, workers):
+        yield from ((job, verdict) for verdict in verdicts if isinstance(verdict, Result))
+
+
+def _setups(plan: Plan, release: str, entry: Entry) -> list[Setup]:
     """The entry's own CPUs, with no fix and with those of its fixes that the plan tries."""
     base = plan.setups[0]._replace(llvm=release)
     fixes = {"none", *(setup.fix for setup in plan.setups if setup.fix in entry.fixes)}
@@ -66,5 +88,5 @@ def _setups(plan: Plan, release: str, entry: bpfcorpus.Entry) -> list[Setup]:
     return [setup for setup in setups if not setup.impossible(resolve(release))]
 
 
-def _observe(batch: tuple[Setup, list[Subject]]) -> dict[Subject, Result]:
+def _observe(batch: tuple[Setup, Sequence[Subject]]) -> dict[Subject, Result]:
     return judge_subjects(*batch)

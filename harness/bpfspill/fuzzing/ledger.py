@@ -1,13 +1,13 @@
 """Groups hits into findings, and keeps each on disk from the moment that it is found."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.fuzzing.cause import ONLY_ALU32, Cause
 from bpfspill.fuzzing.finding import Finding, file_name, save
 from bpfspill.fuzzing.hits import Hit
-from bpfspill.fuzzing.known import Sighting, sighting_of
+from bpfspill.fuzzing.known import KnownFaults
 from bpfspill.fuzzing.tasks import Shrunk
 
 # A cause that is known on one release and new on another makes two findings.
@@ -17,7 +17,7 @@ _Key = tuple[Cause, bool]
 class Ledger:
     def __init__(
         self,
-        known: Mapping[Sighting, str],
+        known: KnownFaults,
         folder: Path,
         seed: int,
         on_finding: Callable[[Finding], None],
@@ -34,7 +34,7 @@ class Ledger:
         for hit in sorted(filter(self._tells_something, hits), key=lambda hit: hit.complexity):
             key = self._key(hit)
             before = self._findings.get(key)
-            known_as = self._known.get(sighting_of(hit))
+            known_as = self._known.name_of(hit)
             finding = before or Finding(hit, hit, known_as, self._folder / file_name(hit), hits=0)
             finding = self._findings[key] = finding._replace(
                 gravest=min(finding.gravest, hit, key=_gravity),
@@ -70,7 +70,7 @@ class Ledger:
         return [self._findings[key] for key in sorted(self._findings, key=lambda k: k[::-1])]
 
     def _key(self, hit: Hit) -> _Key:
-        return hit.cause, sighting_of(hit) in self._known
+        return hit.cause, self._known.name_of(hit) is not None
 
     def _keep(self, key: _Key, finding: Finding) -> None:
         self._findings[key] = finding
@@ -80,8 +80,8 @@ class Ledger:
         """That one CPU is spared is a finding of its own only where the corpus says otherwise."""
         if hit.cause.contrast != ONLY_ALU32:
             return True
-        plain = Sighting(hit.cause._replace(contrast=""), (hit.trial.setup.llvm,))
-        return plain in self._known and sighting_of(hit) not in self._known
+        plain = self._known.name_on(hit.cause._replace(contrast=""), hit.trial.setup.llvm)
+        return plain is not None and self._known.name_of(hit) is None
 
 
 def _gravity(hit: Hit) -> tuple[int, ...]:

@@ -19,7 +19,9 @@ _LOAD = re.compile(r"LD[BHWD]")
 _STORE = re.compile(r"ST[BHWD]")
 _IMMEDIATE = re.compile(r"(MOV_ri\w*|LD_imm64) -?\d")
 # What the backend takes words apart and puts them together with.
-_MOVES_BYTES = re.compile(r"COPY|SUBREG_TO_REG|MOV_32_64|MOV_rr|SRL_ri|SLL_ri|AND_ri|OR_rr")
+_MOVES_BYTES = re.compile(
+    r"COPY|SUBREG_TO_REG|INSERT_SUBREG|MOV_32_64|MOV_rr|SRL_ri|SLL_ri|AND_ri|OR_rr"
+)
 
 
 class _Flow(NamedTuple):

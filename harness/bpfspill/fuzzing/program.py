@@ -114,7 +114,7 @@ def _lines(program: Program, name: str) -> Iterator[str]:
         if record.kind == "ptr":
             parameters.append(f"{variable}_t *{variable}")
         elif record.kind == "global":
-            yield f"{variable}_t {variable} = {{0}};"
+            yield f"{variable}_t {variable};"
         else:
             declarations.append(f"{variable}_t {variable};")
             uses.append(f"use(&{variable});")
