@@ -8,11 +8,15 @@ from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.rules.target import features
 from bpfspill.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
+from bpfspill.errors import ToolchainError
+from bpfspill.kernel.syscall import Refused, load
+from bpfspill.observe.elf import read_object
 from bpfspill.observe.mir import parse_mir
 from bpfspill.rules import c_variations, ir_variations
 from bpfspill.rules.check import RuleCheck, check_rules
 from bpfspill.rules.extensions import PEEPHOLE_OFF
 from bpfspill.rules.features import features_used
+from bpfspill.rules.packets import truncated_packet_pointers
 from bpfspill.toolchains import Toolchain
 
 _NOT_BUILT = Build(b"", {}, [], None)
@@ -81,6 +85,28 @@ def measure_refusals(toolchain: Toolchain, profile: Profile, seeds: range) -> Ru
         others = [name for name in group if name not in suspects]
         groups += [[name] for name in suspects] + ([others] if others else [])
     return _count("refusals", sources, checks)
+
+
+def measure_packets(toolchain: Toolchain, profile: Profile, seeds: range) -> RuleAccuracy:
+    """The running kernel must refuse just the programs with a finding. They are only loaded.
+
+    Needs a kernel that `kernel.unavailable` accepts, and a profile of its byte order.
+    """
+    sources = _draw(c_variations.packet_function, seeds)
+    built = build(toolchain, _c_unit(sources.values(), profile))
+    if built.death:
+        raise ToolchainError(f"the compiler didn't finish: {built.death[1]}")
+    obj, misses = read_object(built.object), []
+    for name in sources:
+        findings = truncated_packet_pointers(obj, obj.functions[name])
+        try:
+            with load(obj.functions[name].instructions):
+                refusal = ""
+        except Refused as reason:
+            refusal = str(reason)
+        if bool(findings) != bool(refusal):
+            misses.append(f"{name}: found {findings or 'nothing'}; {refusal or 'accepted'}")
+    return RuleAccuracy(len(seeds), len(seeds) - len(misses), 0, tuple(misses))
 
 
 def _measure(

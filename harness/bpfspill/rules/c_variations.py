@@ -94,3 +94,26 @@ def _library(random: Random, name: str, integer: str) -> str:
 def _alloca(random: Random, name: str, integer: str) -> str:
     room = f"{integer} room[{random.choice(('n', 'n', 'n + 1', '9'))}]"
     return f"void {name}_to(void *); void {name}(int n) {{ {room}; {name}_to(room); }}"
+
+
+def packet_function(random: Random, name: str) -> str:
+    """An XDP program that keeps a packet pointer in 32 or 64 bits, and is otherwise valid."""
+    kinds = ("unsigned", "unsigned", "unsigned long")
+    lines = [f"{random.choice(kinds)} start = ctx[0]; {random.choice(kinds)} end = ctx[1];"]
+    for _ in range(random.randint(0, 2)):
+        renew = random.choice(("start = ctx[0];", "end = ctx[1];"))
+        forms = (
+            f"if (ctx[3] == {random.randrange(9)}) {renew}",
+            f'_Pragma("nounroll") for (int turn = 0; turn < 3; turn++) if (ctx[3] == 7) {renew}',
+            "if (ctx[4] == 5) return (end - start) & 3;",
+            "if (((long (*)(void))7)() == 1) return 1;",
+        )
+        lines.append(random.choice(forms))
+    reach = random.randint(1, 40)
+    return f"""
+        __attribute__((section("xdp"))) int {name}(volatile unsigned *ctx) {{
+            {" ".join(lines)}
+            unsigned char *at = (void *)(long)start;
+            return at + {reach} > (unsigned char *)(long)end ? 0 : at[{reach - 1}] & 3;
+        }}
+    """

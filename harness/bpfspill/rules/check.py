@@ -22,8 +22,9 @@ from bpfspill.rules.extensions import (
 from bpfspill.rules.features import compare_features
 from bpfspill.rules.ir_accesses import IrAccesses
 from bpfspill.rules.ir_code import Code
-from bpfspill.rules.loads import compare_loads, compare_operations
+from bpfspill.rules.loads import compare_loads
 from bpfspill.rules.machine_code import MachineCode
+from bpfspill.rules.operations import compare_operations
 from bpfspill.rules.packets import truncated_packet_pointers
 from bpfspill.rules.refusals import Refusal, compare_refusals, refusals_of
 from bpfspill.toolchains import Toolchain

@@ -8,7 +8,7 @@ from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.rules import refusals
 from bpfmodel.rules.refusals import Atomic, Division, Faults
 from bpfspill.ir.layout import Type
-from bpfspill.ir.tokens import integer
+from bpfspill.ir.tokens import NAME, integer
 from bpfspill.rules.ir_accesses import IrAccesses
 from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 
@@ -52,6 +52,7 @@ def constructs(ir: IrAccesses, profile: Profile, optimising: bool) -> Iterator[C
     """All but the ordinary code. `optimising`: the combiner runs with its usual goals."""
     code = ir.code
     yield from _signature(code, profile)
+    yield from (Construct(word, None) for word in _unusual_words(code))
     for instruction in code.instructions:
         try:
             found = list(_instruction(ir, instruction, profile, optimising))
@@ -61,6 +62,15 @@ def constructs(ir: IrAccesses, profile: Profile, optimising: bool) -> Iterator[C
             # The block may be dead.
             sure = code.is_tidy or instruction.block == code.entry or not construct.faults
             yield construct if sure else construct._replace(faults=None)
+
+
+def _unusual_words(code: Code) -> list[str]:
+    """What makes the backend add calls of its own, or lower an ordinary instruction otherwise."""
+    words = re.findall(r"\bssp\w*|instrument-function", code.attributes)
+    words += re.findall(r"\b(?!fastcc)\w*cc\d*\b", code.function.header.partition("@")[0])
+    words += ["blockaddress"] * ("blockaddress(" in code.function.text)
+    variables = map(code.module.variable, set(re.findall(rf"@{NAME}", code.function.text)))
+    return words + ["thread_local" for v in variables if v and "thread_local" in v.keywords]
 
 
 def _registers(held: Type) -> int:
@@ -217,7 +227,7 @@ def _is_opaque(ir: IrAccesses, value: str) -> bool:
     if source.opcode == "load":
         variable = ir.code.module.variable(ir.all[source].base)
         is_constant = variable and "constant" in variable.keywords
-        return not is_constant and not ir.may_be_forwarded(source)
+        return not is_constant and source not in ir.after_store
     return source.is_plain_call
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import dropwhile
 from typing import NamedTuple
 
 from bpfmodel.rules.refusals import ARGUMENT_REGISTERS
@@ -14,6 +14,7 @@ from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 from bpfspill.rules.machine_code import Place
 
 _MAX_STEPS = 8
+_EXTENDED = re.compile(r"\b(?:signext|zeroext|returned)\b")
 _VALUE = re.compile(rf"[%@]{NAME}")
 # These neither become loads and stores nor hand their pointer on unchanged.
 _INERT_CALLS = ("@llvm.lifetime.", "@llvm.preserve.")
@@ -51,6 +52,12 @@ class IrAccesses:
             if not instruction.is_volatile:
                 self._together[instruction] = groups[instruction.block, self._object(access.base)]
                 self._together[instruction].append(instruction)
+        # Those that follow a store, whose value the combiner could put in a load's place.
+        self.after_store = {
+            instruction
+            for group in groups.values()
+            for instruction in dropwhile(lambda access: access.opcode != "store", group)
+        }
         self._copying = {i.block for i in code.instructions if "@llvm.mem" in i.text}
 
     @cached_property
@@ -63,11 +70,6 @@ class IrAccesses:
                 found[access.instruction.opcode, access.place].append(access)
         return found
 
-    def may_be_forwarded(self, load: Instruction) -> bool:
-        """Whether the combiner could replace it with a value stored just before."""
-        earlier = takewhile(lambda other: other is not load, self._together.get(load, ()))
-        return any(other.opcode == "store" for other in earlier)
-
     def is_entangled(self, store: Instruction) -> bool:
         """Whether the combiner could merge it with another store, or forward it to a load."""
         group = self._together.get(store)
@@ -79,6 +81,17 @@ class IrAccesses:
             or group[-1] is not store
             or any(other.opcode == "store" for other in others)
         )
+
+    def takes_whole(self, user: Instruction) -> bool:
+        """Whether it needs every bit of its operands, and asks for no extension of them."""
+        if user.opcode == "ret":
+            return not _EXTENDED.search(self.code.function.header.partition("@")[0])
+        if user.is_plain_call:
+            arguments = user.parts.operands
+            fit = len(arguments) <= ARGUMENT_REGISTERS and all(is_scalar(a.type) for a in arguments)
+            # A direct call takes these attributes from its callee too; clang writes them on both.
+            return fit and not _EXTENDED.search(" ".join(argument.text for argument in arguments))
+        return user.opcode == "store" and user.is_whole_access and not self.is_entangled(user)
 
     def may_be_equal(self, one: str, other: str) -> bool:
         """Whether the two values are the same, or are loads that the combiner could unite."""
@@ -119,10 +132,12 @@ class IrAccesses:
         for step, instruction in links:
             if step.strides:
                 indices = instruction.parts.operands[1:] if instruction else []
-                index, *others = [i for i in indices if integer(i.text) is None] or [None]
-                if others or not index or index.type.bits != 64 or index.text not in self.registers:
+                varying = [index for index in indices if integer(index.text) is None]
+                if len(varying) != 1 or varying[0].type.bits != 64:
                     return None
-                terms.append((self.registers[index.text], step.strides[0]))
+                if varying[0].text not in self.registers:
+                    return None
+                terms.append((self.registers[varying[0].text], step.strides[0]))
         return Place(tuple(sorted(terms)), sum(link.step.offset for link in links))
 
     def _unruly_bases(self) -> Iterator[str]:

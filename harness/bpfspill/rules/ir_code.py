@@ -93,6 +93,8 @@ class Instruction:
             while again.accept("*"):
                 pass
             result = self._layout.read(Cursor(again.since(start)))
+        if cursor.peek() == "(":
+            cursor.skip()
         callee = cursor.take()
         if callee == "asm":
             return Parts(words, result, [], callee)

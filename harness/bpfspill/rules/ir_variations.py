@@ -50,7 +50,7 @@ def operation_function(random: Random, name: str) -> str:
     """A 64-bit operation whose result is truncated, and sometimes used whole as well."""
     bits, operation = random.choice(_WIDTHS[:3]), random.choice(_OPERATIONS)
     blocks = [[f"%x = {operation} i64 %a, %b", f"%y = trunc i64 %x to i{bits}"], []]
-    for value, width in [("%y", bits)] * random.randint(1, 2) + [("%x", 64)] * random.randrange(2):
+    for value, width in [("%y", bits)] * random.randint(1, 3) + [("%x", 64)] * random.randrange(2):
         random.choice(blocks).append(_use(random, value, width))
     return _two_blocks(f"@{name}(i64 %a, i64 %b", *blocks)
 

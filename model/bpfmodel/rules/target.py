@@ -53,16 +53,3 @@ def is_truncate_free(source: int, result: int, profile: Profile) -> bool:
 def is_zext_free(source: int, result: int, profile: Profile) -> bool:
     """Predicts BPFTargetLowering::isZExtFree for two types."""
     return profile.has(behaviours.FREE_CASTS) and profile.alu32 and (source, result) == (32, 64)
-
-
-def operation_bits(kept_bits: int, other_uses: bool, profile: Profile) -> int:
-    """The width chosen for a 64-bit add, sub, mul, and, or or xor whose result is truncated.
-
-    Predicts TargetLowering::ShrinkDemandedOp.
-    """
-    if not other_uses:
-        for bits in (8, 16, 32):
-            free = is_truncate_free(64, bits, profile) and is_zext_free(bits, 64, profile)
-            if bits >= kept_bits and free:
-                return bits
-    return 64

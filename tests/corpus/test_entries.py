@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from bpfcorpus import entries
+from bpfcorpus.entries import FOLDER
+from bpfmodel.profile import CPUS, FIXES
+
+
+def test_the_entries_name_every_source_and_no_other():
+    named = {entry.subject for entry in entries() if isinstance(entry.subject, Path)}
+    assert named == set((FOLDER / "sources").iterdir())
+
+
+def test_each_job_is_valid_and_listed_once():
+    jobs = [(e.input, e.flags, cpu, fix) for e in entries() for cpu in e.cpus for fix in e.fixes]
+    assert len(jobs) == len(set(jobs))
+    assert all(cpu in CPUS and fix in FIXES for *_, cpu, fix in jobs)
