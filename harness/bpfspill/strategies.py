@@ -21,7 +21,7 @@ def alignments() -> st.SearchStrategy[int]:
 
 def places(kinds: Sequence[str] = PLACES) -> st.SearchStrategy[Place]:
     """Operands such as `ptr1` and `global4`."""
-    return st.builds(Place, st.sampled_from(kinds), alignments())
+    return st.builds(Place, st.sampled_from(kinds), alignments(), st.just(0))
 
 
 @st.composite
