@@ -58,7 +58,7 @@ SRL_REVISITS_LOGIC: Final = Behaviour(first=16)
 # A store that undoes an extension stores the narrow value.
 STORE_SKIPS_EXTENSION: Final = Behaviour(first=14)
 # The generic isLegalAddressingMode is asked, so sums that reach 65,535 aren't reassociated.
-OFFSETS_END_AT_65534: Final = Behaviour(last=11)
+OFFSETS_END_AT_65534: Final = Behaviour(last=13)
 # GetDemandedBits is gone: a truncating store simplifies its value, then looks through it.
 STORE_SIMPLIFIES_BEFORE_BYPASS: Final = Behaviour(first=16)
 # A truncating store clears the bits of a constant that it doesn't store.

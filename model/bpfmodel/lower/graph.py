@@ -144,10 +144,20 @@ class Graph:
         if access.base_align >= op.access.base_align:
             op.access = access
 
-    def delete(self, op: Op) -> None:
+    def delete(self, op: Op) -> list[Edge]:
+        """Gives the edges that it had. Without them the node is in no reference cycle."""
+        edges = op.edges
         op.deleted = True
-        for edge in op.edges:
+        op.edges = []
+        for edge in edges:
             edge.detach()
+        return edges
+
+    def discard(self) -> None:
+        """Unlinks every node, so that they are freed now and not by the cycle collector."""
+        self.delete(self.handle)
+        for op in self.ops:
+            self.delete(op)
 
     def remove_unused(self) -> None:
         """Predicts RemoveDeadNodes."""
@@ -155,8 +165,7 @@ class Graph:
         while pending:
             op = pending.pop()
             if op.uses == 0 and not op.deleted and op is not self.entry:
-                self.delete(op)
-                for edge in op.edges:
+                for edge in self.delete(op):
                     pending.append(edge.source)
         self.ops = [op for op in self.ops if not op.deleted]
 

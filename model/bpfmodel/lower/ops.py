@@ -126,6 +126,7 @@ class Edge:
 
     def detach(self) -> None:
         source, older, newer = self.source, self.older, self.newer
+        self.older = self.newer = None
         if older is not None:
             older.newer = newer
         if newer is not None:

@@ -38,6 +38,7 @@ def lower(case: Case, profile: Profile, every_piece: bool = False) -> Lowered:
         _make_legal(block.graph)
         fold_constant_loads(block)
         dags.append(select(block.graph, number, block.successors))
+        block.graph.discard()
         if block.gap is not None and not fill_gap(dags[-1], block.gap):
             return lower(case, profile, True)
     first = blocks[0]

@@ -12,12 +12,12 @@ from bpfmodel.lower.combine.chains import INLINE_LIMIT
 
 
 class Gap(NamedTuple):
-    """`count` pieces of `size` bytes are left out after the one at these two offsets."""
+    """`missing` pieces of `size` bytes are left out after the one at these two offsets."""
 
     load_offset: int
     store_offset: int
     size: int
-    count: int
+    missing: int
 
 
 def fill_gap(dag: Dag, gap: Gap) -> bool:
@@ -53,7 +53,7 @@ def _pieces(dag: Dag, gap: Gap) -> dict[Node, int]:
         offset = node.operands[index] if index else None
         if isinstance(offset, int):
             piece = (offset - (gap.load_offset if index == 1 else gap.store_offset)) // gap.size
-            pieces[node] = piece - gap.count if piece > 0 else piece
+            pieces[node] = piece - gap.missing if piece > 0 else piece
         elif node.opcode != "TokenFactor":
             for operand in node.operands:
                 if isinstance(operand, Value) and operand.node in pieces:
@@ -62,7 +62,7 @@ def _pieces(dag: Dag, gap: Gap) -> dict[Node, int]:
 
 
 def _copies(template: list[Node], position: dict[Node, int], gap: Gap) -> list[list[Node]]:
-    copies: list[list[Node]] = [[] for _ in range(gap.count)]
+    copies: list[list[Node]] = [[] for _ in range(gap.missing)]
     for node in template:
         inner = [
             (index, position[operand.node], operand.result)

@@ -65,8 +65,7 @@ class Worklist:
             if op.uses:
                 self.push(op)
                 continue
-            self.graph.delete(op)
-            for edge in op.edges:
+            for edge in self.graph.delete(op):
                 operand = edge.source
                 if operand.mark != waiting and operand.edges:
                     operand.mark = waiting
