@@ -2,8 +2,9 @@
 
 from bpfmodel.lower import ops
 from bpfmodel.lower.block import Block
-from bpfmodel.lower.expand import expand, repeated
+from bpfmodel.lower.expand import expand
 from bpfmodel.lower.fold import truncate
+from bpfmodel.lower.inline import repeated
 from bpfmodel.lower.ops import Access, Op
 from bpfmodel.lower.program import Intrinsic, Marker, Move, Program, Step
 from bpfmodel.lower.target import Target
