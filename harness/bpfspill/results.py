@@ -1,9 +1,12 @@
 """What `check` and `predict` return."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
+
+if TYPE_CHECKING:
+    from bpfspill.kernel import Opinion
 
 
 class Disagreement(NamedTuple):
@@ -39,14 +42,6 @@ class FrameBounds(NamedTuple):
     peak_pressure: int
 
 
-class KernelOpinion(NamedTuple):
-    # "accepted", "refused" or "unavailable".
-    verdict: str
-    reason: str
-    stack: int | None
-    bytes_right: bool | None
-
-
 class Result(NamedTuple):
     """One function, on one release and CPU, with one fix."""
 
@@ -65,7 +60,7 @@ class Result(NamedTuple):
     bytes_right: bool | None = None
     isel: IselCheck | None = None
     bounds: FrameBounds | None = None
-    kernel: KernelOpinion | None = None
+    kernel: "Opinion | None" = None
     # The compiler's errors, what went wrong in execution, why it lies outside the model.
     notes: tuple[str, ...] = ()
 

@@ -58,6 +58,8 @@ def check(
     if assumed and set(fixes) - {"none"}:
         raise InputError("--assume is for a compiler that has the fix built in; leave out --fix")
     subjects = subjects_of(inputs)
+    if kernel and any(isinstance(subject, Path) for subject in subjects):
+        raise InputError("--kernel takes cases only: no user's program is ever loaded")
     flags = (*harmless(flags), *["--target=bpfeb"] * big_endian)
     base = Setup("", None, "none", "".join(assumed) or None, flags, stack_limit, schedule, isel)
     base = base._replace(kernel=kernel, timeout=timeout)

@@ -36,10 +36,6 @@ def check_cases(
         for case, model in models.items()
     }
     _add_isel(toolchain, setup, results, observed)
-    if setup.kernel:
-        from bpfspill.checking.kernel import with_kernel
-
-        results = {case: with_kernel(toolchain, setup, case, results[case]) for case in results}
     return [
         setup.skipped(toolchain, case, f"sched needs the model's order, but {models[case]}")
         if setup.fix == "sched" and isinstance(models[case], str)

@@ -25,6 +25,7 @@ from bpfspill.errors import ToolchainError
 from bpfspill.execute import Fault, wrong_behaviour
 from bpfspill.fixes.apply import prepare
 from bpfspill.fixes.sched import Rescheduled, reschedule
+from bpfspill.kernel import ask_kernel_about
 from bpfspill.observe.depth import stack_depth
 from bpfspill.observe.elf import BpfObject, ObjectFunction, read_object
 from bpfspill.observe.mir import split_functions
@@ -108,7 +109,8 @@ def _observe_together(
             raise ToolchainError(f"LLVM {toolchain.version} left {case} out of its output")
         observed = observe_function(setup, name, built, elf, partial(_execute, case))
         function = as_case_function(bodies[name].replace(f"@{name}_", "@f_"), {})
-        yield case, observed._replace(function=function, refusal=refused.get(name))
+        kernel = ask_kernel_about(case, elf, elf.functions[name]) if setup.kernel else None
+        yield case, observed._replace(function=function, refusal=refused.get(name), kernel=kernel)
 
 
 def _rescheduled(

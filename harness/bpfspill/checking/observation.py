@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
 from bpfspill.execute import Fault
+from bpfspill.kernel import Opinion
 from bpfspill.observe.mir import parse_function
 from bpfspill.results import Disagreement
 
@@ -19,6 +20,7 @@ class Observation(NamedTuple):
     notes: tuple[str, ...] = ()
     # Why the sched fix couldn't be applied: the real instructions weren't the model's.
     refusal: Disagreement | None = None
+    kernel: Opinion | None = None
 
 
 def as_case_function(body: str, symbols: Mapping[str, str]) -> Function:

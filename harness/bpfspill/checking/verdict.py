@@ -20,6 +20,7 @@ def judge(blank: Result, setup: Setup, model: Prediction | str, real: Observatio
     result = blank._replace(
         real=shown(real.figures, real.function),
         bytes_right=real.fault is None if real.executed else None,
+        kernel=real.kernel,
         notes=(*real.notes, *([str(real.fault)] if real.fault else [])),
     )
     if isinstance(model, str):
@@ -47,4 +48,14 @@ def _first_disagreement(model: Prediction, real: Observation) -> Disagreement | 
     early = real.refusal or compare_survival(model.figures, real.figures)
     if not early and model.function and real.function and model.function is not real.function:
         early = compare_schedules(model.function, real.function)
-    return early or compare_figures(model.figures, real.figures, real.fault)
+    return (
+        early or compare_figures(model.figures, real.figures, real.fault) or _kernel_objects(real)
+    )
+
+
+def _kernel_objects(real: Observation) -> Disagreement | None:
+    if real.kernel and real.kernel.right_bytes is False and not real.fault:
+        return Disagreement(
+            "execution", "the kernel's test run", "the right bytes", real.kernel.reason
+        )
+    return None
