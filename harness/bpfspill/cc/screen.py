@@ -7,14 +7,17 @@ import struct
 
 LIBRARY = ("memcpy", "memmove", "memset", "memcmp", "bcmp")
 _SYMBOL_TABLE, _FUNCTION = 2, 2
-_LDX, _STX, _ALU, _JMP, _JMP32, _ALU64 = 1, 3, 4, 5, 6, 7
+_LDX, _ST, _STX, _ALU, _JMP, _JMP32, _ALU64 = 1, 2, 3, 4, 5, 6, 7
 _LOAD_DOUBLE, _STORE_DOUBLE, _FRAME_POINTER = 0x79, 0x7B, 10
 _WIDTHS = (4, 2, 1, 8)
 _MOVE, _FROM_REGISTER = 0xB0, 0x08
 # With its two addresses, a copy in this many pieces can fill the register file.
 CROWD = 8
 
+# Each instruction's opcode, registers and offset.
 Code = list[tuple[int, int, int, int]]
+# A width and an offset.
+_Access = tuple[int, int]
 
 
 class Signs:
@@ -59,27 +62,36 @@ def _decode(body: bytes, order: str) -> Code:
 
 
 def _may_spill_a_copy(code: Code) -> bool:
-    """A copy is expanded into straight-line code, so each stretch between jumps is judged alone.
-
-    If the copy's own values spill, a slot is written and read back within the stretch. If it
-    crowds out other values, the stretch has a long row of neighbouring accesses.
-    """
+    """A copy is expanded into straight-line code, so each stretch between jumps is judged alone."""
     if not any(src == _FRAME_POINTER and opcode & 7 == _LDX for opcode, _, src, _ in code):
         return False
-    written: set[int] = set()
+    ends = [index for index, each in enumerate(code) if each[0] & 7 in (_JMP, _JMP32)]
+    stretches = zip([0, *ends], ends, strict=False)
+    return any(end - start > CROWD and _is_crowded(code[start:end]) for start, end in stretches)
+
+
+def _is_crowded(stretch: Code) -> bool:
+    """Whether loaded values move through a long row of neighbouring accesses.
+
+    Where a slot is also written and read back, a short row will do, and of any values.
+    """
     loaded: set[int] = set()
-    loads: set[tuple[int, int]] = set()
-    stores: set[tuple[int, int]] = set()
-    for opcode, dst, src, offset in code:
+    written: set[int] = set()
+    loads, stores, moves = set[_Access](), set[_Access](), set[_Access]()
+    reads_back = False
+    for opcode, dst, src, offset in stretch:
         kind = opcode & 7
+        access = (_WIDTHS[opcode >> 3 & 3], offset)
         if kind == _LDX:
-            if src == _FRAME_POINTER and offset in written:
-                return True
             loaded.add(dst)
-            loads.add((_WIDTHS[opcode >> 3 & 3], offset))
-        elif kind == _STX:
-            if src in loaded:
-                stores.add((_WIDTHS[opcode >> 3 & 3], offset))
+            if src == _FRAME_POINTER and offset in written:
+                reads_back = True
+            else:
+                loads.add(access)
+        elif kind in (_ST, _STX):
+            stores.add(access)
+            if kind == _STX and src in loaded:
+                moves.add(access)
             if dst == _FRAME_POINTER:
                 written.add(offset)
         elif kind in (_ALU, _ALU64):
@@ -87,16 +99,15 @@ def _may_spill_a_copy(code: Code) -> bool:
                 loaded.add(dst)
             elif opcode & 0xF0 == _MOVE:
                 loaded.discard(dst)
-        elif kind in (_JMP, _JMP32):
-            if stores and (_has_row(loads) or _has_row(stores)):
-                return True
-            written, loaded, loads, stores = set(), set(), set(), set()
-    return False
+    if reads_back and (_has_row(loads, CROWD // 2) or _has_row(stores, CROWD // 2)):
+        return True
+    # One more than the eight bytes that any unaligned long takes.
+    return bool(moves) and (_has_row(loads, CROWD + 1) or _has_row(moves, CROWD + 1))
 
 
-def _has_row(accesses: set[tuple[int, int]]) -> bool:
-    return len(accesses) >= CROWD and any(
-        all((width, offset + step * width) in accesses for step in range(1, CROWD))
+def _has_row(accesses: set[_Access], length: int) -> bool:
+    return any(
+        all((width, offset + step * width) in accesses for step in range(1, length))
         for width, offset in accesses
     )
 
