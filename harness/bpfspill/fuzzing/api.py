@@ -107,7 +107,7 @@ def fuzz(
                 seed,
                 folder,
                 ledger.close(),
-                skipped,
+                list(dict.fromkeys([*skipped, *(s for each in done for s in each.skipped)])),
                 rounds=len(done),
                 subjects=sum(each.subjects for each in done),
                 verdicts=sum(each.verdicts for each in done),

@@ -1,5 +1,6 @@
 """Which causes are known: those that the corpus's faulty entries show on the same release."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -57,12 +58,17 @@ def known_faults(plan: Plan, entries: Sequence[Entry], workers: Workers) -> Know
         text = str(job.subject) if isinstance(job.subject, Case) else read_text(job.subject)
         results[job.setup][_Function(jobs[job].input, result.function, "memmove" in text)] = result
     names = {entry.input: str(entry.fault) for entry in reversed(faulty)}
-    known: dict[tuple[Cause, tuple[str, ...]], str] = {}
+    showing: dict[tuple[Cause, tuple[str, ...]], list[str]] = defaultdict(list)
     for cause, function, *trials in causes_among(results, lambda function: function.may_overlap):
         releases = tuple(trial.setup.llvm for trial in reversed(trials) if trial)
         if cause.kind != "disagreement":
-            known.setdefault((cause, releases), names[function.input])
-    return KnownFaults(known)
+            showing[cause, releases].append(names[function.input])
+    return KnownFaults({key: _best_name(key[0], found) for key, found in showing.items()})
+
+
+def _best_name(cause: Cause, names: list[str]) -> str:
+    """An entry for one fault may show another on other releases."""
+    return str(cause) if str(cause) in names else statistics.mode(sorted(names))
 
 
 def _judged(jobs: Sequence[Job], workers: Workers) -> Iterator[tuple[Job, Result]]:

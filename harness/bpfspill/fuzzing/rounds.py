@@ -35,6 +35,11 @@ class Plan(NamedTuple):
     corpus_cases: tuple[Case, ...] = ()
 
     @property
+    def program_setups(self) -> tuple[Setup, ...]:
+        """The sched fix needs the model's own DAG, which only a case has."""
+        return tuple(setup for setup in self.setups if setup.fix != "sched")
+
+    @property
     def releases(self) -> list[str]:
         return list(dict.fromkeys(setup.llvm for setup in self.setups))
 
@@ -47,8 +52,8 @@ class Round(NamedTuple):
 def draw_round(plan: Plan, number: int) -> Round:
     rng = random.Random(f"{plan.seed}/{number}")
     turn = _TURNS[number % len(_TURNS)]
-    if turn == "programs":  # The sched fix needs the model's own DAG, which only a case has.
-        plan = plan._replace(setups=tuple(s for s in plan.setups if s.fix != "sched"))
+    if turn == "programs":
+        plan = plan._replace(setups=plan.program_setups)
     setups = _draw_setups(plan, number, rng)
     subjects: list[Subject] = []
     if turn == "programs":

@@ -9,13 +9,15 @@ from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
 from bpfspill.checking.setup import Setup
+from bpfspill.compiler import SourceError
 from bpfspill.fuzzing.hits import Hit, hits_among, hits_on
 from bpfspill.fuzzing.judging import Subject, judge_subjects
 from bpfspill.fuzzing.program import Program
 from bpfspill.fuzzing.rounds import BIG_ENDIAN, Plan, draw_round
 from bpfspill.fuzzing.shrink import simpler_cases
 from bpfspill.fuzzing.shrink_program import simpler_programs
-from bpfspill.results import Result
+from bpfspill.results import Result, Skipped
+from bpfspill.toolchains import resolve
 
 Candidate = TypeVar("Candidate", Case, Program)
 
@@ -36,6 +38,7 @@ class Explored(NamedTuple):
     subjects: int
     verdicts: int
     outside_model: int
+    skipped: Sequence[Skipped] = ()
 
 
 class Shrink(NamedTuple):
@@ -61,9 +64,11 @@ def perform(task: Explore | Shrink) -> Explored | Shrunk:
     hit, is_minimal = shrink_hit(task.hit, min(task.deadline, time.time() + task.most_seconds))
     if not is_minimal:
         return Shrunk(hit, False, [])
-    others = takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit))
-    found = (judge_subjects(setup, [hit.subject]) for setup in others)
-    return Shrunk(hit, is_minimal, [result for each in found for result in each.values()])
+    elsewhere: list[Result] = []
+    for setup in takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit)):
+        with suppress(SourceError):
+            elsewhere += judge_subjects(setup, [hit.subject]).values()
+    return Shrunk(hit, True, elsewhere)
 
 
 def shrink_hit(hit: Hit, deadline: float = math.inf) -> tuple[Hit, bool]:
@@ -98,18 +103,27 @@ def _explore(task: Explore) -> Explored:
     subjects, setups = draw_round(task.plan, task.number)
     small = [s for s in subjects if not isinstance(s, Case) or s.size <= _LARGEST_FIXED]
     results: dict[Setup, dict[Subject, Result]] = {}
-    outside = 0
+    outside, skipped = 0, []
     for turn, setup in enumerate(setups):
         if (task.number or results) and time.time() > task.deadline:
             break
         modelled = {*filter(_is_quick_to_predict, subjects), *subjects[turn :: len(setups)]}
-        results[setup] = judge_subjects(setup, subjects if setup.fix == "none" else small, modelled)
+        try:
+            results[setup] = judge_subjects(
+                setup, subjects if setup.fix == "none" else small, modelled
+            )
+        except SourceError as error:
+            if setup.fix == "none":  # Then the user's flags are at fault.
+                raise
+            skipped.append(setup.skipped(resolve(setup.llvm), None, error.args[0]))
+            continue
         outside += sum(not r.model for s, r in results[setup].items() if s in modelled)
     return Explored(
         [hit.without_schedules() for hit in hits_among(results) if hit.is_notable],
         len(subjects) if results else 0,
         sum(map(len, results.values())),
         outside,
+        skipped,
     )
 
 
@@ -126,7 +140,7 @@ def _neighbours(plan: Plan, hit: Hit) -> Iterator[Setup]:
     own = hit.trial.setup
     releases = plan.releases
     place = releases.index(own.llvm)
-    for setup in plan.setups:
+    for setup in plan.setups if isinstance(hit.subject, Case) else plan.program_setups:
         differences = (setup.llvm != own.llvm) + (setup.cpu != own.cpu) + (setup.fix != own.fix)
         if differences == 1 and abs(releases.index(setup.llvm) - place) <= 1:
             yield setup._replace(flags=own.flags, schedule=False)
