@@ -44,7 +44,7 @@ def deepest_reach(instructions: list[Instruction]) -> tuple[int, int]:
     targets = {
         index + 1 + jump_distance(instruction)
         for index, instruction in enumerate(instructions)
-        if instruction.opcode & 7 in (JMP, JMP32)
+        if instruction.opcode & 7 in (JMP, JMP32) and instruction.opcode != CALL
     }
     has_jump_table = False
     while pending:

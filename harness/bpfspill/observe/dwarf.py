@@ -42,8 +42,10 @@ class Shape(NamedTuple):
     has_children: bool
     # Each attribute, its form, and its value if that is implicit.
     fields: list[tuple[int, int, int]]
-    # The bytes that the attributes take, if that never varies.
-    size: int | None
+    # The bytes after the last attribute whose size varies.
+    size: int
+    # The form of each attribute whose size varies, after the bytes that come before it.
+    varying: list[tuple[int, int]]
 
 
 class Cursor:
@@ -61,6 +63,9 @@ class Cursor:
 
     def number(self, signed: bool = False) -> int:
         """A LEB128."""
+        if (value := self.data[self.at]) < 64:
+            self.at += 1
+            return value
         value = 0
         for shift in range(0, 70, 7):
             byte = self.data[self.at]
@@ -99,26 +104,36 @@ class Dwarf:
         self._first = header.at + (self._version < 5)
         self._unit = self.attributes(self._first)
 
-    def entries(self, tags: tuple[int, ...], start: int = 0) -> Iterator[tuple[int, int]]:
-        """The offset and tag of each entry with such a tag, in the tree at `start`."""
-        cursor = self._cursor(".debug_info", start or self._first)
-        data, depth = cursor.data, 0
-        while cursor.at < self._end:
-            offset, code = cursor.at, data[cursor.at]
-            if code < 128:
-                cursor.at += 1
-            else:
-                code = cursor.number()
+    def entries(
+        self, tags: tuple[int, ...], start: int = 0, having: tuple[int, ...] = ()
+    ) -> Iterator[tuple[int, int]]:
+        """The offset and tag of each entry with such a tag, in the tree at `start`.
+
+        With `having`, only those that have one of these attributes.
+        """
+        chosen = {
+            code
+            for code, shape in self._shapes.items()
+            if shape.tag in tags and (not having or any(f[0] in having for f in shape.fields))
+        }
+        cursor = self._cursor(".debug_info")
+        data, at, end, depth = cursor.data, start or self._first, self._end, 0
+        while at < end:
+            offset, code = at, data[at]
+            at += 1
+            if code >= 128:
+                cursor.at = offset
+                code, at = cursor.number(), cursor.at
             if code:
-                tag, has_children, fields, size = self._shapes[code]
-                if tag in tags:
+                tag, has_children, _, size, varying = self._shapes[code]
+                if code in chosen:
                     yield offset, tag
                 depth += has_children
-                if size is None:
-                    for _, form, _ in fields:
-                        cursor.value(form)
-                else:
-                    cursor.at += size
+                for before, form in varying:
+                    cursor.at = at + before
+                    cursor.value(form)
+                    at = cursor.at
+                at += size
             else:
                 depth -= 1
             if depth <= 0:
@@ -200,5 +215,11 @@ def _shapes(cursor: Cursor) -> Iterator[tuple[int, Shape]]:
         tag, has_children, fields = cursor.number(), bool(cursor.fixed(1)), []
         while (field := (cursor.number(), cursor.number())) != (0, 0):
             fields.append((*field, cursor.number(True) if field[1] == _IMPLICIT else 0))
-        sizes = [_FIXED.get(form, -1) for _, form, _ in fields]
-        yield code, Shape(tag, has_children, fields, None if -1 in sizes else sum(sizes))
+        size, varying = 0, []
+        for _, form, _ in fields:
+            if form in _FIXED:
+                size += _FIXED[form]
+            else:
+                varying.append((size, form))
+                size = 0
+        yield code, Shape(tag, has_children, fields, size, varying)

@@ -1,7 +1,8 @@
 """The variables that an object's debug info places in each function's frame."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import prod
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from bpfspill.observe.frames import Variable
 _ARRAY, _PARAMETER, _POINTER, _SUBRANGE, _FUNCTION, _VARIABLE = 0x01, 0x05, 0x0F, 0x21, 0x2E, 0x34
 # Attributes
 _LOCATION, _NAME, _BYTES, _LAST_INDEX, _ORIGIN, _COUNT = 0x02, 0x03, 0x0B, 0x2F, 0x31, 0x37
-_FILE, _LINE, _TYPE = 0x3A, 0x3B, 0x49
+_CODE, _FILE, _LINE, _TYPE = 0x11, 0x3A, 0x3B, 0x49
 # Operations: an offset from the frame base or from r10, an addition, and the end of a part.
 _IN_FRAME = (0x91, 0x7A)
+_MAY_BE_IN_FRAME = re.compile(b"[%b]" % bytes(_IN_FRAME))
 _ADD, _PIECE = 0x23, 0x93
 # Those that say that a part is elsewhere: a constant, or in or behind another register.
 _WITH_OPERAND = (0x10, 0x11, *range(0x70, 0x90))
@@ -35,17 +37,20 @@ class Placed(NamedTuple):
         return self.position if self.position < 0 else self.position - frame
 
 
-def frame_variables(elf: BpfObject) -> dict[str, list[Placed]]:
+def frame_variables(elf: BpfObject, wanted: Container[str]) -> dict[str, list[Placed]]:
     """By function. They only put names to bytes, so debug info that can't be read gives none."""
     found: dict[str, list[Placed]] = defaultdict(list)
     try:
         dwarf = Dwarf(elf)
-        function = 0
-        for offset, tag in dwarf.entries((_FUNCTION, _VARIABLE, _PARAMETER)):
+        function = ""
+        for offset, tag in dwarf.entries(
+            (_FUNCTION, _VARIABLE, _PARAMETER), having=(_CODE, _LOCATION)
+        ):
             if tag == _FUNCTION:
-                function = offset
-            elif function and (placed := _placed(dwarf, offset)):
-                found[dwarf.text(*_described(dwarf, function)[_NAME])] += placed
+                name = _described(dwarf, offset).get(_NAME)
+                function = dwarf.text(*name) if name else ""
+            elif function in wanted and (placed := _placed(dwarf, offset)):
+                found[function] += placed
     except UNREADABLE:
         return {}
     return found
@@ -53,7 +58,7 @@ def frame_variables(elf: BpfObject) -> dict[str, list[Placed]]:
 
 def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
     location = dwarf.attributes(offset).get(_LOCATION)
-    expressions = dict.fromkeys(dwarf.locations(*location)) if location else {}
+    expressions = filter(_MAY_BE_IN_FRAME.search, dwarf.locations(*location)) if location else ()
     places = sorted({part for expression in expressions for part in _frame_parts(expression)})
     if not places or _NAME not in (facts := _described(dwarf, offset)):
         return []

@@ -92,10 +92,11 @@ def load_baseline(path: Path) -> list[Recorded]:
 def compare(found: StackResults, baseline: Sequence[Recorded], tolerance: int = 0) -> Comparison:
     """Growth of more than `tolerance` bytes is worse. Raises InputError if no file is in both."""
     by_file: dict[str, list[Recorded]] = defaultdict(list)
-    for record in baseline:
-        by_file[record.file].append(record)
+    by_flags: dict[object, list[Recorded]] = defaultdict(list)
     exact: dict[object, list[Recorded]] = defaultdict(list)
     for record in baseline:
+        by_file[record.file].append(record)
+        by_flags[record.file, record.flags].append(record)
         exact[record[:-1]].append(record)
     root = _root(found, by_file)
     current = {each: _recorded(found, each, root) for each in found.compiles}
@@ -104,7 +105,8 @@ def compare(found: StackResults, baseline: Sequence[Recorded], tolerance: int = 
     differences: list[Difference] = []
     for each, now in current.items():
         twins = exact.get(now[:-1])
-        old = twins.pop(0) if twins else _nearest(now, by_file.get(now.file, []))
+        similar = by_flags.get((now.file, now.flags)) or by_file.get(now.file, [])
+        old = twins.pop(0) if twins else _nearest(now, similar)
         differences += [
             Difference(each.input, name, each, before, after, trend(before, after, tolerance))
             for name, before, after in paired(old.functions if old else {}, now.functions)

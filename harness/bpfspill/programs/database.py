@@ -18,6 +18,7 @@ from bpfspill.programs.shell import split_arguments, split_command
 _TOOL = re.compile(
     r"(?:(?P<target>.+?)-)??(?P<name>clang(?:\+\+)?|gcc|[gc]\+\+|cc|llc|opt|llvm-dis)(?:-[\d.]+)?"
 )
+_BPF = re.compile(r"bpf(e[lb]|_[lb]e)?(-.*)?")
 _SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx", ".s", ".S", ".ll", ".bc")
 _LLC_VALUED = ("-o", "-march", "-mtriple", "-mcpu", "-mattr", "-filetype")
 _OPT_OPTION = re.compile(r"--?(O[0-3sz]|mtriple=[\w-]+|passes=default<O[0-3sz]>)")
@@ -66,21 +67,22 @@ def _entry(record: object, home: Path, extra: Sequence[str]) -> Entry | None:
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
     folder, file = home / _field(record, "directory"), _field(record, "file")
-    steps = [_step(words) for words in _programs(record)]
-    while len(steps) > 1 and not (steps[0].tool or file in steps[0].words[2:]):
-        if steps[0].words[0] == "cd":
-            folder /= steps[0].words[-1]
-        del steps[0]
+    programs = _programs(record)
+    steps = list(map(_step, programs))
+    start = _compiler_among(steps)
+    for words in programs[:start]:
+        folder /= words[-1] if words[0] == "cd" else ""
+    del steps[:start]
     first = steps[0]
     if first.tool in ("gcc", "g++"):
-        if first.target.startswith("bpf"):
+        if first.target:
             raise InputError("it is built with GCC; give its object instead")
         return None
     words = expanded(first.words, folder)
     llc = next((step for step in steps if step.tool == "llc"), None)
     target = _target(words) or first.target
     llc_flags = _llc_flags(expanded(llc.words, folder), target) if llc else None
-    if "-cc1" in words or not (_target(llc_flags) if llc_flags else target).startswith("bpf"):
+    if "-cc1" in words or not _BPF.fullmatch(_target(llc_flags) if llc_flags else target):
         return None
     spelling = next((word for word in words if _is_same(folder, word, file)), file)
     path = _source(folder, file)
@@ -130,9 +132,18 @@ def _step(words: list[str]) -> _Step:
     for index, word in enumerate(words):
         if word.startswith("-") or words[0] in ("cd", "echo", "mkdir", "rm"):
             break
-        if tool := _TOOL.fullmatch(word.rpartition("/")[2]):
-            return _Step(tool["name"], tool["target"] or "", words[index + 1 :])
-    return _Step("", "", words if words[0] == "cd" else words[1:] or words)
+        if "=" not in word and (tool := _TOOL.fullmatch(word.rpartition("/")[2])):
+            target = tool["target"] if _BPF.fullmatch(tool["target"] or "") else ""
+            return _Step(tool["name"], target, words[index + 1 :])
+    return _Step("", "", words[1:])
+
+
+def _compiler_among(steps: list[_Step]) -> int:
+    """The first that has a compiler's name, or that is given a target; else the last."""
+    for index, step in enumerate(steps):
+        if step.tool or any(word.startswith(("-target", "--target=")) for word in step.words):
+            return index
+    return len(steps) - 1
 
 
 def _target(flags: Sequence[str]) -> str:

@@ -100,7 +100,8 @@ def explain_program(
         name: [cost._replace(file=shown(cost.file, entry.folder)) for cost in listed]
         for name, listed in costs_of(toolchain, recipe, stack_limit).items()
     }
-    reasons = {each.fix: each.reason for each in (*found.skipped, *found.failures)}
+    reasons = {each.fix: each.reason for each in found.skipped}
+    reasons |= {each.fix: each.reason for each in found.failures}
     cures = [
         _cure(name, results, found.compiles[compiles[name]])
         if name in compiles

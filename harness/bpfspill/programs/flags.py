@@ -24,7 +24,7 @@ _DROPPED_WITH_VALUE = re.compile(
 )
 _DROPPED = re.compile(
     # Other outputs
-    r"-o.+|--output=.*|-M[MDGPV]?|-MMD|-M[FTQJ].+|--(write-)?(user-)?dependencies"
+    r"-o(?!paque-).+|--output=.*|-M[MDGPV]?|-MMD|-M[FTQJ].+|--(write-)?(user-)?dependencies"
     r"|--?save-(temps|stats).*|-fstack-usage|-ftime-(trace|report).*|-gsplit-dwarf.*"
     r"|-f(save-)?optimization-record.*|-fproc-stat-report.*|-ftest-coverage|--?coverage.*"
     r"|-fcrash-diagnostics.*|-gen-reproducer.*|-fmodules-cache-path=.*|-fmodule-output.*"

@@ -48,7 +48,7 @@ def half_copies(toolchain: Toolchain, unit: Unit) -> dict[str, list[Finding]]:
 
 
 def half_copy_shapes(function: ObjectFunction, btf: Btf) -> Iterator[Finding]:
-    """For an object with no source: one statement's run of moves that is just what the fault leaves."""
+    """For an object with no source: a statement that is just the moves which the fault leaves."""
     code = function.instructions
     for start, first in enumerate(code[:-3]):
         if first.opcode != LOAD_DOUBLE or first.offset:

@@ -104,9 +104,8 @@ def _read(compiled: Compiled, limit: int) -> Reading:
 
 def _named(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
     """Remarks name no slot before release 16, and miss those that are written piece by piece."""
-    if all(use.locals is not None and all(s.variables for s in use.locals) for use in uses):
-        return uses
-    placed = frame_variables(elf)
+    wanted = {u.name for u in uses if u.locals is None or not all(s.variables for s in u.locals)}
+    placed = frame_variables(elf, wanted) if wanted else {}
     return [with_variables(use, placed[use.name]) if use.name in placed else use for use in uses]
 
 

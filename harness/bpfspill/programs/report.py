@@ -89,11 +89,14 @@ def history_parts(changed: Sequence[History], names: Names, top: int | None) -> 
 
 def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> Iterator[Part]:
     """A regression is never cut off."""
-    ranked = sorted(comparison.differences, key=lambda each: _TRENDS.index(each.trend))
+    visible = (
+        d for d in comparison.differences if d.trend != "same" or str(d.before) != str(d.after)
+    )
+    ranked = sorted(visible, key=lambda each: _TRENDS.index(each.trend))
     shown = ranked[: top and max(top, len(comparison.regressions))]
     counts = Counter(each.trend for each in ranked if each.trend not in ("worse", "same"))
     tally = [f"{count:,} {trend}" for trend, count in counts.items()]
-    same = comparison.unchanged + sum(each.trend == "same" for each in ranked)
+    same = comparison.unchanged + sum(each.trend == "same" for each in comparison.differences)
     verdict = counted(len(comparison.regressions), "regression")
     yield Heading(f"Against the baseline: {verdict}")
     rows = [
