@@ -16,7 +16,7 @@ from bpfspill.compiler import (
 )
 from bpfspill.errors import InputError
 from bpfspill.executor import Workers
-from bpfspill.fixes.sched import reschedule
+from bpfspill.fixes.sched import reschedule, with_named_locals
 from bpfspill.observe.assertion_build import NoDump, isel_log
 from bpfspill.observe.elf import read_object
 from bpfspill.observe.isel_log import parse_isel_log
@@ -62,7 +62,8 @@ def measure_fix(
 
 def _measure(toolchain: Toolchain, variants: Mapping[str, Rules], unit: Unit) -> dict[str, Effect]:
     try:
-        return _effects(toolchain, variants, unit.with_ir(optimised_ir(toolchain, unit)))
+        ir = with_named_locals(optimised_ir(toolchain, unit))
+        return _effects(toolchain, variants, unit.with_ir(ir))
     except (NoDump, InputError, CompilerDied) as error:
         name = "a source text" if isinstance(unit.source, bytes) else unit.source
         return dict.fromkeys(variants, Effect([], [f"{name}: {error}"]))

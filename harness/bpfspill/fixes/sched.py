@@ -15,6 +15,9 @@ from bpfmodel.schedule import Reordering, Rules, reordering
 from bpfspill.compare import Disagreement, compare_schedules
 from bpfspill.observe.mir import parse_function, split_functions
 
+_DEFINITION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)
+_UNNAMED_LOCAL = re.compile(r"%(\d+) = alloca ")
+_NUMBERED_VALUE = re.compile(r'"[^"\n]*"|%(\d+)\b')
 _BLOCK_START = re.compile(r"^(?=  bb\.\d)", re.MULTILINE)
 _INSTRUCTION = re.compile(r" {4}(?!successors:|liveins:|;)\S")
 _DEBUG_INSTRUCTION = "    DBG_"
@@ -27,6 +30,22 @@ class Rescheduled(NamedTuple):
     mir: str
     # The functions that were left as they were, as their instructions aren't the model's.
     refused: dict[str, Disagreement]
+
+
+def with_named_locals(ir: str) -> str:
+    """The IR to take machine IR from, unless it is a case's.
+
+    Machine IR ties a frame object to its alloca by name alone, and llc crashes when it merges the
+    slots of two that have none. The gaps that this leaves in the numbering need release 18.
+    """
+
+    def name_locals(definition: re.Match[str]) -> str:
+        unnamed = set(_UNNAMED_LOCAL.findall(definition[0]))
+        return _NUMBERED_VALUE.sub(
+            lambda found: f"%local.{found[1]}" if found[1] in unnamed else found[0], definition[0]
+        )
+
+    return _DEFINITION.sub(name_locals, ir)
 
 
 def reschedule(

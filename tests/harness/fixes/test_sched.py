@@ -4,8 +4,8 @@ from bpfmodel.case import parse_case
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import rules_of, schedule_function
 from bpfspill.compare import compare_schedules
-from bpfspill.compiler import Unit, build, build_from_mir, machine_ir
-from bpfspill.fixes.sched import reschedule
+from bpfspill.compiler import Unit, build, build_from_mir, machine_ir, optimised_ir
+from bpfspill.fixes.sched import reschedule, with_named_locals
 from bpfspill.observe.assertion_build import isel_log
 from bpfspill.observe.elf import read_object
 from bpfspill.observe.isel_log import parse_isel_log
@@ -75,3 +75,11 @@ def test_a_case_may_have_another_name(toolchain, selected):
     assert not rescheduled.refused
     assert "@f7_src" in rescheduled.mir
     assert build_from_mir(toolchain("22"), unit, rescheduled.mir).frames["f7"].size == 0
+
+
+def test_locals_that_share_a_slot_survive_the_trip_through_mir(toolchain):
+    source = b"void use(void *); void f(void) { { long a[4]; use(a); } { long b[4]; use(b); } }"
+    unit = Unit(source, ("-g",))
+    unit = unit.with_ir(with_named_locals(optimised_ir(toolchain("22"), unit)))
+    built = build_from_mir(toolchain("22"), unit, machine_ir(toolchain("22"), unit))
+    assert (built.death, built.frames["f"].size) == (None, 32)
