@@ -41,18 +41,19 @@ def _run(program: Program, built: BpfObject, function: ObjectFunction, memory: M
     noise = random.Random(0)
     before = {record: noise.randbytes(program.layout(record).size) for record in program.records}
     expected = after_steps(program, before)
-    regions, arguments, sections = {}, [], {}
+    regions, arguments, addresses = {}, [], {}
     for record in program.records:
         if record.kind == "ptr":
             regions[record] = memory.add(record.name, before[record], program.layout(record).align)
             arguments.append(regions[record].address)
         elif record.kind == "global":  # Each has a section to itself.
             symbol = built.symbols.get(f"{function.name}_{record.name}")
-            if symbol is None or symbol.section is None:
+            if symbol is None:
                 raise Fault(record.name, "a global that the object doesn't define")
-            align = built.sections[symbol.section].align or 1
-            regions[record] = memory.add(record.name, before[record], align)
-            sections[symbol.section] = regions[record].address
+            # A common symbol has no section, and its value is its alignment.
+            align = symbol.value if symbol.section is None else built.sections[symbol.section].align
+            regions[record] = memory.add(record.name, before[record], align or 1)
+            addresses[symbol.name] = regions[record].address
     values = [noise.getrandbits(64) for _ in range(program.held)]
     held = memory.add("held", b"".join(value.to_bytes(8, memory.order) for value in values), 8)
     local_records = [record for record in program.records if record.kind == "stack"]
@@ -69,11 +70,7 @@ def _run(program: Program, built: BpfObject, function: ObjectFunction, memory: M
             compare_bytes(record.name, bytearray(local), expected[record])
         return machine.JUNK
 
-    relocated = {
-        index: sections[symbol.section] + symbol.value
-        for index, symbol in function.relocations.items()
-        if symbol.section in sections
-    }
+    relocated = {at: addresses.get(symbol.name, 0) for at, symbol in function.relocations.items()}
     depth = stack_depth(function.instructions)
     # An even number of slots, so that r10 is 8-aligned and no better.
     stack = memory.add("stack", noise.randbytes(depth + depth % 16), 8)

@@ -22,7 +22,7 @@ FORWARDED = Program(
 )
 
 
-@pytest.mark.parametrize(("release", "flags"), [("22", ()), ("14", ("--target=bpfeb",))])
+@pytest.mark.parametrize(("release", "flags"), [("22", ()), ("9", ("--target=bpfeb",))])
 def test_drawn_programs_run_right_and_meet_the_allocator(toolchain, release, flags):
     drawn = examples(strategies.programs(), 40, random.Random(release))
     programs = [p for p in drawn if max(field.size for field in p.fields) < 200]
