@@ -16,6 +16,8 @@ _LAID_OUT = re.compile(
 )
 _VARIABLE = re.compile(r"    (\S+) @ (.*?):(\d+)")
 _PRINTED = re.compile(r"fi#\d+: size=(\d+), align=(\d+), at location \[SP(-\d+)\]")
+# From the passes that run after the frame is laid out: the assembler, and the check of atomics.
+_LATE_ERRORS = ("<inline asm>:", "XADD return value")
 _BARE_STORE = re.compile(r"ST(?:D|W32) [^,\n]*, \$r10, (-\d+)\b(?!.* :: )")
 
 
@@ -76,14 +78,14 @@ def parse_frames(stderr: str) -> dict[str, Frame]:
     """The frames by function name.
 
     The backend finishes one function before it starts the next. So a function's errors come
-    before its size remark, and its layout comes straight after, followed by the assembler's
+    before its size remark, and its layout comes straight after, followed by a few late
     errors.
     """
     frames = {}
     remarks = [line.start() for line in re.finditer(" stack bytes in function", stderr)]
     starts = [stderr.rfind("\n", 0, position) + 1 for position in remarks]
     bounds = [0, *starts, len(stderr)]
-    cuts = [_after_assembler(stderr, start, end) for start, end in pairwise(bounds)]
+    cuts = [_after_late_errors(stderr, start, end) for start, end in pairwise(bounds)]
     for (start, end), (earlier, later) in zip(pairwise(bounds[1:]), pairwise(cuts), strict=True):
         section = stderr[start:end]
         remark, name = _SIZE_REMARK.match(section), _NAME.search(section)
@@ -100,9 +102,9 @@ def parse_frames(stderr: str) -> dict[str, Frame]:
     return frames
 
 
-def _after_assembler(stderr: str, start: int, end: int) -> int:
-    """Where the assembler's last message in the span ends; `start` if there is none."""
-    last = stderr.rfind("<inline asm>:", start, end)
+def _after_late_errors(stderr: str, start: int, end: int) -> int:
+    """Where the last late error in the span ends; `start` if there is none."""
+    last = max(stderr.rfind(mark, start, end) for mark in _LATE_ERRORS)
     return start if last < 0 else max(last, stderr.find("\n", last))
 
 

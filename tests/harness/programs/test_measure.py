@@ -157,9 +157,16 @@ def test_locals_by_name_and_line(toolchain, release, flag):
     assert [slot.offset for slot in read.locals] == [slot.offset for slot in compiled.locals]
 
 
-@pytest.mark.parametrize("release", ["10", "22"])
-def test_an_assembler_error_belongs_to_its_own_function(toolchain, release):
-    source = b'int a(void) { asm volatile("oops"); return 0; }\nint b(void) { return 1; }'
+@pytest.mark.parametrize(
+    ("release", "body"),
+    [
+        ("10", 'asm volatile("oops"); return 0;'),
+        ("22", 'asm volatile("oops"); return 0;'),
+        ("19", "return __sync_fetch_and_add(p, 1);"),
+    ],
+)
+def test_a_late_error_belongs_to_its_own_function(toolchain, release, body):
+    source = f"int a(int *p) {{ {body} }}\nint b(void) {{ return 1; }}".encode()
     assert [use.outcome for use in measure(toolchain(release), Unit(source))] == ["rejected", "ok"]
 
 
