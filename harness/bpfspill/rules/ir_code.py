@@ -49,9 +49,11 @@ class Parts(NamedTuple):
 
 
 class Instruction:
-    def __init__(self, layout: Layout, block: str, name: str, opcode: str, text: str) -> None:
+    def __init__(
+        self, layout: Layout, position: int, block: str, name: str, opcode: str, text: str
+    ) -> None:
         self._layout = layout
-        self.block, self.name, self.opcode = block, name, opcode
+        self.position, self.block, self.name, self.opcode = position, block, name, opcode
         # All that follows the opcode.
         self.text = text
 
@@ -148,11 +150,12 @@ class Code:
         self.module, self.function = module, function
         self.instructions: list[Instruction] = []
         block = function.unnamed_entry
-        for label, name, opcode, text in _LINE.findall(function.text):
+        for position, (label, name, opcode, text) in enumerate(_LINE.findall(function.text)):
             if label:
                 block = f"%{label}"
             elif "@llvm.dbg." not in text:
-                self.instructions.append(Instruction(module.layout, block, name, opcode, text))
+                instruction = Instruction(module.layout, position, block, name, opcode, text)
+                self.instructions.append(instruction)
         self.entry = self.instructions[0].block if self.instructions else block
         self.definitions = {i.name: i for i in self.instructions if i.name}
 

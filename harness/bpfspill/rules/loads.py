@@ -50,12 +50,14 @@ def _readings(ir: IrAccesses, access: IrAccess) -> list[Load]:
     (cast,) = casts
     if cast.parts.type.bits not in (8, 16, 32, 64):
         return []
-    before = code.users[load.name][: code.users[load.name].index(cast)]
+    events = {cast: "cast"} | {user: "pass" for user in users if user.opcode != "store"}
+    events |= {user: "pass cast" for user in ends if user.opcode != "store"}
+    local = sorted((user for user in events if user.block == load.block), key=lambda i: i.position)
     plain = plain._replace(
         cast=cast.opcode,
         cast_bits=cast.parts.type.bits,
         cast_is_later=cast.block != load.block,
-        passed_first=cast.block == load.block and _where(before, load).passed,
+        order=tuple(dict.fromkeys(events[user] for user in local)),
     )
     places = [_where(ends, load)] if ends == cast_users else _ANYWHERE
     return [plain._replace(cast_uses=uses) for uses in places]

@@ -42,8 +42,8 @@ class Load(NamedTuple):
     cast_bits: int = 0
     cast_is_later: bool = False
     cast_uses: Uses = Uses()
-    # Whether the loaded value is first passed on before the cast, which is in the same block.
-    passed_first: bool = False
+    # Which of "cast", "pass" and "pass cast" the load's block does, each where it first does it.
+    order: tuple[str, ...] = ()
 
 
 class SelectedLoad(NamedTuple):
@@ -123,9 +123,7 @@ def _folds(load: Load, profile: Profile) -> bool:
     if load.uses == Uses():
         return True
     if _is_promoted_first(load, profile):
-        # The extension is left within a register, and joins the load if that fills the same one.
-        same_register = register_bits(load.bits, profile) == register_bits(load.cast_bits, profile)
-        return same_register and _has_extending_load(load, profile)
+        return _folds_within_register(load, profile)
     # It won't keep both values in registers, but sees a copy only if no promotion comes between.
     both = load.uses.copied_out and load.cast_uses.copied_out and is_legal_type(load.bits, profile)
     return is_truncate_free(load.cast_bits, load.bits, profile) and not both
@@ -133,10 +131,22 @@ def _folds(load: Load, profile: Profile) -> bool:
 
 def _is_promoted_first(load: Load, profile: Profile) -> bool:
     """Passing a narrow value extends it too, and the combiner takes the newest node first."""
-    if not load.uses.passed or load.passed_first or is_legal_type(load.bits, profile):
+    # Passing a cast of an illegal type makes the cast anew, at the width of a register.
+    remade = not is_legal_type(load.cast_bits, profile) and not load.cast_uses.later
+    extensions = [event for event in load.order if event != "pass cast" or remade]
+    if extensions[-1:] != ["pass"] or is_legal_type(load.bits, profile):
         return False
     # Otherwise the same node was already made to take the value out of the block.
     return not load.uses.later or _leaves_zero_extended(load, profile)
+
+
+def _folds_within_register(load: Load, profile: Profile) -> bool:
+    """Whether an extension still joins a load that has been widened to fill a register."""
+    same_register = register_bits(load.bits, profile) == register_bits(load.cast_bits, profile)
+    # One to an illegal type waits for type legalisation, and the zero extension comes first.
+    waits = not is_legal_type(load.cast_bits, profile) and not load.cast_uses.copied_out
+    overtaken = load.cast == "sext" and waits and _leaves_zero_extended(load, profile)
+    return same_register and _has_extending_load(load, profile) and not overtaken
 
 
 def _leaves_zero_extended(load: Load, profile: Profile) -> bool:

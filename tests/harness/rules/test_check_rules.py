@@ -7,6 +7,12 @@ from bpfspill.compiler import file_unit
 from bpfspill.rules.extensions import extension_results, observe_peephole
 
 PEEPHOLE_OFF = ("-mllvm", "-disable-bpf-peephole")
+THREAD_LOCAL = """
+@own = thread_local global i32 0
+define i32 @f() {
+  %v = load i32, i32* @own
+  ret i32 %v
+}"""
 
 
 def disagreements(checks):
@@ -126,7 +132,7 @@ def test_a_division_that_may_vanish_is_undecided(rules, body):
     ("source", "flags", "word"),
     [
         ("void g(char *); void f(void) { char b[40]; g(b); }", ["-fstack-protector-all"], "sspreq"),
-        ("__thread int own; int f(void) { return own; }", [], "thread_local"),
+        (THREAD_LOCAL, [], "thread_local"),
     ],
 )
 def test_what_is_refused_for_another_reason_is_undecided(rules, source, flags, word):
