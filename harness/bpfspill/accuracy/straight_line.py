@@ -109,11 +109,12 @@ class _Writer:
         for number in range(random.choice((0, 0, 1, 2))):
             self.lines.append(f"u64 local{number}[8]; use(local{number});")
             self.buffers.append(f"local{number}")
-        statements = (self._load, self._compute, self._store, self._call, self._scope)
+        statements = (self._load, self._compute, self._store, self._call, self._scope, self._rare)
         calls = random.choice((0, 0, 0.3, 1))
-        weights = (random.uniform(2, 6), random.uniform(2, 8), 2, calls, calls / 3)
+        weights = (random.uniform(2, 6), random.uniform(2, 8), 2, calls, calls / 3, 0.3)
         self._load()
-        for statement in random.choices(statements, weights, k=random.randint(15, 70)):
+        length = random.randint(15, random.choice((50, 70, 70, 160)))
+        for statement in random.choices(statements, weights, k=length):
             statement()
         random.shuffle(self.unread)
         result = self._operand()
@@ -174,3 +175,13 @@ class _Writer:
         """A short-lived local, which may share its place with another."""
         declared = f"{self.random.choice(_TYPES)} inner[{self.random.randint(1, 5)}]"
         self.lines.append(f"{{ {declared}; inner[0] = {self._operand()}; use(inner); }}")
+
+    def _rare(self) -> None:
+        random = self.random
+        target, source = random.choice(self.buffers), random.choice(self.buffers)
+        forms = (
+            f"__sync_fetch_and_add(&{target}[{random.randrange(8)}], {self._operand()});",
+            f"__builtin_memmove((u8 *){target} + 4, (u8 *){source} + 34, {random.randint(1, 24)});",
+            'asm volatile("" ::: "memory");',
+        )
+        self.lines.append(random.choice(forms))

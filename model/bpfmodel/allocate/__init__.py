@@ -2,12 +2,13 @@
 
 from bpfmodel.allocate.branching import Bounds, allocate_without_spills, bounds
 from bpfmodel.allocate.frame import Allocation
+from bpfmodel.allocate.opcodes import REGISTER_COUNT
 from bpfmodel.allocate.register_pressure import Pressure, pressure
 from bpfmodel.allocate.straight import allocate_straight
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 
-__all__ = ["Allocation", "Bounds", "Pressure", "allocate", "bounds", "pressure"]
+__all__ = ["REGISTER_COUNT", "Allocation", "Bounds", "Pressure", "allocate", "bounds", "pressure"]
 
 
 def allocate(function: Function, profile: Profile) -> Allocation:

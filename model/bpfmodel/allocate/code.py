@@ -6,6 +6,7 @@ range, and every later write is a two-address instruction that reads the value b
 
 from typing import Final
 
+from bpfmodel.allocate.behaviours import RESPACES_CROWDED_CODE
 from bpfmodel.allocate.opcodes import (
     COPY,
     EARLY_CLOBBER,
@@ -230,33 +231,41 @@ class Code:
         self.next_number += 1
         return virtual
 
+    def insert_after(self, op: Op, previous: Op) -> None:
+        """Predicts SlotIndexes::insertMachineInstrInMaps."""
+        following = previous.next
+        assert following is not None
+        op.key = previous.key + ((following.key - previous.key) >> 3 << 2)
+        if op.key == previous.key:
+            raise OutsideModel("the allocator adds more code at one place than the model can order")
+        op.index = previous.index + ((following.index - previous.index) >> 3 << 2)
+        op.previous, op.next = previous, following
+        previous.next = following.previous = op
+        if op.index == previous.index:
+            self._make_room(previous)
 
-def insert_after(op: Op, previous: Op) -> None:
-    """Predicts SlotIndexes::insertMachineInstrInMaps and renumberIndexes."""
-    following = previous.next
-    assert following is not None
-    op.key = previous.key + ((following.key - previous.key) >> 3 << 2)
-    if op.key == previous.key:
-        raise OutsideModel("the allocator inserts more code at one place than the model can number")
-    op.index = previous.index + ((following.index - previous.index) >> 3 << 2)
-    op.previous, op.next = previous, following
-    previous.next = following.previous = op
-    if op.index == previous.index:
+    def insert_before(self, op: Op, following: Op, late: bool = False) -> None:
+        """Where instructions were erased, the new one goes ahead of their places unless `late`."""
+        previous = following.previous
+        while previous is not None and previous.erased and not late:
+            previous = previous.previous
+        assert previous is not None
+        self.insert_after(op, previous)
+
+    def _make_room(self, previous: Op) -> None:
+        """Predicts renumberIndexes: half the usual spacing, until it catches up."""
         index = previous.index
-        crowded: Op | None = op
-        while crowded is not None and crowded.index <= index:
+        op = previous.next
+        while op is not None and op.index <= index:
             index += INSTRUCTION_DISTANCE // 2
-            crowded.index = index
-            crowded = crowded.next
-
-
-def insert_before(op: Op, following: Op, late: bool = False) -> None:
-    """Where instructions were erased, the new one goes ahead of their places unless `late`."""
-    previous = following.previous
-    while previous is not None and previous.erased and not late:
-        previous = previous.previous
-    assert previous is not None
-    insert_after(op, previous)
+            op.index = index
+            op = op.next
+        is_crowded = index - previous.index > self.exit.index // 5
+        if is_crowded and self.profile.has(RESPACES_CROWDED_CODE):
+            op, index = self.entry, 0
+            while op is not None:
+                op.index = index
+                op, index = op.next, index + INSTRUCTION_DISTANCE
 
 
 def next_instruction(op: Op) -> Op:

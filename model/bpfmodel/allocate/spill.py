@@ -7,8 +7,6 @@ from bpfmodel.allocate.code import (
     REGISTER_POINT,
     Op,
     Virtual,
-    insert_after,
-    insert_before,
 )
 from bpfmodel.allocate.edit import Editor
 from bpfmodel.allocate.opcodes import COPY, LOADS, NARROW_FIRST, NARROW_RESULT, ORDERED, STORES
@@ -186,12 +184,12 @@ class Spiller:
     def _define(self, fresh: Virtual, value: Op, reader: Op) -> None:
         value.write(fresh)
         fresh.values.append(value)
-        insert_before(value, reader)
+        self.code.insert_before(value, reader)
 
     def _store_after(self, value: Op, virtual: Virtual) -> None:
         store = Op("", 0)
         store.read_first(virtual)
-        insert_after(store, value)
+        self.code.insert_after(store, value)
         self._as_store(store, virtual.origin())
 
     def _as_store(self, op: Op, origin: Virtual) -> None:

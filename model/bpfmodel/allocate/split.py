@@ -9,8 +9,6 @@ from bpfmodel.allocate.code import (
     REGISTER_POINT,
     Op,
     Virtual,
-    insert_after,
-    insert_before,
 )
 from bpfmodel.allocate.edit import Editor
 from bpfmodel.allocate.opcodes import COPY, NARROW_COPY
@@ -151,11 +149,11 @@ def _cut(
     begin, end = uses[first].key, uses[last].key
     if first:
         entering = _hand_over(virtual, middle, begin, editor)
-        insert_before(entering, uses[first], late=True)
+        code.insert_before(entering, uses[first], late=True)
         begin = entering.key + REGISTER_POINT
     if last + 1 < len(uses):
         leaving = _hand_over(virtual, outer, end + DEAD_POINT, editor)
-        insert_after(leaving, uses[last])
+        code.insert_after(leaving, uses[last])
         end = leaving.key
     else:
         end += DEAD_POINT

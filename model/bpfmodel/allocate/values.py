@@ -7,7 +7,7 @@ and MachineSink moves it down to where it is needed. The bounds hold whichever o
 from typing import Final
 
 from bpfmodel.allocate.flow import depth_first, looping_blocks
-from bpfmodel.allocate.liveness import Step
+from bpfmodel.allocate.liveness import Step, registers_in
 from bpfmodel.allocate.opcodes import CALL, LOADS, PINNED, REMATERIALISABLE, STORES
 from bpfmodel.mir import Function, Reg
 
@@ -32,10 +32,6 @@ def copied_values(steps: dict[int, list[Step]]) -> dict[int, int]:
     return originals
 
 
-def is_constant(step: Step) -> bool:
-    return step.traits >= 0 and step.traits & REMATERIALISABLE != 0 and not step.reads
-
-
 class Values:
     def __init__(self, function: Function, steps: dict[int, list[Step]]) -> None:
         self.writers: dict[int, Step] = {}
@@ -56,6 +52,12 @@ class Values:
         self.rising.update(self.twins)
         for number in blocks:
             self._find_sinking(steps[number])
+
+    def is_constant(self, register: int) -> bool:
+        writer = self.writers.get(register)
+        if writer is None or writer.traits < 0 or not writer.traits & REMATERIALISABLE:
+            return False
+        return not registers_in(writer.instr.uses)
 
     def _note(self, step: Step, block: int, in_loop: bool) -> None:
         for register in step.writes:
