@@ -8,6 +8,9 @@ from typing import NamedTuple
 from bpfmodel.case import Case, parse_case
 
 FOLDER = Path(__file__).parent
+SOURCES = FOLDER / "sources"
+# What each entry and each case of the nightly's sweep does on each release.
+KNOWN = FOLDER / "known.json"
 
 
 class Entry(NamedTuple):
@@ -22,7 +25,7 @@ class Entry(NamedTuple):
 
     @property
     def subject(self) -> Case | Path:
-        return parse_case(self.input) if ":" in self.input else FOLDER / "sources" / self.input
+        return parse_case(self.input) if ":" in self.input else SOURCES / self.input
 
 
 @cache

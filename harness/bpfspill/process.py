@@ -18,7 +18,7 @@ from bpfspill.errors import ToolchainError
 TIMEOUT = 120.0
 MAX_OUTPUT = 1 << 30
 MAX_MEMORY = 8 << 30
-_WATCH_INTERVAL = 0.2
+_WATCH_INTERVAL = 1.0
 
 _running: set[int] = set()
 

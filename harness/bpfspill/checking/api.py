@@ -69,7 +69,9 @@ def check(
     planned: list[Job] = []
     if compiled or not listed(inputs):
         setups = [base._replace(llvm=toolchain.spec) for toolchain in resolve_all(llvm)]
-        planned = _plan(compiled, setups, cpus, fixes) or corpus_jobs(setups, cpus, fixes)
+        planned = _plan(compiled, setups, cpus, fixes) or corpus_jobs(
+            [setup._replace(isel=True) for setup in setups], cpus, fixes
+        )
     done: dict[Job, Verdicts] = {}
     try:
         with (
@@ -98,7 +100,7 @@ def corpus_jobs(
         for entry in bpfcorpus.entries()
         for setup in setups
         for varied in variations(
-            setup._replace(flags=(*entry.flags, *setup.flags), isel=True),
+            setup._replace(flags=(*entry.flags, *setup.flags)),
             cpus or entry.cpus,
             ("none",) if setup.assume else fixes or entry.fixes,
         )
@@ -110,7 +112,13 @@ def _plan(
 ) -> list[Job]:
     varied = [each for setup in setups for each in variations(setup, cpus, fixes)]
     require_few_enough(len(subjects) * len(varied))
-    return [Job(subject, setup) for subject in subjects for setup in varied]
+    # A file's functions can be held against the scheduler only through their logged DAGs.
+    for_files = [setup._replace(isel=True) for setup in varied]
+    return [
+        Job(subject, setup)
+        for subject in subjects
+        for setup in (varied if isinstance(subject, Case) else for_files)
+    ]
 
 
 def variations(setup: Setup, cpus: Sequence[str], fixes: Sequence[str]) -> Iterator[Setup]:

@@ -46,8 +46,11 @@ class _File(NamedTuple):
     bodies: dict[str, str]
 
 
-def check_file(toolchain: Toolchain, setup: Setup, path: Path) -> list[Result | Skipped]:
-    recipe = Recipe(file_unit(path, setup.clang_flags), fix=setup.fix)
+def check_file(
+    toolchain: Toolchain, setup: Setup, path: Path, found_at: Path, folder: Path | None
+) -> list[Result | Skipped]:
+    """`path` is the file as the user names it, and `folder` where the flags' paths start."""
+    recipe = Recipe(file_unit(found_at, setup.clang_flags, folder), fix=setup.fix)
     try:
         compiled = compile_recipe(toolchain, recipe)
         uses = measure_recipe(toolchain, recipe, setup.stack_limit, compiled)
@@ -64,7 +67,9 @@ def check_file(toolchain: Toolchain, setup: Setup, path: Path) -> list[Result | 
     rules = check_rules(
         toolchain, compiled.unit, file.profile, given, list(functions.values()), compiled.built
     )
-    logged = check_isel(toolchain, setup, compiled.unit, functions) if functions else {}
+    logged = (
+        check_isel(toolchain, setup, compiled.unit, functions) if functions and setup.isel else {}
+    )
     results: list[Result | Skipped] = []
     for use in uses:
         name = use.name or _only_function(file)

@@ -1,11 +1,13 @@
 """Runs jobs in batches on the workers, with the cache in front."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bpfcorpus import SOURCES
 from bpfmodel.case import Case
 from bpfspill.cache import ResultCache
 from bpfspill.checking.cases import check_cases
@@ -27,6 +29,9 @@ class Batch(NamedTuple):
     setup: Setup
     cases: Sequence[Case] = ()
     path: Path | None = None
+    # The caller's working folder, which a cluster's workers don't share.
+    folder: Path | None = None
+    is_in_corpus: bool = False
 
 
 def run_jobs(
@@ -47,7 +52,8 @@ def run_jobs(
             elif isinstance(job.subject, Case):
                 pending[job.setup].append(job.subject)
             else:
-                files.append(Batch(job.setup, path=job.subject))
+                shipped = job.subject.parent == SOURCES
+                files.append(Batch(job.setup, (), job.subject, Path.cwd(), shipped))
         batches = [*files, *_batches(pending, workers.size)]
         for batch, verdicts in workers.run(run_batch, batches):
             subjects: Sequence[Case | Path] = [batch.path] if batch.path else batch.cases
@@ -63,7 +69,11 @@ def run_batch(batch: Batch) -> list[Verdicts]:
     if batch.path:
         from bpfspill.checking.files import check_file
 
-        return [check_file(toolchain, batch.setup, batch.path)]
+        if batch.is_in_corpus:  # Each worker has its own copy.
+            found_at, folder = SOURCES / batch.path.name, None
+        else:
+            found_at, folder = (batch.folder or Path()) / batch.path, batch.folder
+        return [check_file(toolchain, batch.setup, batch.path, found_at, folder)]
     return [[verdict] for verdict in check_cases(toolchain, batch.setup, batch.cases)]
 
 
@@ -90,7 +100,7 @@ def _key(toolchain: Toolchain, job: Job) -> object:
     if isinstance(job.subject, Case):
         return toolchain.fingerprint, str(job.subject), tuple(setup)
     content = job.subject.read_bytes()
-    if b"include" in content or b"embed" in content or b"import" in content:
+    if re.search(rb"include|embed|import|incbin", content):
         return None
     digest = hashlib.sha256(content).hexdigest()
     return toolchain.fingerprint, str(job.subject), digest, tuple(setup)

@@ -11,6 +11,7 @@ _ERROR = re.compile(
     r"(?P<message>.*)$",
     re.MULTILINE,
 )
+_LLC_PREFIX = re.compile(r"^(?:.*?llc(?:-\d+)?: (?:error: )?)+(?=.*error: )")
 _DEATH = re.compile(
     r"^(?:fatal error: error in backend: |LLVM ERROR: |\S+: \S+:\d+: .*(?=Assertion )"
     r"|(?=UNREACHABLE executed)|(?=Stack dump:)|\S+: error: (?=.* failed due to signal))(.*)",
@@ -45,7 +46,8 @@ class Diagnostic(NamedTuple):
 
 def parse_errors(stderr: str) -> list[Diagnostic]:
     """Each distinct error, in order."""
-    lines = dict.fromkeys(line for line in stderr.split("\n") if "error: " in line)
+    said = dict.fromkeys(line for line in stderr.split("\n") if "error: " in line)
+    lines = (_LLC_PREFIX.sub("", line) for line in said)
     found = (
         Diagnostic(
             match["before"] or match["after"] or "",

@@ -1,0 +1,1 @@
+"""Validates the release matrix against what is known, and writes reports."""

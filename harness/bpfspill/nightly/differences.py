@@ -1,0 +1,117 @@
+"""Groups a night's cells and findings, so that a thousand hits on one change are one item."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from bpfspill.checking.setup import Job
+from bpfspill.fuzzing.cause import Cause
+from bpfspill.fuzzing.finding import Finding
+from bpfspill.nightly.expectations import Expectations, Known, column_of, look_up
+from bpfspill.nightly.judging import AS_EXPECTED, KNOWN_FAULT, MODEL_DRIFT, REGRESSION, Cell
+from bpfspill.nightly.matrix import key_of
+from bpfspill.report.verdicts import label
+from bpfspill.results import Result
+from bpfspill.toolchains import Toolchain
+
+
+class Difference(NamedTuple):
+    kind: str
+    # The toolchain as --llvm takes it.
+    llvm: str
+    topic: str
+    detail: str
+    hits: int = 0
+    # Shows the smallest example.
+    command: str = ""
+    schedule: str = ""
+    job: Job | None = None
+    cause: Cause | None = None
+    # What accepting it adds to the expectations.
+    accepted: Expectations | None = None
+    # For a regression: the smallest case that shows it, and where it came in.
+    shrunk: str | None = None
+    last_good: str | None = None
+    first_bad: str | None = None
+    note: str = ""
+
+    @property
+    def id(self) -> str:
+        """The same from night to night."""
+        return hashlib.sha256(ascii(self[:3]).encode()).hexdigest()[:8]
+
+    @property
+    def fails(self) -> bool:
+        return self.kind != KNOWN_FAULT
+
+
+def cell_differences(toolchain: Toolchain, cells: Sequence[Cell]) -> Iterator[Difference]:
+    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    by_job: dict[Job, dict[str, Known]] = defaultdict(dict)
+    for cell in cells:
+        groups[cell.kind, cell.topic].append(cell)
+        by_job[cell.job][cell.result.function] = Known.of(cell.result)
+    column = column_of(toolchain)
+    for (kind, topic), members in groups.items():
+        if kind != AS_EXPECTED:
+            example = min(members, key=simplicity)
+            yield Difference(
+                kind,
+                toolchain.spec,
+                topic,
+                describe(example),
+                len(members),
+                example.command,
+                example.schedule,
+                example.job,
+                example.cause,
+                {key_of(cell.job): {column: by_job[cell.job]} for cell in members},
+            )
+
+
+def finding_differences(
+    findings: Iterable[Finding], toolchains: Sequence[Toolchain], known: Expectations
+) -> Iterator[Difference]:
+    """The fuzzer's findings that neither the corpus nor the expectations hold."""
+    columns = {toolchain.spec: column_of(toolchain) for toolchain in toolchains}
+    for finding in findings:
+        setup, result = finding.simplest.trial.setup, finding.result
+        key, column = f"fuzz: {finding.cause.kind}: {finding.cause}", columns[setup.llvm]
+        if finding.known_as is None and not look_up(known, key, column):
+            is_gap = finding.kind == "disagreement"
+            seen = result.disagreement if is_gap else _in_words(Known.of(result))
+            yield Difference(
+                MODEL_DRIFT if is_gap else REGRESSION,
+                setup.llvm,
+                f"{finding.cause}, found by fuzzing",
+                f"{label(result)}: {seen}",
+                finding.hits,
+                finding.replay,
+                "\n".join((result.real and result.real.schedule) or ()),
+                Job(result.case, setup) if result.case else None,
+                accepted={key: {column: {"f": Known.of(result)}}},
+                shrunk=result.input,
+            )
+
+
+def simplicity(cell: Cell) -> tuple[bool, bool, int, str]:
+    case = cell.result.case
+    return cell.result.fix != "none", case is None, case.size if case else 0, key_of(cell.job)
+
+
+def describe(cell: Cell) -> str:
+    result, seen = cell.result, Known.of(cell.result)
+    said = f"{label(result, _short_name)}: {_in_words(seen)}"
+    if cell.expected and cell.expected[:2] != seen[:2]:
+        return f"{said}; known: {_in_words(cell.expected)}"
+    return f"{said}; {result.disagreement}" if result.disagreement else said
+
+
+def _short_name(result: Result) -> str:
+    is_file = result.input != str(result.case)
+    return f"{result.input.rpartition('/')[2]} {result.function}" if is_file else result.input
+
+
+def _in_words(known: Known) -> str:
+    return known.outcome if known.stack is None else f"{known.outcome}, stack {known.stack}"

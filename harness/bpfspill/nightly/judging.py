@@ -1,0 +1,111 @@
+"""Holds each result against what is known, and says what kind of difference it is."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from bpfcorpus import Entry
+from bpfmodel.outcome import OUTCOMES
+from bpfmodel.profile import NEWEST_RELEASE
+from bpfspill.checking.jobs import Verdicts
+from bpfspill.checking.setup import Job
+from bpfspill.fuzzing.cause import Cause, cause_of
+from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fetched, look_up
+from bpfspill.nightly.matrix import key_of
+from bpfspill.results import Result
+from bpfspill.toolchains import Toolchain
+
+REGRESSION = "regression"
+FIXED = "fixed"
+MODEL_DRIFT = "model-drift"
+INFRASTRUCTURE = "infrastructure"
+KNOWN_FAULT = "known-fault"
+AS_EXPECTED = "as-expected"
+# In the order that reports list them. All but the last fail the night.
+KINDS = (REGRESSION, FIXED, MODEL_DRIFT, INFRASTRUCTURE, KNOWN_FAULT)
+
+
+class Cell(NamedTuple):
+    """One verdict of the night."""
+
+    job: Job
+    # Without its schedules; `schedule` holds the compiler's.
+    result: Result
+    schedule: str
+    kind: str
+    # What the cells of one difference share: a fault's name, a cause, or a stage of the model.
+    topic: str
+    expected: Known | None
+    cause: Cause | None
+    # The corpus's name for the fault that its input shows on some release.
+    fault: str | None
+    is_in_corpus: bool
+
+    @property
+    def command(self) -> str:
+        return reproduce_command(self.job)
+
+
+def reproduce_command(job: Job) -> str:
+    subject, setup = job
+    words = ["bpfspill", "check", str(subject), "--llvm", setup.llvm]
+    words += ["--cpu", setup.cpu] if setup.cpu else []
+    words += ["--fix", setup.fix] if setup.fix != "none" else []
+    return shlex.join([*words, "--schedule", *(["--", *setup.flags] if setup.flags else [])])
+
+
+def cells_of(
+    toolchain: Toolchain, job: Job, entry: Entry | None, verdicts: Verdicts, known: Expectations
+) -> Iterator[Cell]:
+    _, recorded = look_up(known, key_of(job), column_of(toolchain)) or ("", {})
+    fault = entry.fault if entry else None
+    for result in verdicts:
+        if not isinstance(result, Result) or not result.real:
+            continue
+        expected, cause = _expected(toolchain, result, recorded), cause_of(result)
+        kind, topic = classify(result, expected, cause, fault, entry is None)
+        schedule = sys.intern("\n".join(result.real.schedule or ()))
+        real, model = (
+            side and side._replace(schedule=None, accesses=None)
+            for side in (result.real, result.model)
+        )
+        bare = result._replace(real=real, model=model)
+        yield Cell(job, bare, schedule, kind, topic, expected, cause, fault, entry is not None)
+
+
+def classify(
+    result: Result, expected: Known | None, cause: Cause | None, fault: str | None, is_swept: bool
+) -> tuple[str, str]:
+    seen = Known.of(result)
+    if expected and gravity(seen) > gravity(expected):
+        return REGRESSION, str(cause or "more stack")
+    if expected and gravity(seen) < gravity(expected):
+        gone = fault or {"ok": "stack use", "over-limit": "spills"}.get(
+            expected.outcome, expected.outcome
+        )
+        if result.bytes_right:
+            return FIXED, gone if seen.outcome == "ok" else f"{gone}, in part"
+        if cause and cause.kind not in ("spills", "over-limit"):
+            # One fault has given way to another, as when a call takes the place of wrong code.
+            return REGRESSION, str(cause)
+        return INFRASTRUCTURE, f"{gone} looks better, but the code can't be run to confirm it"
+    if result.disagreement and not (expected and expected.unmodelled):
+        return MODEL_DRIFT, f"the model's {result.disagreement.stage}"
+    if cause and cause.is_fault and (fault or is_swept):
+        return KNOWN_FAULT, str(cause)
+    return AS_EXPECTED, ""
+
+
+def _expected(toolchain: Toolchain, result: Result, recorded: Mapping[str, Known]) -> Known | None:
+    """With no record, the model speaks for the releases; against one of those it is the suspect."""
+    if recorded:
+        # A crash takes the names of a file's functions with it.
+        return recorded.get(result.function) or max(recorded.values(), key=gravity)
+    if result.model and not (is_fetched(toolchain) and toolchain.release <= NEWEST_RELEASE):
+        return Known(result.model.outcome, result.model.stack)
+    return None
+
+
+def gravity(known: Known) -> tuple[int, int]:
+    return -OUTCOMES.index(known.outcome), known.stack or 0

@@ -1,0 +1,79 @@
+"""What a night compiles: the corpus and a sweep, on every toolchain."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfcorpus import Entry
+from bpfmodel.case import Case
+from bpfmodel.profile import CPUS
+from bpfspill.checking.api import variations
+from bpfspill.checking.setup import Job, Setup
+from bpfspill.inputs import cases_of
+from bpfspill.toolchains import DEFAULT_RELEASE, Toolchain
+
+DEFAULT_FIXES = ("none", "pairs", "sched")
+# Close together where spills begin, and on both sides of the limits on stores and on the stack.
+_SIZES = "3,7,8,12,16,20,24,28,32,36,40,48,56,64,72,80,96,128,192,193,288"
+_SWEEP = (
+    f"memcpy:{_SIZES}:ptr1:global2,global4,global8",
+    f"memcpy:{_SIZES}:global2,global4,global8,stack1:ptr1",
+    f"memcpy:{_SIZES}:stack4:const4",
+    f"memcpy:{_SIZES}:ptr8:ptr8",
+    f"memmove:{_SIZES}:ptr4:ptr2,ptr4",
+    f"memmove:{_SIZES}:ptr8:ptr8",
+    f"memmove:{_SIZES}:ptr1:self3",
+    f"memset:{_SIZES}:ptr2:var",
+    f"memset:{_SIZES}:stack4:zero",
+    f"memset:{_SIZES}:global8:byte",
+    "memcpy:1008,1016,1032,1536,1544,2056:ptr16:ptr4,ptr8,ptr16",
+)
+_FIX_SWEEP = (
+    "memcpy:24,36,40,64,80:ptr1:global4",
+    "memcpy:24,36,40,64,80:global8:ptr1",
+    "memmove:24,36,40,64,80:ptr4:ptr2",
+)
+
+
+class Scope(NamedTuple):
+    entries: Sequence[Entry]
+    # Empty for every CPU, and for the default sweep.
+    cpus: Sequence[str]
+    fixes: Sequence[str]
+    sweep: Sequence[Case]
+
+
+def planned(toolchain: Toolchain, scope: Scope) -> dict[Job, Entry | None]:
+    """Each job that the toolchain can run, with its entry if it is from the corpus."""
+    base = Setup(toolchain.spec, schedule=True)
+    jobs: dict[Job, Entry | None] = {}
+    for job, entry in (*_corpus(base, toolchain, scope), *_sweep(base, scope)):
+        if not job.setup.impossible(toolchain):
+            jobs.setdefault(job, entry)
+    return jobs
+
+
+def key_of(job: Job) -> str:
+    """Names a job in the expectations, the same on every machine."""
+    subject, setup = job
+    name = subject.name if isinstance(subject, Path) else str(subject)
+    return " ".join([name, setup.cpu or "default", setup.fix, *setup.flags])
+
+
+def _corpus(base: Setup, toolchain: Toolchain, scope: Scope) -> Iterator[tuple[Job, Entry]]:
+    # A log from another version would be no evidence about this one.
+    has_log = toolchain.abilities.assertions or toolchain.version == DEFAULT_RELEASE
+    for entry in scope.entries:
+        for setup in variations(
+            base._replace(flags=entry.flags, isel=has_log), entry.cpus, entry.fixes
+        ):
+            if setup.cpu in (scope.cpus or CPUS) and setup.fix in (scope.fixes or entry.fixes):
+                yield Job(entry.subject, setup), entry
+
+
+def _sweep(base: Setup, scope: Scope) -> Iterator[tuple[Job, None]]:
+    for fix in scope.fixes or DEFAULT_FIXES:
+        cases = scope.sweep or cases_of(_SWEEP if fix == "none" else _FIX_SWEEP)
+        for setup, case in product(variations(base, scope.cpus or CPUS, [fix]), cases):
+            yield Job(case, setup), None

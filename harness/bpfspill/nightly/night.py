@@ -1,0 +1,139 @@
+"""One night: resolve, judge the matrix, fuzz, triage."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfmodel.profile import NEWEST_RELEASE
+from bpfspill.checking.jobs import run_jobs
+from bpfspill.errors import ToolchainError
+from bpfspill.executor import Workers
+from bpfspill.fuzzing.api import Campaign, fuzz
+from bpfspill.nightly.differences import Difference, cell_differences, finding_differences
+from bpfspill.nightly.expectations import Expectations, column_of, look_up
+from bpfspill.nightly.judging import INFRASTRUCTURE, KINDS, REGRESSION, Cell, cells_of
+from bpfspill.nightly.matrix import Scope, key_of, planned
+from bpfspill.nightly.triage import triaged
+from bpfspill.progress import progress
+from bpfspill.results import Skipped
+from bpfspill.specs import Specs, split_specs
+from bpfspill.toolchains import Toolchain, expand_specs, resolve
+
+_log = logging.getLogger(__name__)
+
+
+class Night(NamedTuple):
+    started: datetime
+    seconds: float
+    # By toolchain, in the order that they were asked for.
+    cells: dict[str, list[Cell]]
+    toolchains: list[Toolchain]
+    differences: list[Difference]
+    campaign: Campaign | None
+
+    @property
+    def failures(self) -> list[Difference]:
+        return [difference for difference in self.differences if difference.fails]
+
+    @property
+    def verdicts(self) -> int:
+        return sum(map(len, self.cells.values()))
+
+    @property
+    def exit_status(self) -> int:
+        kinds = {difference.kind for difference in self.failures}
+        return ToolchainError.exit_status if kinds == {INFRASTRUCTURE} else int(bool(kinds))
+
+
+class Fuzzing(NamedTuple):
+    seconds: float
+    seed: int
+    folder: Path
+
+
+def run_night(
+    llvm: Specs, scope: Scope, known: Expectations, fuzzing: Fuzzing, workers: Workers, cache: bool
+) -> Night:
+    started, clock = datetime.now(UTC), time.monotonic()
+    differences: list[Difference] = []
+    cells: dict[str, list[Cell]] = {}
+    toolchains = []
+    for toolchain in _resolved(llvm, differences):
+        try:
+            cells[toolchain.spec], lost = _judge(toolchain, scope, known, workers, cache)
+        except ToolchainError as error:
+            differences.append(Difference(INFRASTRUCTURE, toolchain.spec, "failed", str(error)))
+            continue
+        _log.info("LLVM %s: %d verdicts", toolchain.spec, len(cells[toolchain.spec]))
+        toolchains.append(toolchain)
+        differences += [*cell_differences(toolchain, cells[toolchain.spec]), *lost]
+    campaign = None
+    if fuzzing.seconds and toolchains:
+        _log.info("fuzzing for %g s from seed %d", fuzzing.seconds, fuzzing.seed)
+        try:
+            campaign = _fuzz(toolchains, scope, fuzzing, workers)
+            differences += finding_differences(campaign.findings, toolchains, known)
+        except ToolchainError as error:
+            differences.append(Difference(INFRASTRUCTURE, "", "fuzzing failed", str(error)))
+    regressions = [difference for difference in differences if difference.kind == REGRESSION]
+    done = {before.id: after for before, after in workers.run(triaged, regressions)}
+    differences = [done.get(difference.id, difference) for difference in differences]
+    differences.sort(key=lambda difference: KINDS.index(difference.kind))
+    return Night(started, time.monotonic() - clock, cells, toolchains, differences, campaign)
+
+
+def _resolved(llvm: Specs, failures: list[Difference]) -> list[Toolchain]:
+    """The toolchains that can be had. Each that can't is added to `failures`."""
+
+    def latest_major() -> int:
+        try:
+            return int(expand_specs(f"{NEWEST_RELEASE}..latest")[-1])
+        except ToolchainError as error:
+            failures.append(Difference(INFRASTRUCTURE, "latest", "unavailable", str(error)))
+            return NEWEST_RELEASE
+
+    found: dict[str, Toolchain] = {}
+    for spec in split_specs(llvm, latest_major):
+        try:
+            toolchain = resolve(spec)
+            found[toolchain.spec] = toolchain
+        except ToolchainError as error:
+            failures.append(Difference(INFRASTRUCTURE, spec, "unavailable", str(error)))
+    return list(found.values())
+
+
+def _judge(
+    toolchain: Toolchain, scope: Scope, known: Expectations, workers: Workers, cache: bool
+) -> tuple[list[Cell], list[Difference]]:
+    """The cells in the plan's order, and what gave a result before and gives none now."""
+    jobs = planned(toolchain, scope)
+    cells, lost = {}, []
+    for job, verdicts in progress(
+        run_jobs(list(jobs), workers, cache), len(jobs), toolchain.version
+    ):
+        cells[job] = list(cells_of(toolchain, job, jobs[job], verdicts, known))
+        if look_up(known, key_of(job), column_of(toolchain)):
+            lost += [f"{key_of(job)}: {v.reason}" for v in verdicts if isinstance(v, Skipped)]
+    return [cell for job in jobs for cell in cells[job]], list(_unmeasured(toolchain, sorted(lost)))
+
+
+def _unmeasured(toolchain: Toolchain, reasons: Sequence[str]) -> Iterator[Difference]:
+    if reasons:
+        yield Difference(INFRASTRUCTURE, toolchain.spec, "not measured", reasons[0], len(reasons))
+
+
+def _fuzz(
+    toolchains: list[Toolchain], scope: Scope, fuzzing: Fuzzing, workers: Workers
+) -> Campaign:
+    return fuzz(
+        seconds=fuzzing.seconds,
+        seed=fuzzing.seed,
+        llvm=[toolchain.spec for toolchain in toolchains],
+        cpu=scope.cpus or None,
+        fix=scope.fixes or None,
+        out=fuzzing.folder,
+        workers=workers,
+    )

@@ -1,0 +1,116 @@
+"""A night in brief, for a terminal, a job summary and the top of the page."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bpfspill.accuracy.tables import Share
+from bpfspill.nightly.differences import Difference, simplicity
+from bpfspill.nightly.history import Run, changes_since, run_of
+from bpfspill.nightly.judging import FIXED, KNOWN_FAULT, REGRESSION, Cell
+from bpfspill.nightly.night import Night
+from bpfspill.report.document import Heading, Listing, Paragraph, Part, Table
+from bpfspill.report.verdicts import remarks
+
+# A job summary may hold 1 MiB.
+_MOST_DIFFERENCES = 50
+
+
+class Standing(NamedTuple):
+    """How one fault stands on one toolchain, with the cell that shows it."""
+
+    word: str
+    cell: Cell
+
+
+def headline(night: Night) -> str:
+    counts = Counter(difference.kind for difference in night.failures)
+    verdict = (
+        "Failed: " + ", ".join(f"{n} {kind}" for kind, n in counts.items()) if counts else "Passed"
+    )
+    text = (
+        f"{verdict}. {night.verdicts:,} verdicts on {len(night.toolchains)} toolchains "
+        f"in {night.seconds:.0f} s, {night.started:%Y-%m-%d %H:%M} UTC."
+    )
+    if campaign := night.campaign:
+        text += f" Fuzzing from seed {campaign.seed} judged {campaign.verdicts:,} more."
+    return text
+
+
+def change_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
+    lines = changes_since(earlier[-1], run_of(night)) if earlier else ["This is the first run."]
+    yield from remarks("Since the last run", lines or ["Nothing changed."])
+    for difference in night.failures[:_MOST_DIFFERENCES]:
+        yield Heading(title(difference))
+        yield Paragraph("\n".join(explanation(difference)))
+        if difference.command:
+            yield Listing(difference.command)
+    if (more := len(night.failures) - _MOST_DIFFERENCES) > 0:
+        yield Paragraph(f"And {more} more, in results.json.")
+
+
+def title(difference: Difference) -> str:
+    return f"{difference.kind} on {difference.llvm or 'all toolchains'}: {difference.topic}"
+
+
+def explanation(difference: Difference) -> list[str]:
+    lines = [difference.detail]
+    if difference.hits > 1:
+        lines.append(f"{difference.hits:,} verdicts are like this one.")
+    if difference.shrunk:
+        lines.append(f"Shrunk to {difference.shrunk}.")
+    if difference.first_bad:
+        lines.append(f"Last good {difference.last_good}, first bad {difference.first_bad}.")
+    if difference.note:
+        lines.append(difference.note)
+    if difference.accepted and difference.fails:
+        lines.append(f"Once reviewed, the same command with --accept {difference.id} accepts it.")
+    return lines
+
+
+def fault_matrix(night: Night) -> dict[str, list[Standing | None]]:
+    """Each of the corpus's faults on each toolchain. None where no entry for it could run."""
+    faults = dict.fromkeys(c.fault for cells in night.cells.values() for c in cells if c.fault)
+    return {
+        fault: [_standing([c for c in cells if c.fault == fault]) for cells in night.cells.values()]
+        for fault in faults
+    }
+
+
+def accuracy_table(night: Night) -> Table:
+    rows = []
+    for toolchain in night.toolchains:
+        counts = Counter(cell.result.agrees for cell in night.cells[toolchain.spec])
+        share = Share(counts[True], counts.total())
+        rows.append(
+            (toolchain.spec, share.out_of, counts[True], counts[False], counts[None], str(share))
+        )
+    return Table(
+        ("toolchain", "verdicts", "exact", "wrong", "outside the model", "share exact"), rows
+    )
+
+
+def column_names(night: Night) -> list[str]:
+    majors = Counter(t.release for t in night.toolchains if t.spec == t.version)
+    return [
+        str(t.release) if t.spec == t.version and majors[t.release] == 1 else t.spec
+        for t in night.toolchains
+    ]
+
+
+def summary_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
+    yield Paragraph(headline(night))
+    yield from change_parts(night, earlier)
+    if matrix := fault_matrix(night):
+        yield Heading("Known faults by release")
+        rows = [(fault, *(s and s.word for s in standings)) for fault, standings in matrix.items()]
+        yield Table(("fault", *column_names(night)), rows)
+    yield Heading("The model's accuracy")
+    yield accuracy_table(night)
+
+
+def _standing(cells: Sequence[Cell]) -> Standing | None:
+    for kind, word in ((REGRESSION, "WORSE"), (FIXED, "FIXED"), (KNOWN_FAULT, "yes")):
+        if showing := [cell for cell in cells if cell.kind == kind]:
+            return Standing(word, min(showing, key=simplicity))
+    return Standing("no", min(cells, key=simplicity)) if cells else None
