@@ -8,6 +8,7 @@ from bpfspill.bisecting.search import Boundary
 from bpfspill.bisecting.stages import Difference, first_difference
 from bpfspill.bisecting.trials import Trial, Trials
 from bpfspill.compiler import CompilerDied
+from bpfspill.errors import InputError
 from bpfspill.fixes.apply import prepare
 
 
@@ -20,19 +21,21 @@ class Flip(NamedTuple):
     cause: str
     # None if no stage differs, as when only the model's side does.
     difference: Difference | None
+    # Why the stages couldn't be compared, if they couldn't.
+    uncompared: str | None = None
 
 
 def explain(
     boundary: Boundary, trials: Trials, state: Callable[[Trial], object], functions: list[str]
 ) -> Flip:
     sides = [trial.toolchain for trial in (boundary.before, boundary.after) if trial.toolchain]
+    flip = Flip(*boundary, _cause(boundary, trials, state), None)
     try:
         unit = unit_of(trials.setup, trials.subject)
         before, after = ((side, prepare(side, unit, trials.setup.fix)) for side in sides)
-        difference = first_difference(before, after, functions)
-    except CompilerDied:
-        difference = None
-    return Flip(*boundary, _cause(boundary, trials, state), difference)
+        return flip._replace(difference=first_difference(before, after, functions))
+    except (CompilerDied, InputError) as error:
+        return flip._replace(uncompared=str(error.args[-1]))
 
 
 def _cause(boundary: Boundary, trials: Trials, state: Callable[[Trial], object]) -> str:

@@ -52,19 +52,21 @@ def _plain_body(body: str, alignments: dict[str, str], types: set[str]) -> list[
         if opcode in _ALWAYS_ALIGNED and "align" in words:
             del words[words.index("align") :]
         if opcode in _ADDRESSING and "ptr" in rest:
-            addresses[result[0]] = [word for word in words if word[0] in "%@"]
+            values = (word for word in words if word[0] in "%@")
+            addresses[result[0]] = [part for word in values for part in addresses.get(word, [word])]
         else:
             instructions.append([*result, str(opcode), *words])
     numbers: dict[str, str] = {}
 
     def spell(word: str) -> str:
-        if word in addresses:
-            return "+".join(map(spell, addresses[word]))
         if word.startswith("%"):
             return numbers.setdefault(word, f"%{len(numbers)}")
         return f"{word}:{alignments[word]}" if word in alignments else word
 
-    return [" ".join(map(spell, words)) for words in instructions]
+    return [
+        " ".join("+".join(map(spell, addresses.get(word, [word]))) for word in words)
+        for words in instructions
+    ]
 
 
 def _parsed(line: str) -> list[Tree]:

@@ -44,6 +44,7 @@ def _flip_record(badness: Badness, flip: Flip) -> dict[str, object]:
         "untested": flip.untested,
         "cause": flip.cause,
         "difference": flip.difference and flip.difference._asdict(),
+        "uncompared": flip.uncompared,
     }
 
 
@@ -88,7 +89,8 @@ def _flip_parts(badness: Badness, flip: Flip) -> Iterator[Part]:
         lines.append(f"It may have come with {', '.join(flip.untested)}, which couldn't be tested.")
     lines.append(_cause(flip))
     if not (difference := flip.difference):
-        yield Paragraph("\n".join([*lines, "No stage's output differs."]))
+        failure = flip.uncompared and f"The stages couldn't be compared: {flip.uncompared}"
+        yield Paragraph("\n".join([*lines, failure or "No stage's output differs."]))
         return
     place = f", in {difference.function}" if difference.function else ""
     stage = _STAGE_NAMES.get(difference.stage, difference.stage)

@@ -11,7 +11,7 @@ from bpfspill.bisecting.badness import DEATHS, outcome, worst
 from bpfspill.bisecting.observing import Subject, case_results, is_case, results_on, unit_of
 from bpfspill.checking.observation import is_runnable
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import build
+from bpfspill.compiler import CompilerDied, build
 from bpfspill.errors import InputError
 from bpfspill.execute import wrong_behaviour
 from bpfspill.fixes.apply import prepare
@@ -49,8 +49,8 @@ class Fault(NamedTuple):
         return self._replace(seen=result, symptoms=symptoms(*marks), mechanism=mechanism(*marks))
 
     def shown_by(self, source: Source) -> Result | None:
-        """The function of `source` that has this very fault."""
-        with on_disk(source) as subject, suppress(InputError):  # It may be no valid source.
+        """The function of `source` that has this very fault. It needn't be a valid source."""
+        with on_disk(source) as subject, suppress(InputError, CompilerDied):
             for result in self._results(self.bad, subject):
                 if self._is_same(result, subject):
                     others = self._results(self.good, subject) if self.good else ()

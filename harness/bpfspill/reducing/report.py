@@ -111,9 +111,7 @@ def _findings(found: Reduction) -> Iterator[Part]:
             f"The test fails on {_ran(proof.fails)} and passes on {_ran(proof.passes)}."
         )
     elif proof:
-        yield Paragraph(
-            f"The test fails on {_ran(proof.fails)}. None of the installed releases that were tried passes it."
-        )
+        yield Paragraph(f"The test fails on {_ran(proof.fails)}. No compiler at hand passes it.")
     elif found.lacks_test:
         yield Paragraph("No test could be made that fails on the faulty compiler.")
     yield from map(Paragraph, shrunk.notes)

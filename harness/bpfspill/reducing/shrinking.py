@@ -8,7 +8,7 @@ from pathlib import Path
 from bpfmodel.case import Case
 from bpfspill.bisecting.observing import Subject, unit_of
 from bpfspill.compiler import CompilerDied, file_unit, optimised_ir, run_clang
-from bpfspill.errors import InputError
+from bpfspill.errors import InputError, ToolchainError
 from bpfspill.fixes.apply import prepare
 from bpfspill.fuzzing.shrink import simpler_cases
 from bpfspill.ir import Module
@@ -119,7 +119,7 @@ class Shrinking:
             trim(smallest, self.fault.seen.function)
             if reducer:
                 self._run(reducer, smallest)
-        self.fault, self.c = alone, smallest.text
+        self.fault, self.c = alone, smallest.text.rstrip() + "\n"
 
     def _shrink_ir(self, source: Source) -> None:
         ir = self.ir_of(source)
@@ -152,6 +152,8 @@ class Shrinking:
             yield
         except OutOfTime:
             self.notes.append(f"Time ran out while {activity}; more --seconds may shrink it more.")
+        except ToolchainError as error:
+            self.notes.append(f"Stopped while {activity}: {error}")
         except KeyboardInterrupt as interrupt:
             self.interrupt = interrupt
             self.notes.append(f"Interrupted while {activity}; it may shrink more.")

@@ -1,9 +1,10 @@
 """Cuts preprocessed C down to the declarations, statements and members that the fault needs."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import count, product
 
 from bpfspill.programs.flags import options_of
 from bpfspill.reducing.candidate import Smallest
@@ -12,6 +13,7 @@ _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|^[ \t]*#.*|\w+|\S"""
 _PREPROCESSOR_FLAG = re.compile(r"-[IDU]|--?(include|imacros|(un)?define-macro)|-i[sqdpw]|-Wp,")
 _EXPORTED = re.compile(r"^(?!.*\bstatic\b)\w.*?(\w+)\s*\([^;{}()]*\)\s*\{", re.MULTILINE)
 _WORD = re.compile(r"\w+")
+_MEMBER = re.compile(r"(\w+)\s*(?:[;,:[)]|__attribute__)")
 _POINTER = re.compile(r"\b(?:struct|union)\s+\w+\s*\*[\s*]*(\w*)")
 _BLOCK_FOLLOWS = (")", "else", ";", "{", "}", ":")
 
@@ -26,21 +28,49 @@ def without_preprocessor_flags(flags: Sequence[str]) -> tuple[str, ...]:
 def trim(smallest: Smallest, function: str) -> None:
     smallest.offer(re.sub(r"(?m)^[ \t]*#pragma (GCC|clang) diagnostic.*\n", "", smallest.text))
     before = None
+    _drop_unnamed(smallest, function)
     while before != smallest.text:
-        before, depth = smallest.text, 0
-        while spans := _drop_unreachable(smallest, function, depth):
-            _drop_runs(smallest, spans)
-            depth += 1
+        before = smallest.text
+        # Statements go first: each one that goes frees declarations.
+        for in_code in (True, False):
+            for depth in count(1):
+                if not (spans := _inner_items(smallest.text, depth, in_code)):
+                    break
+                _drop_runs(smallest, spans)
+            _drop_unnamed(smallest, function)
+        _drop_runs(smallest, list(_items(smallest.text, 0)))
     smallest.offer(re.sub(r"\n\s*\n", "\n", smallest.text).lstrip())
 
 
-def _drop_unreachable(smallest: Smallest, function: str, depth: int) -> list[Span]:
-    """Gives the items at `depth` that are left."""
-    if depth <= 1:
-        for guess in _guesses(smallest.text, function):
-            if smallest.offer(guess):
-                break
-    return list(_items(smallest.text, depth))
+def _drop_unnamed(smallest: Smallest, function: str) -> None:
+    """Tries without every member, and then every declaration, that no code names."""
+    for _ in range(2):
+        any(map(smallest.offer, _guesses(smallest.text, function)))
+        text = smallest.text
+        used = _words_in_code([text[start:end] for start, end in _items(text, 0)])
+        members = _inner_items(text, 1, in_code=False)
+        unused = [s for s in members if not used.intersection(_MEMBER.findall(text[s[0] : s[1]]))]
+        if not unused or not smallest.offer(_without(text, unused)):
+            return
+
+
+def _inner_items(text: str, depth: int, in_code: bool) -> list[Span]:
+    """Those in the bodies of functions, or else the others."""
+    ends = [end for _, end in _items(text, 0)]
+    return [
+        span
+        for span in _items(text, depth)
+        if (at := bisect_left(ends, span[1])) < len(ends) and (text[ends[at] - 1] == "}") == in_code
+    ]
+
+
+def _words_in_code(items: list[str]) -> set[str]:
+    return {word for item in items if item.endswith("}") for word in _WORD.findall(item)}
+
+
+def _without(text: str, spans: list[Span]) -> str:
+    bounds = [0, *(bound for span in spans for bound in span), len(text)]
+    return "".join(text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))
 
 
 def _drop_runs(smallest: Smallest, spans: list[Span]) -> None:
@@ -49,9 +79,7 @@ def _drop_runs(smallest: Smallest, spans: list[Span]) -> None:
     while length:
         for end in range(len(spans), 0, -length):
             start = max(0, end - length)
-            text = smallest.text
-            for first, last in reversed(spans[start:end]):
-                text = text[:first] + text[last:]
+            text = _without(smallest.text, spans[start:end])
             removed = len(smallest.text) - len(text)
             if smallest.offer(text):
                 spans[start:] = [(first - removed, last - removed) for first, last in spans[end:]]
@@ -100,7 +128,7 @@ def _guesses(text: str, function: str) -> Iterator[str]:
                 declaring[name].append(index)
     pragmas = {index for index, item in enumerate(items) if item.lstrip().startswith("#")}
     # A struct that is only pointed to needs no definition, unless code follows the pointer.
-    used = {word for item in items if item.endswith("}") for word in _WORD.findall(item)}
+    used = _words_in_code(items)
     shallow = [
         item if item.endswith("}") else _POINTER.sub(lambda m: m[0] * (m[1] in used), item)
         for item in items

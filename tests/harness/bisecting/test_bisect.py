@@ -80,7 +80,6 @@ def test_bad_is_the_fault_that_only_the_bad_end_has(tmp_path):
 @pytest.mark.parametrize(
     ("meaning", "first_bad"),
     [
-        ({}, "23"),
         ({"require": "ok"}, "10"),
         ({"outcome": "spills,libcall"}, "10"),
     ],

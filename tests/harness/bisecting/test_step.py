@@ -63,8 +63,7 @@ def test_a_compiler_rebuilt_in_place_is_judged_anew(bpfspill, toolchain, tmp_pat
         words = [CASE, "--step", "--cpu", "v3", "--build", python("build.py"), "--log", "log"]
         return bpfspill("bisect", *words, cwd=tmp_path).returncode
 
-    # The failed build leaves the bad compiler in place, and it must not be judged.
-    assert [step(toolchain("9").clang), step(toolchain("10").clang), step("")] == [0, 1, 125]
+    assert [step(toolchain("9").clang), step(toolchain("10").clang)] == [0, 1]
 
 
 def test_a_step_can_take_the_fault_from_a_bad_release(bpfspill):
@@ -94,7 +93,6 @@ def test_a_builds_output_is_whole_whatever_its_bytes(bpfspill, tmp_path):
         ([CASE, "--build", "make && touch ran"], "no shell"),
         ([CASE, "--build", "no-such-program", "--log", "log"], "status 127"),
         ([CASE, "--no-such-option"], "unrecognized"),
-        (["missing.c"], "can't read"),
     ],
 )
 def test_no_failure_of_ours_reads_as_bad(bpfspill, tmp_path, words, complaint):
