@@ -7,8 +7,7 @@ from typing import NamedTuple
 from bpfmodel.allocate import Allocation, allocate
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill.compiler import Build, Unit, build, machine_ir
-from bpfspill.errors import ToolchainError
+from bpfspill.compiler import Build, CompilerDied, Unit, build, machine_ir
 from bpfspill.observe.depth import stack_depth
 from bpfspill.observe.elf import read_object
 from bpfspill.observe.mir import parse_mir
@@ -43,14 +42,15 @@ class Tally(NamedTuple):
 
 
 def measure(toolchain: Toolchain, profile: Profile, seeds: range) -> Tally:
-    """Compiles one function for each seed. Any that the compiler gives a branch is left out."""
+    """Compiles one function for each seed.
+
+    Those that get a branch are left out, and so are those that crash the compiler.
+    """
     functions = outside = spilling = spilling_exact = 0
     misses = []
     for start in range(0, len(seeds), _BATCH):
-        source = batch_source(seeds[start : start + _BATCH])
-        unit = Unit(source.encode(), (f"-mcpu={profile.cpu}", "-w"))
-        for function, real in observe_allocations(toolchain, unit):
-            if real.instructions is None:
+        for function, real in _observe_seeds(toolchain, profile.cpu, seeds[start : start + _BATCH]):
+            if not function.is_straight():
                 continue
             try:
                 agrees = allocate(function, profile) == real
@@ -66,14 +66,27 @@ def measure(toolchain: Toolchain, profile: Profile, seeds: range) -> Tally:
     return Tally(functions, exact, outside, spilling, spilling_exact, tuple(misses))
 
 
+def _observe_seeds(
+    toolchain: Toolchain, cpu: str, seeds: range
+) -> list[tuple[Function, Allocation]]:
+    unit = Unit(batch_source(seeds).encode(), (f"-mcpu={cpu}", "-w"))
+    try:
+        return observe_allocations(toolchain, unit)
+    except CompilerDied:
+        if len(seeds) == 1:
+            return []
+    halves = seeds[: len(seeds) // 2], seeds[len(seeds) // 2 :]
+    return [pair for half in halves for pair in _observe_seeds(toolchain, cpu, half)]
+
+
 def observe_allocations(toolchain: Toolchain, unit: Unit) -> list[tuple[Function, Allocation]]:
-    """Each function as it leaves instruction selection, with what the compiler then makes of it."""
+    """Each function as it leaves selection, with its real allocation. May raise CompilerDied."""
     return paired(parse_mir(machine_ir(toolchain, unit)), build(toolchain, unit))
 
 
 def paired(functions: list[Function], built: Build) -> list[tuple[Function, Allocation]]:
     if built.death:
-        raise ToolchainError(f"the compiler didn't finish: {built.death[1]}")
+        raise CompilerDied(*built.death)
     emitted = read_object(built.object).functions
     pairs = []
     for function in functions:
@@ -180,7 +193,7 @@ class _Writer:
         random = self.random
         target, source = random.choice(self.buffers), random.choice(self.buffers)
         forms = (
-            f"__sync_fetch_and_add(&{target}[{random.randrange(8)}], {self._operand()});",
+            f"__sync_fetch_and_add(&{target}[{random.randrange(8)}], {self._operand()} | 1);",
             f"__builtin_memmove((u8 *){target} + 4, (u8 *){source} + 34, {random.randint(1, 24)});",
             'asm volatile("" ::: "memory");',
         )

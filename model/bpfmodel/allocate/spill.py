@@ -1,5 +1,6 @@
 """Predicts InlineSpiller: a range goes to the stack, and each use gets a tiny range of its own."""
 
+from bpfmodel.allocate.behaviours import REMAKES_FROM_PIECES
 from bpfmodel.allocate.code import (
     DEAD_POINT,
     EARLY_POINT,
@@ -9,8 +10,16 @@ from bpfmodel.allocate.code import (
     Virtual,
 )
 from bpfmodel.allocate.edit import Editor
-from bpfmodel.allocate.opcodes import COPY, LOADS, NARROW_FIRST, NARROW_RESULT, ORDERED, STORES
-from bpfmodel.allocate.remat import can_remake, is_rematerialisable, remake_in
+from bpfmodel.allocate.opcodes import (
+    COPY,
+    LOADS,
+    NARROW_FIRST,
+    NARROW_RESULT,
+    ORDERED,
+    REMATERIALISABLE,
+    STORES,
+)
+from bpfmodel.allocate.remat import can_remake, remake_in
 from bpfmodel.allocate.slots import SpillSlot
 from bpfmodel.allocate.weights import weigh
 
@@ -33,7 +42,7 @@ class Spiller:
         self.group, self.inner_copies, self.made = [virtual], [], []
         if virtual.original is not None:
             self._add_snippets(virtual)
-        self._remake_constants(virtual)
+        self._remake_values(virtual.origin())
         if self.group:
             self._spill_group(virtual.origin())
         for made in self.made:
@@ -68,28 +77,31 @@ class Spiller:
                 if sibling not in self.group:
                     self.group.append(sibling)
 
-    def _remake_constants(self, virtual: Virtual) -> None:
+    def _remake_values(self, origin: Virtual) -> None:
         """Predicts reMaterializeAll."""
-        origin, profile = virtual.origin(), self.code.profile
-        constant = origin.values[0]
-        if (
-            not is_rematerialisable(constant, profile)
-            or origin.value_at(virtual.start) is not constant
-        ):
+        if not origin.values[0].traits & REMATERIALISABLE:
             return
         for member in self.group:
             for op in member.instructions():
-                point = op.key + EARLY_POINT
                 if op.result is member or op in self.inner_copies:
                     continue
-                if origin.value_at(point) is constant and can_remake(constant, point, profile):
+                value = self._template(member, op.key + EARLY_POINT)
+                if value is not None and can_remake(value, op.key, self.code.profile):
                     fresh = self._new_range(origin)
-                    self._define(fresh, remake_in(Op("", 0), constant), op)
+                    self._define(fresh, remake_in(Op("", 0), value), op)
                     op.replace_reads(member, fresh)
             member.readers = [op for op in member.readers if member in (op.first, op.second)]
         if self.made:
             self.editor.remove_dead([m.values[0] for m in self.group if not m.readers])
             self.group = [member for member in self.group if member.writers]
+
+    def _template(self, member: Virtual, point: int) -> Op | None:
+        value = member.origin().value_at(point)
+        if value is not None and value.erased and self.code.profile.has(REMAKES_FROM_PIECES):
+            value = member.value_at(point)
+            while value is not None and value.is_full_copy() and value.first is not None:
+                value = value.first.value_at(value.key)
+        return value
 
     def _spill_group(self, origin: Virtual) -> None:
         if origin.slot == NO_SLOT:
