@@ -1,7 +1,7 @@
 """Reads as much of clang's command line as it takes to know what a compile makes."""
 
 # pathlib is slow to import.
-# ruff: noqa: PTH113, PTH118, PTH119, PTH122, PTH123
+# ruff: noqa: PTH110, PTH112, PTH113, PTH118, PTH119, PTH122, PTH123
 import os
 
 from bpfspill.errors import InputError
@@ -137,9 +137,18 @@ def _items(words: list[str]) -> list[list[str]]:
             items += [["", name] for name in rest]
         elif word in _SEPARATE:
             items.append([word, next(rest, "")])
+        elif word.startswith("-") and word != "-":
+            items.append([word])
+        elif word and items and len(items[-1]) == 1 and not _may_be_input(word):
+            items[-1].append(word)  # The value of an option that isn't listed here.
         elif word:
-            items.append([word] if word.startswith("-") and word != "-" else ["", word])
+            items.append(["", word])
     return items
+
+
+def _may_be_input(word: str) -> bool:
+    is_file = os.path.exists(word) and not os.path.isdir(word)
+    return is_file or word == "-" or word.endswith((*_SUFFIXES, ".s", ".S", ".h", ".o"))
 
 
 def _words(items: list[list[str]]) -> list[str]:

@@ -10,10 +10,6 @@ from bpfspill.ir.operations import COMPARISONS
 
 def complaints(job: Job, module: Module, left: Mapping[str, set[str]]) -> bytes:
     """`left` has, by function, the operations that are still calls or still wrong."""
-    if not any(operation.debug for operation in find_operations(module)):
-        with_lines = job.front_end("-gline-tables-only")
-        if not with_lines.status:
-            module = Module(with_lines.output.decode(errors="surrogateescape"))
     planner, locations = Planner(module, job.clang.release), Locations(module)
     operations = find_operations(module)
     source = job.command.inputs[0]

@@ -1,70 +1,87 @@
-"""Tries the fix on the functions that may need it, and keeps it only where it does good."""
+"""Decides what to hand over for a file that shows a sign of trouble."""
 
-from typing import NamedTuple
+import os
+from pathlib import Path
 
-from bpfmodel.behaviours import CPU_V4
-from bpfmodel.profile import Profile
 from bpfspill.cc.child import Ran
 from bpfspill.cc.complaints import complaints
-from bpfspill.cc.faults import is_large, is_miscompiled
 from bpfspill.cc.job import Job
-from bpfspill.cc.screen import Signs
-from bpfspill.cc.trial import Trial, Use, baseline, try_ir
-from bpfspill.errors import ToolchainError
-from bpfspill.fixes.pairs import Planner, rewrite
-from bpfspill.ir import Module, Operation, find_operations
+from bpfspill.cc.patient import Choices, Patient
+from bpfspill.cc.trial import Trial, baseline
+from bpfspill.errors import InputError, ToolchainError
+from bpfspill.ir import Module, find_operations
 from bpfspill.observe.diagnostics import cause_of_death
 from bpfspill.process import Finished
 
-
-class Treatment(NamedTuple):
-    small_ones_too: bool
-    raises_locals: bool
-
-
-# The gentlest first. The others are tried only where it leaves a call or too much stack.
-_TREATMENTS = (Treatment(False, True), Treatment(True, True), Treatment(True, False))
-
-Choices = dict[str, Treatment]
+# No cure helps with these, and the further runs, which write no files, wouldn't meet them.
+_FILE_ERRORS = (b"unable to open output file", b"error opening '")
 
 
 def cure(job: Job, own: Ran, allowed: set[str]) -> Ran:
     """What to hand over instead of clang's own result, or `own` itself."""
-    if own.status and job.command.writes_ir:
+    if own.status and (job.command.writes_ir or any(e in own.messages for e in _FILE_ERRORS)):
         return own
     front = job.reprint(own.output) if job.command.writes_ir else job.front_end()
-    if front.status and own.status:
+    module = _module(front)
+    if own.status and (front.status or not find_operations(module)):
         return own
-    if front.status:
-        reason = front.messages.decode(errors="replace").strip().partition("\n")[0]
-        raise ToolchainError(f"clang compiles {job.command.inputs[0]} but gives no IR: {reason}")
-    module = Module(front.output.decode(errors="surrogateescape"))
-    if own.status and not find_operations(module):
-        return own
-    patient = _Patient(job, module, baseline(job, own), allowed)
+    _require_second_reading(job, front)
+    patient = Patient(job, module, baseline(job, own), allowed)
     choices = patient.choose()
     after = patient.tried(choices)
-    # The front end's messages: those of a run that failed have the backend's errors among them.
+    # Those of a run that failed have the backend's errors among them.
     messages = front.messages if own.status else own.messages
     if left := patient.left(after):
-        return Ran(1, b"", messages + complaints(job, module, left))
-    if not choices:
-        return own
-    if too_long := patient.too_long(choices, after):
-        return Ran(1, b"", messages + _line(job, "error", f"'{too_long}' grows too long for jumps"))
+        return Ran(1, b"", messages + complaints(job, _with_lines(job, module), left))
     deeper = patient.deeper(after)
-    if not (patient.broken or patient.before.failed) and (deeper or after.failed):
+    is_optional = not (patient.broken or patient.before.failed)
+    if not choices or (is_optional and (deeper or after.failed)):
         return own
+    if name := patient.too_long(choices, after):
+        return Ran(1, b"", messages + _line(job, "error", f"'{name}' grows too long for its jumps"))
+    if after.failed and not job.command.writes_ir:
+        return _failure(patient, choices, after, messages)
     for name in deeper:
         messages += _line(job, "warning", f"'{name}' takes more stack than before the cure")
-    result = _finish(job, patient.ir(choices), after)
     if job.command.writes_dependencies and _died(own):
         job.write_dependencies()
-    return Ran(
-        result.status,
-        result.output,
-        messages + (result.messages if own.status or result.status else b""),
-    )
+    result = _finish(job, patient.ir(choices), after)
+    is_news = own.status or result.status
+    return Ran(result.status, result.output, messages + (result.messages if is_news else b""))
+
+
+def _module(ran: Ran) -> Module:
+    return Module(ran.output.decode(errors="surrogateescape"))
+
+
+def _require_second_reading(job: Job, front: Ran) -> None:
+    source = job.command.inputs[0]
+    if not (
+        job.given is not None or job.command.writes_ir or Path(job.command.path(source)).is_file()
+    ):
+        raise InputError(f"{source} can't be read again for a cure; give it as standard input")
+    if front.status:
+        reason = front.messages.decode(errors="replace").strip().partition("\n")[0]
+        raise ToolchainError(f"clang compiles {source} but gives no IR for it: {reason}")
+
+
+def _with_lines(job: Job, module: Module) -> Module:
+    """The same module with source lines, which an error needs even without -g."""
+    if "\n!llvm.dbg.cu = " in module.text:
+        return module
+    again = job.front_end("-gline-tables-only")
+    return module if again.status else _module(again)
+
+
+def _failure(patient: Patient, choices: Choices, after: Trial, messages: bytes) -> Ran:
+    """What the backend still refuses after the cure."""
+    job = patient.job
+    located = Patient(job, _with_lines(job, patient.module), patient.before, patient.allowed)
+    again = located.tried(choices)
+    failed = (again if again.failed else after).runs[0]
+    # The stack error comes once for each access.
+    distinct = dict.fromkeys(failed.messages.splitlines(keepends=True))
+    return Ran(failed.status, b"", messages + b"".join(distinct))
 
 
 def _finish(job: Job, ir: bytes, trial: Trial) -> Ran:
@@ -72,6 +89,10 @@ def _finish(job: Job, ir: bytes, trial: Trial) -> Ran:
     action = ["-S" if command.writes_text else "-c", *["-emit-llvm"] * command.writes_ir]
     if command.has("-fstack-usage") and not job.is_held_back:  # Its file is named after the output.
         job.backend(ir, *action, "-fstack-usage", output=job.output)
+        usage = Path(job.output).with_suffix(".su")
+        if usage.is_file():
+            source = os.fsencode(command.inputs[0])
+            usage.write_bytes(usage.read_bytes().replace(b"<stdin>:", source + b":"))
     return job.backend(ir, *action) if command.writes_text or command.writes_ir else trial.runs[0]
 
 
@@ -81,107 +102,3 @@ def _died(ran: Ran) -> bool:
 
 def _line(job: Job, severity: str, text: str) -> bytes:
     return f"{job.command.inputs[0]}: {severity}: {text}\n".encode(errors="surrogateescape")
-
-
-class _Patient:
-    """One module, with what clang alone makes of it."""
-
-    def __init__(self, job: Job, module: Module, before: Trial, allowed: set[str]) -> None:
-        self.job, self.module, self.before, self.allowed = job, module, before, allowed
-        self.planner = Planner(module, job.clang.release)
-        self.operations = find_operations(module)
-        self.wrong = [each for each in self.operations if is_miscompiled(job, self.planner, each)]
-        # These need a cure whatever it costs.
-        self.broken = {each.function for each in self.operations if self._is_broken(each)}
-        self._trials: dict[bytes, Trial] = {}
-
-    def choose(self) -> Choices:
-        best: dict[str, tuple[Treatment, Use | None]] = {}
-        open_cases = self.broken | self._spilling()
-        for treatment in _TREATMENTS:
-            uses = self.tried(dict.fromkeys(open_cases, treatment)).uses
-            for name in open_cases:
-                if name not in best or _is_better(uses.get(name), best[name][1]):
-                    best[name] = (treatment, uses.get(name))
-            open_cases = {name for name in open_cases if self._needs_more(name, best[name][1])}
-        return {
-            name: treatment
-            for name, (treatment, use) in best.items()
-            if name in self.broken or _is_better(use, self.before.uses.get(name))
-        }
-
-    def ir(self, choices: Choices) -> bytes:
-        def wanted(operation: Operation) -> bool:
-            treatment = choices.get(operation.function)
-            if not treatment or (operation.form == "call" and operation.op in self.allowed):
-                return False
-            return treatment.small_ones_too or is_large(operation) or operation in self.wrong
-
-        rewritten = rewrite(
-            self.module,
-            self.job.clang.release,
-            wanted=wanted,
-            fixed_frames=[name for name in choices if not choices[name].raises_locals],
-            library=self.allowed,
-        )
-        return rewritten.ir.encode(errors="surrogateescape")
-
-    def tried(self, choices: Choices) -> Trial:
-        if not choices:
-            return self.before
-        ir = self.ir(choices)
-        if ir not in self._trials:
-            self._trials[ir] = try_ir(self.job, ir)
-        return self._trials[ir]
-
-    def left(self, after: Trial) -> dict[str, set[str]]:
-        """By function, the operations that are still calls or still wrong, and aren't allowed."""
-        found = {name: set(use.calls) for name, use in after.uses.items()}
-        # With no object to go by, any that can't be expanded will be a call.
-        for operation in self.wrong if after.uses else self.operations:
-            if isinstance(self.planner.expansion(operation), str):
-                found.setdefault(operation.function, set()).add(operation.op)
-        return {name: ops - self.allowed for name, ops in found.items() if ops - self.allowed}
-
-    def deeper(self, after: Trial) -> list[str]:
-        before = self.before.uses
-        return [n for n, use in after.uses.items() if n in before and use.is_deeper_than(before[n])]
-
-    def too_long(self, choices: Choices, after: Trial) -> str | None:
-        """Releases with long jumps refuse one that is out of reach. Older ones cut it short."""
-        if Profile(self.job.clang.release, "").has(CPU_V4):
-            return None
-        return next((n for n, use in after.uses.items() if n in choices and use.is_too_long), None)
-
-    def _is_broken(self, operation: Operation) -> bool:
-        use = self.before.uses.get(operation.function)
-        if use is None or operation in self.wrong:
-            return is_large(operation) or operation in self.wrong
-        # The backend refuses a call that it makes up even if the file defines the function.
-        is_refused = self.before.failed and operation.op in self.module.functions
-        if operation.op not in use.calls and not is_refused:
-            return False
-        if operation.op not in self.allowed:
-            return True
-        is_curable = not isinstance(self.planner.expansion(operation), str)
-        return operation.form != "call" and (self.before.failed or is_curable)
-
-    def _spilling(self) -> set[str]:
-        copying = {each.function for each in self.operations if each.src and is_large(each)}
-        if self.before.failed:
-            return copying
-        return copying & {name for run in self.before.runs for name in Signs(run.output).suspects}
-
-    def _needs_more(self, name: str, use: Use | None) -> bool:
-        before = self.before.uses.get(name)
-        if name not in self.broken or use is None:
-            return False
-        return bool(use.calls - self.allowed or (before and use.is_deeper_than(before)))
-
-
-def _is_better(use: Use | None, other: Use | None) -> bool:
-    if use is None or other is None:
-        return use is not None
-    if use.calls != other.calls:
-        return use.calls < other.calls
-    return other.is_deeper_than(use) and not use.is_deeper_than(other)

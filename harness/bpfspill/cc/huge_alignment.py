@@ -6,51 +6,54 @@ Conditionals are ignored: a false alarm only costs time.
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH113, PTH118, PTH120, PTH123
+# ruff: noqa: PTH113, PTH116, PTH118, PTH120, PTH123
 import os
 
 from bpfspill.cc.arguments import Command
 
 _SMALLEST = 512
-_MAX_ARGUMENT = 200
+_MAX_LINE = 200
 _WORD_BYTES = b"0123456789_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 
 
 def may_ask_for_huge_alignment(command: Command, given: bytes | None) -> bool:
     """`given` is the source, if it came from standard input."""
+    texts = _sources(command, given)
+    arguments = [argument for text in texts for argument in _alignment_arguments(text)]
+    if any(map(_is_huge, arguments)):
+        return True
+    words = {word for argument in arguments for word in _words(argument) if not word.isdigit()}
+    lines = (line.split(None, 2) for text in texts for line in _after(text, b"#"))
+    macros = (line[1:] for line in lines if len(line) == 3 and line[0] == b"define")
+    return bool(words) and any(name in words and _is_huge(body) for name, body in macros)
+
+
+def _sources(command: Command, given: bytes | None) -> list[bytes]:
+    """The command line as directives, and each file that can be reached from it."""
     folders = [command.path(folder) for folder in command.values("-I", "-iquote", "-isystem")]
-    source = command.path(command.inputs[0])
-    forced = b"".join(b'#include "%s"\n' % os.fsencode(h) for h in command.values("-include"))
-    flags = os.fsencode(" ".join(command.values("-D")))
-    texts = [(command.path("."), b"\n".join([forced, flags, given or b""]))]
-    pending, seen = [source] if given is None else [], set()
-    names: set[bytes] = set()
-    defined: list[bytes] = []
-    while texts or pending:
-        if not texts:
-            path = os.path.realpath(pending.pop())
-            if path not in seen and os.path.isfile(path) and os.access(path, os.R_OK):
-                seen.add(path)
-                with open(path, "rb") as file:
-                    texts.append((os.path.dirname(path), file.read()))
-            continue
-        home, text = texts.pop()
-        for argument in _alignment_arguments(text):
-            if _is_huge(argument):
-                return True
-            names.update(argument.translate(_TO_WORDS).split())
-        for directive in _after(text, b"#"):
-            word, _, rest = directive.strip().replace(b"\t", b" ").partition(b" ")
-            if word == b"define":
-                defined.append(rest.strip())
-            elif word.startswith(b"include"):
-                name = directive.replace(b"<", b'"').replace(b">", b'"').split(b'"')[1:2]
-                paths = (os.path.join(f, os.fsdecode(n)) for n in name for f in [home, *folders])
-                pending += [path for path in paths if os.path.isfile(path)]
-    defined += [os.fsencode(macro).replace(b"=", b" ", 1) for macro in command.values("-D")]
-    macros = (macro.partition(b" ") for macro in defined)
-    return any(name in names and _is_huge(body) for name, _, body in macros)
+    files = [*command.values("-include"), *(command.inputs if given is None else [])]
+    lines = [f'#include "{name}"' for name in files]
+    lines += [f"#define {macro.replace('=', ' ', 1)}" for macro in command.values("-D")]
+    found = [(command.path("."), os.fsencode("\n".join([*lines, ""])) + (given or b""))]
+    asked, read = set[str](), set[tuple[int, int]]()
+    for home, text in found:  # It grows on the way.
+        paths = {os.path.join(f, name) for name in _includes(text) for f in [home, *folders]}
+        for path in paths - asked:
+            if os.access(path, os.R_OK) and os.path.isfile(path):
+                state = os.stat(path)
+                if (state.st_dev, state.st_ino) not in read:
+                    read.add((state.st_dev, state.st_ino))
+                    with open(path, "rb") as file:
+                        found.append((os.path.dirname(path), file.read()))
+        asked |= paths
+    return [text for _, text in found]
+
+
+def _includes(text: bytes) -> list[str]:
+    lines = (line for line in _after(text, b"#") if b"include" in line and b"\0" not in line)
+    parts = (line.replace(b"<", b'"').replace(b">", b'"').split(b'"') for line in lines)
+    return [os.fsdecode(each[1]) for each in parts if each[1:]]
 
 
 def _after(text: bytes, marker: bytes) -> list[bytes]:
@@ -58,7 +61,7 @@ def _after(text: bytes, marker: bytes) -> list[bytes]:
     found, at = [], text.find(marker)
     while at >= 0:
         at += len(marker)
-        found.append(text[at : at + _MAX_ARGUMENT].partition(b"\n")[0])
+        found.append(text[at : at + _MAX_LINE].partition(b"\n")[0])
         at = text.find(marker, at)
     return found
 
@@ -70,10 +73,14 @@ def _alignment_arguments(text: bytes) -> list[bytes]:
     return [rest.partition(b")")[0] for name, _, rest in calls if name.strip() in spellings]
 
 
+def _words(expression: bytes) -> list[bytes]:
+    return expression.translate(_TO_WORDS).split()
+
+
 def _is_huge(expression: bytes) -> bool:
     if b"<<" in expression or b"PAGE" in expression:
         return True
-    numbers = (word.lower().rstrip(b"ul") for word in expression.translate(_TO_WORDS).split())
+    numbers = (word.lower().rstrip(b"ul") for word in _words(expression))
     return any(
         int(number) >= _SMALLEST if number.isdigit() else number.startswith(b"0x")
         for number in numbers

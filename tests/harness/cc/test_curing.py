@@ -126,6 +126,13 @@ def test_a_local_that_is_too_large_stays_clangs_error(shop):
     assert (ours.returncode, ours.stderr) == (1, theirs.stderr)
 
 
+def test_what_still_fails_after_a_cure_has_its_line(shop):
+    shop.write("f.c", "void use(void *);\nvoid f(void) { char b[1400] = {0}; use(b); }")
+    done = shop.cc("-c", "f.c")
+    assert done.returncode == 1 and "memset" not in done.stderr
+    assert "f.c:2:" in done.stderr and "stack limit" in done.stderr
+
+
 def test_the_fast_paths_releases_are_the_models():
     assert FOLDS_ANY_GLOBAL_LOAD.last == main.LAST_TO_FOLD_LOADS
     assert faults.PSEUDO_CHECKS_ALIGNMENT.first == main.LAST_TO_COPY_HALF + 1

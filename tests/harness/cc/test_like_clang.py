@@ -22,6 +22,7 @@ void f(struct s *d, struct s *s) { int unused; *d = *s; }
         ["-S", "fine.c", "-o", "-"],
         ["-c", "-emit-llvm", "fine.c", "-o", "-"],
         ["-c", "missing.c"],
+        ["-c", "t.c", "-o", "missing/t.o"],
         ["-c", "t.c", "fine.c", "-o", "both.o"],
         ["-c", "-Dmeow=+", "t.c"],
         ["--target=x86_64-linux-gnu", "-mcpu=", "-c", "t.c", "-o", "-"],
@@ -48,6 +49,11 @@ def test_warnings_come_once_and_dependencies_are_written(shop, release, size):
     assert done.stderr.count("unused variable") == 1
     assert shop.read("out.d") == b"out.o: f.c size.h\n"
     assert shop.stacks("out.o") == {"f": 0}
+
+
+def test_stack_usage_is_the_cured_one(shop):
+    assert shop.cc("-c", "-fstack-usage", "t.c").returncode == 0
+    assert shop.read("t.su") == b"t.c:cpy\t0\tstatic\n"
 
 
 def test_assembly_is_cured(shop):
@@ -102,6 +108,7 @@ def test_response_files_are_split_as_clang_splits_them(shop, monkeypatch):
     ("words", "inputs", "output"),
     [
         ("-c -include x.c -MT y.c dir/a.bpf.c", ["dir/a.bpf.c"], "a.bpf.o"),
+        ("-c --system-header-prefix linux a.c", ["a.c"], "a.o"),
         ("-S -emit-llvm a.c", ["a.c"], "a.ll"),
         ("-c a.c -ofirst --output=second", ["a.c"], "second"),
         ("-c -Xclang -o -working-directory /w -- -a.c", ["-a.c"], "/w/-a.o"),
@@ -134,7 +141,7 @@ def test_it_never_takes_itself_for_clang(shop):
     shop.write("script/clang", f'#!/bin/sh\nexec "{shop.program}" "$@"\n')
     (shop.folder / "script/clang").chmod(0o755)
     (shop.folder / "real/clang").symlink_to(shop.toolchain("22").clang)
-    path = os.pathsep.join(str(shop.folder / name) for name in ("link", "real"))
+    path = os.pathsep.join(str(shop.folder / name) for name in ("link", "script", "real"))
     env = {"BPFSPILL_CLANG": "", "PATH": path, "BPFSPILL_CACHE": str(shop.folder / "cache")}
     assert shop.stacks(shop.cc("-c", "t.c", "-o-", env=env).stdout) == {"cpy": 0}
     assert shop.cc("-c", "t.c", env={"BPFSPILL_CLANG": shop.program}).returncode == 2
