@@ -130,9 +130,10 @@ def _side(subject: Case | Path, setup: Setup, result: Result) -> Side | None:
         result.function
     ]
     function = parse_function(result.function, body)
-    if not selected and result.isel and result.isel.counts and result.isel.agrees:
+    if not selected:
         logged = check_isel(toolchain, setup, compiled.unit, [result.function])[result.function]
-        selected = logged.check.selected if logged.check and logged.explains(function) else None
+        if logged.check and logged.summary.counts and logged.explains(function):
+            selected = logged.check.selected
     return side_of(result, function, selected, profile)
 
 

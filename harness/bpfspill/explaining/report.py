@@ -5,6 +5,7 @@ from functools import partial
 from itertools import zip_longest
 
 from bpfmodel.allocate.opcodes import REGISTER_COUNT
+from bpfmodel.schedule import Blame
 from bpfspill.explaining.api import Explanation
 from bpfspill.explaining.sides import Side
 from bpfspill.report.document import Figure, Heading, Listing, Paragraph, Part, Table
@@ -20,11 +21,12 @@ _RULES = {
     "register pressure": "the one that makes fewer values live goes first",
     "coalescing": "at equal pressure, a copy that may be coalesced goes first",
     "critical path": "at equal pressure, the one much further from the block's start goes first",
-    "height window": "at equal pressure, the one that has waited much less goes first",
+    "height window": "at equal pressure, the one that has been ready much longer goes first",
     "Sethi-Ullman number": "at equal pressure, the one whose tree needs fewer registers goes first",
     "nearest use": "at equal pressure, the one whose user was placed last goes first",
     "height": "at equal pressure, the one that became ready sooner goes first",
     "depth": "at equal pressure, the one further from the block's start goes first",
+    "queue position": "it was too far back in the queue to be compared with the winner",
     "queue order": "when all else is equal, the one that was queued first goes first",
 }
 
@@ -44,7 +46,7 @@ def explanation_data(found: Explanation) -> dict[str, object]:
                 "decision": side.decision and side.decision._asdict(),
                 "lines": side.lines,
                 "live": side.live,
-                "rules": [pick and pick.rule for pick in side.picks],
+                "rules": list(side.rules),
             }
             for side in found.sides
         ],
@@ -91,21 +93,41 @@ def _why(side: Side) -> str:
     room = side.room[side.overflow]
     file = f"{room} registers" + (" that survive a call" if room < REGISTER_COUNT else "")
     opening += f", and at line {side.overflow} they first outnumber the {file}."
-    if not side.picks:
-        return f"{opening} The model has no DAG from this release to name the rule from."
-    if not (decision := side.decision):
+    if side.result.fix in ("fast", "linearize"):
         return (
-            f"{opening} No scheduler rule had a choice: the DAG's own edges put everything before "
-            "the peak ahead of everything after it."
+            f"{opening} The {side.result.fix} scheduler has no rules; it follows the DAG's edges."
         )
-    meaning = f" ({_RULES[decision.rule]})" if decision.rule in _RULES else ""
-    return (
-        f'{opening}\nThe scheduler fills the block from the bottom up. Its "{decision.rule}" rule'
-        f"{meaning} decided {decision.times} of the {decision.out_of} picks that pushed an "
-        f"instruction up above the peak.\nThe first placed line {decision.winner}, "
-        f"{side.lines[decision.winner]}, and so left line {decision.loser}, "
-        f"{side.lines[decision.loser]}, far above it."
-    )
+    if not side.rules:
+        return f"{opening} The model has no DAG from this release to name the rule from."
+    if not side.decision:
+        return (
+            f"{opening}\nNo scheduler rule had a choice: at line {side.worst}, chain edges and "
+            "other uses hold every definition above, so no ready instruction could end a range."
+        )
+    return f"{opening}\n{_story(side, side.decision)}"
+
+
+def _story(side: Side, blame: Blame) -> str:
+    def quote(line: int) -> str:
+        return f"line {line} ({side.lines[line]})"
+
+    ended = "its own result" if blame.loser == blame.definition else quote(blame.definition)
+    meaning = f": {_RULES[blame.rule]}" if blame.rule in _RULES else ""
+    others = side.live[side.worst] - blame.held
+    sentences = [
+        "The scheduler fills the block from the bottom up, so placing a definition ends a live "
+        "range.",
+        f"Placing {quote(blame.loser)} would have let it end the range of {ended}, at any point "
+        f"from line {blame.waiting_from} up.",
+        f"By line {side.worst} it had lost {blame.losses} times to picks that opened new ranges, "
+        f"such as {quote(blame.winner)}.",
+        f'The "{blame.rule}" rule decided {blame.times} of those{meaning}.',
+        f"Such waits keep {blame.held} of the {side.live[side.worst]} values live at line "
+        f"{side.worst}.",
+    ]
+    if others > side.room[side.worst]:
+        sentences.append(f"The other {others} are too many even so, and no single pick frees them.")
+    return "\n".join(sentences)
 
 
 def _side_by_side(sides: Sequence[Side], whole: bool) -> str:

@@ -1,27 +1,16 @@
 """One real schedule, with the registers that are live beside each line."""
 
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from bpfmodel.allocate import pressure
 from bpfmodel.dag import SelectedFunction
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
-from bpfmodel.schedule import Pick, explain_schedule
+from bpfmodel.schedule import Blame, blame_pressure, explain_schedule
 from bpfspill.results import Result
-
-
-class Decision(NamedTuple):
-    """The scheduler rule that most often pushed an instruction up across the peak."""
-
-    rule: str
-    times: int
-    out_of: int
-    # One such pick: the line that it placed, and the line that lost and so comes earlier.
-    winner: int
-    loser: int
 
 
 class Side(NamedTuple):
@@ -32,8 +21,11 @@ class Side(NamedTuple):
     room: list[int]
     # The first and last line of each stretch in which a virtual register is live.
     ranges: dict[int, list[tuple[int, int]]]
-    # Empty unless the model's scheduler gives this very order.
-    picks: Sequence[Pick | None]
+    # The rule that decided each line's pick. Empty unless the list scheduler's model gives this
+    # very order.
+    rules: Sequence[str | None] = ()
+    # What kept values live across the worst line, with its positions as lines.
+    decision: Blame | None = None
 
     @property
     def peak(self) -> int:
@@ -45,34 +37,34 @@ class Side(NamedTuple):
         return next((line for line, count in enumerate(self.live) if count > self.room[line]), None)
 
     @property
-    def decision(self) -> Decision | None:
-        if self.overflow is None:
-            return None
-        top = max(range(len(self.live)), key=lambda line: self.live[line] - self.room[line])
-        crossing = [
-            (pick.rule, line, pick.runner_up)
-            for line, pick in enumerate(self.picks)
-            if pick and pick.runner_up is not None and pick.runner_up <= top < line
-        ]
-        for rule, times in Counter(rule for rule, _, _ in crossing).most_common(1):
-            _, winner, loser = next(pick for pick in reversed(crossing) if pick[0] == rule)
-            return Decision(rule, times, len(crossing), winner, loser)
-        return None
+    def worst(self) -> int:
+        """The line at which the live values exceed the registers by most."""
+        return max(range(len(self.live)), key=lambda line: self.live[line] - self.room[line])
 
 
 def side_of(
     result: Result, function: Function, selected: SelectedFunction | None, profile: Profile
 ) -> Side:
     """`selected` is the DAG that the model's scheduler turns into `function`, if there is one."""
-    picks: list[Pick | None] = []
-    for block in explain_schedule(selected, profile) if selected else ():
-        start = len(picks)
-        picks += [
-            pick._replace(runner_up=start + pick.runner_up)
-            if pick and pick.runner_up is not None
-            else pick
-            for pick in block
-        ]
     used = pressure(function)
     lines = [str(instr) for block in function.blocks for instr in block.instrs]
-    return Side(result, lines, [*chain(*used.live)], [*chain(*used.room)], used.ranges, picks)
+    side = Side(result, lines, [*chain(*used.live)], [*chain(*used.room)], used.ranges)
+    if not selected or profile.fix in ("fast", "linearize"):
+        return side
+    picks = chain(*explain_schedule(selected, profile))
+    side = side._replace(rules=[pick.rule if pick else None for pick in picks])
+    if side.overflow is None:
+        return side
+    starts = [*accumulate((len(block.instrs) for block in function.blocks), initial=0)]
+    block = bisect_right(starts, side.worst) - 1
+    start = starts[block]
+    if not (found := blame_pressure(selected, profile, block, side.worst - start)):
+        return side
+    return side._replace(
+        decision=found._replace(
+            definition=start + found.definition,
+            loser=start + found.loser,
+            waiting_from=start + found.waiting_from,
+            winner=start + found.winner,
+        )
+    )

@@ -2,16 +2,14 @@
 
 import json
 import re
-import sys
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from bpfspill.compiler import Unit, backend_log, effective_cpu, optimised_ir, target_of
-from bpfspill.errors import ToolchainError
+from bpfspill.observe.assertion_build_process import run_in_llvmlite
 from bpfspill.observe.diagnostics import cause_of_death, parse_errors
-from bpfspill.process import TIMEOUT, Finished, run
+from bpfspill.process import TIMEOUT, Finished
 from bpfspill.toolchains import Toolchain
 
 # The first prints each node's IR order. The second saves the time of the later passes, and their
@@ -22,7 +20,6 @@ _FUNCTION_END = re.compile(r"at end of ISel \*\*\*\n(?s:.*?)\n# End machine code
 # Release 23 writes this in memory attributes. BPF has no such memory, and 22 can't parse it.
 _NEWER_MEMORY_LOCATION = re.compile(r", target_mem: (?:none|read|write|readwrite)(?=\))")
 _FEATURE = "-target-feature"
-_CHILD = Path(__file__).with_name("assertion_build_child.py")
 
 
 class NoDump(Exception):
@@ -95,8 +92,6 @@ def llvmlite_log(
         text, done = _whole_functions(finished.stderr)
         texts.append(text)
         if done < len(names):
-            if finished.exceeded:  # Then the log is cut, and can't tell which function it was.
-                raise NoDump(f"llvmlite's LLVM {version} {_cause(finished)}")
             if not finished.status:
                 raise NoDump(f"llvmlite's LLVM {version} was built without assertions")
             failures[names[done]] = _cause(finished)
@@ -116,15 +111,12 @@ def _without_debug_info(ir: str) -> str:
 
 def _select(request: dict[str, object], timeout: float) -> tuple[Finished, str, list[str]]:
     """One run of the child, its LLVM version, and the functions that it set out to select."""
-    argv: list[str | Path] = [sys.executable, "-P", _CHILD]
-    finished = run(argv, stdin=json.dumps(request).encode(), timeout=timeout)
-    version, _, names = finished.text.partition("\n")
-    if not version:
-        reason = finished.stderr.strip().rpartition("\n")[2]
-        raise ToolchainError(f"can't start llvmlite, which provides isel logs: {reason}")
-    if not names.endswith("\n"):
+    finished, version = run_in_llvmlite(request, timeout)
+    if finished.exceeded:
+        raise NoDump(f"llvmlite's LLVM {version} {_cause(finished)}")
+    if not finished.stdout.endswith(b"\n"):
         raise NoDump(f"llvmlite's LLVM {version} can't take this input: {_cause(finished)}")
-    return finished, version, json.loads(names)
+    return finished, version, json.loads(finished.stdout)
 
 
 def _whole_functions(log: str) -> tuple[str, int]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from bpfmodel.dag import Node, SelectedFunction
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
+from bpfmodel.schedule.blame import Blame, blame_in_block
 from bpfmodel.schedule.driver import emit_function, order_nodes
 from bpfmodel.schedule.list_ilp import Contest
 from bpfmodel.schedule.rules import Rules, rules_of
@@ -43,6 +44,19 @@ def explain_schedule(
                 for position in positions[node]:
                     block_picks[position] = Pick(contest.rule, rival[-1] if rival else None)
     return picks
+
+
+def blame_pressure(
+    selected: SelectedFunction, profile: Profile, block: int, position: int
+) -> Blame | None:
+    """Why values are live across an instruction, given by its block's index and its own.
+
+    None if no rule of the list scheduler had a choice.
+    """
+    if profile.fix in ("fast", "linearize"):
+        return None
+    _, _, positions = _trace(selected, profile, None, None)
+    return blame_in_block(selected.dags[block], rules_of(profile), positions, position)
 
 
 def reordering(

@@ -31,15 +31,9 @@ def list_ilp(dag: Dag, rules: Rules, contests: dict[Node, Contest] | None = None
 
     `contests`, if given, gets an entry for each node that was picked over another.
     """
-    units = build_units(dag)
-    rank(units)
-    if dag.block in dag.successors:
-        mark_loop_carriers(units)
-    scheduler = _Scheduler(rules)
-    if units:
-        scheduler.ready.push(units[-1])
+    scheduler = Scheduler(dag, rules)
     placed: list[Unit] = []
-    for _ in units:
+    for _ in scheduler.units:
         unit = scheduler.pick()
         if contests is not None:
             _record_contest(unit, scheduler.ready, contests)
@@ -48,9 +42,17 @@ def list_ilp(dag: Dag, rules: Rules, contests: dict[Node, Contest] | None = None
     return in_code_order(placed)
 
 
-class _Scheduler:
-    def __init__(self, rules: Rules) -> None:
+class Scheduler:
+    """Takes one `pick` and one `place` for each of its units."""
+
+    def __init__(self, dag: Dag, rules: Rules) -> None:
+        self.units = build_units(dag)
+        rank(self.units)
+        if dag.block in dag.successors:
+            mark_loop_carriers(self.units)
         self.ready = ReadyQueue(rules)
+        if self.units:
+            self.ready.push(self.units[-1])
         self.free_subregisters = rules.free_subregisters
         self.cycle = 0
         # From a call's end back to its start, no other call may be placed.

@@ -1,3 +1,9 @@
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
 import pytest
 
 from bpfmodel.case import parse_case
@@ -5,6 +11,14 @@ from bpfspill.compiler import Unit
 from bpfspill.observe.assertion_build import NoDump, isel_log, llvmlite_log
 from bpfspill.observe.isel_log import parse_isel_log
 from bpfspill.source import batch_source
+
+EMPTY = "define void @f() {\n ret void\n}\n"
+# Takes far longer to log than any test waits.
+LONG = "".join(
+    f"define void @f{n}(ptr %a, ptr %b) {{\n"
+    " call void @llvm.memcpy.p0.p0.i64(ptr %a, ptr %b, i64 1000, i1 false)\n ret void\n}\n"
+    for n in range(200)
+)
 
 
 def batch(*cases):
@@ -57,3 +71,25 @@ def test_a_toolchain_with_assertions_gives_its_own_log(toolchain, tmp_path):
     abilities = real.abilities._replace(version="22.9.9", options=["debug-only"])
     built = real._replace(llc=llc, llc_is_backend=True, abilities=abilities)
     assert isel_log(built, Unit(b"void replayed(void) {}")) == (recorded, "22.9.9", False, {})
+
+
+def test_a_timeout_or_an_option_leaves_nothing_behind():
+    with pytest.raises(NoDump, match="stopped at the time limit"):
+        llvmlite_log(LONG, "v3", timeout=0.01)
+    assert "# D:0" not in llvmlite_log(EMPTY, "v3", options=["-dag-dump-verbose=false"]).text
+    assert "# D:0" in llvmlite_log(EMPTY, "v3").text
+
+
+def test_llvmlite_dies_with_its_parent():
+    program = (
+        "import sys; from bpfspill.observe.assertion_build import llvmlite_log\n"
+        "llvmlite_log(sys.stdin.read(), 'v3')"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as parent:
+        parent.stdin.write(LONG.encode())
+        parent.stdin.close()
+        while len(family := psutil.Process(parent.pid).children(recursive=True)) < 2:
+            time.sleep(0.01)
+        parent.send_signal(signal.SIGKILL)
+    _, alive = psutil.wait_procs(family, timeout=5)
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
