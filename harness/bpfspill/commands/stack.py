@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from itertools import chain
@@ -13,6 +14,7 @@ from bpfspill.programs.changes import histories
 from bpfspill.programs.entries import Failure
 from bpfspill.programs.results import StackResults
 from bpfspill.report.document import Paragraph, Part, Report
+from bpfspill.report.render import cell_text
 from bpfspill.signals import exit_status
 
 _ROWS = 20
@@ -73,6 +75,9 @@ def run(arguments: Namespace) -> Report:
         failed |= bool(heavy)
     if arguments.save_baseline:
         _save(found, arguments.save_baseline)
+    if arguments.format != "table":  # The report is bound for a file or a script.
+        for failure in dict.fromkeys(map(str, found.failures)):
+            print(f"bpfspill: {cell_text(failure)}", file=sys.stderr)
     parts = chain(*views, report.closing_parts(found, names))
     status = InputError.exit_status if found.failures else int(failed)
     return Report("Stack use", records.stack_data(found) | data, parts, status)

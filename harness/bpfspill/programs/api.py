@@ -135,7 +135,8 @@ def _gather(
             skipped = Skipped(each.input, each.llvm or "", each.cpu or "", each.fix, str(answer))
             empty.skipped.append(skipped)
         elif isinstance(answer, InputError):
-            empty.failures.append(Failure(each.input, str(answer), each.llvm, each.fix))
+            reason = str(answer).replace("<stdin>", each.input)  # IR and cases are piped in.
+            empty.failures.append(Failure(each.input, reason, each.llvm, each.fix))
         else:
             uses = [_with_shown_paths(use, task.entry.folder) for use in answer]
             chains = chains_of(uses, counting)

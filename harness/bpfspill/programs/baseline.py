@@ -77,7 +77,7 @@ def load_baseline(path: Path) -> list[Recorded]:
     if not isinstance(data, dict) or data.get("kind") != KIND:
         raise InputError(f"{path} is not a baseline; `stack --save-baseline` writes one")
     if data.get("format") != FORMAT:
-        raise InputError(f"the baseline {path} has format {data.get('format')}, not {FORMAT}")
+        raise InputError(f"the baseline {path} has format {data.get('format')!r}, not {FORMAT}")
     records: list[Recorded] = []
     try:
         for item in _typed(data, "compiles", list):

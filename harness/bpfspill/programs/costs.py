@@ -18,6 +18,7 @@ from bpfspill.programs.uses import FunctionUse
 from bpfspill.toolchains import Toolchain
 
 _PLACES = {"parameter": "pointer", "other": "pointer"}
+_REGISTER_BYTES = 8
 _NOWHERE = SourceLine("", 0)
 
 
@@ -46,7 +47,11 @@ def costs_of(toolchain: Toolchain, recipe: Recipe, limit: int) -> dict[str, list
         for name, frame in spilling.items():
             for place, size in _spills_by_line(elf.functions[name], frame, btf).items():
                 here = copies.get((name, PurePath(place.file).name, place.line))
-                what = "spills from " + ", ".join(here) if here else "spilled registers"
+                what = (
+                    "spills from " + " and ".join(dict.fromkeys(here))
+                    if here
+                    else "spilled registers"
+                )
                 costs[name].append(Cost("copy" if here else "spill", size, what, *place[:2]))
     return {name: sorted(found, key=lambda cost: -cost.size) for name, found in costs.items()}
 
@@ -77,6 +82,8 @@ def _copies(compiled: Compiled) -> dict[tuple[str, str, int], list[str]]:
         module = Module(optimised_ir(compiled.toolchain, compiled.unit))
         locations = Locations(module)
         for operation in find_operations(module):
+            if (operation.size or 0) <= _REGISTER_BYTES:  # It can't be what fills the registers.
+                continue
             places = locations.of(operation.debug)
             file, line = (PurePath(places[0].file).name, places[0].line) if places else ("", 0)
             inlined = f", inlined at line {places[-1].line}" if places[1:] else ""

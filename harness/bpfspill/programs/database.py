@@ -79,6 +79,8 @@ def _entry(record: object, home: Path, extra: Sequence[str]) -> Entry | None:
             raise InputError("it is built with GCC; give its object instead")
         return None
     words = expanded(first.words, folder)
+    if not first.tool and not any(file.rpartition("/")[2] in word for word in words):
+        raise InputError("its command names no compiler, and doesn't name its file")
     llc = next((step for step in steps if step.tool == "llc"), None)
     target = _target(words) or first.target
     llc_flags = _llc_flags(expanded(llc.words, folder), target) if llc else None

@@ -114,11 +114,11 @@ def _optimised(toolchain: Toolchain, unit: Unit, options: tuple[str, ...]) -> st
 
 
 def _rescheduled(toolchain: Toolchain, unit: Unit) -> Compiled:
-    from bpfspill.fixes.sched import reschedule
+    from bpfspill.fixes.sched import reschedule, with_named_locals
     from bpfspill.observe.assertion_build import NoDump, isel_log
     from bpfspill.observe.isel_log import parse_isel_log
 
-    unit = unit.with_ir(optimised_ir(toolchain, unit))
+    unit = unit.with_ir(with_named_locals(optimised_ir(toolchain, unit)))
     try:
         log = isel_log(toolchain, unit)
     except NoDump as error:

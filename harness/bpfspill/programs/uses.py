@@ -33,7 +33,8 @@ class Local(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "/".join(dict.fromkeys(variable.name for variable in self.variables))
+        names = list(dict.fromkeys(variable.name for variable in self.variables))
+        return "/".join(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more"])
 
 
 class Calls(NamedTuple):

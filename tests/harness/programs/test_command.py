@@ -128,3 +128,13 @@ def test_explain_tries_the_cures_and_says_what_gets_worse(project):
     assert "__builtin_memcpy(out, table, 400);" in text
     assert "pairs: cures it" in text
     assert "in-order: makes dump, small worse" in text
+
+
+def test_an_interrupted_run_keeps_what_was_finished(project, buffer, bpfspill, wrapped_clang):
+    stop = "if 'slow.c' in argv: os.kill(os.getppid(), 15); time.sleep(30)"
+    inputs = project("quick.c", buffer(f=8)), project("slow.c", buffer(g=8))
+    options = "--llvm", wrapped_clang(before=stop), "--jobs", 1, "--format", "json"
+    ran = bpfspill("stack", *inputs, *options, "--save-baseline", "base.json", timeout=25)
+    assert (ran.returncode, ran.json["interrupted"]) == (143, True)
+    assert [result["input"] for result in ran.json["results"]] == ["quick.c"]
+    assert not Path("base.json").exists()

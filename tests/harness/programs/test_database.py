@@ -104,6 +104,7 @@ def test_nothing_is_written_and_the_named_compiler_never_runs(project, buffer, r
         ({"file": "a.c", "directory": "."}, "neither"),
         (entry(["clang", 3]), "not a list of strings"),
         (entry([]), "empty"),
+        (entry("to be filled in"), "names no compiler"),
         (entry("clang -target bpf 'a.c"), "stray ' at column 19"),
         (entry("clang -target bpf gone.c", "gone.c"), "No such file"),
         (entry("clang -target bpf a.c", directory="gone"), "gone doesn't exist"),
