@@ -49,6 +49,8 @@ def source_unit(toolchain: Toolchain, setup: Setup, source: str) -> Unit:
     flags = (*setup.clang_flags, "-fdata-sections")
     if "bpf-stack-size" in toolchain.abilities.options and "-bpf-stack-size" not in "".join(flags):
         flags += backend_flags(f"-bpf-stack-size={2**30}")  # Saves an error for each deep access.
+    if setup.fix == "sched":
+        flags += ("-fno-discard-value-names",)  # Machine IR finds a local's alloca by its name.
     return prepare(toolchain, Unit(source.encode(), flags, timeout=setup.timeout), setup.fix)
 
 

@@ -28,8 +28,9 @@ def headline(night: Night) -> str:
     verdict = (
         "Failed: " + ", ".join(f"{n} {kind}" for kind, n in counts.items()) if counts else "Passed"
     )
+    count = len(night.toolchains)
     text = (
-        f"{verdict}. {night.verdicts:,} verdicts on {len(night.toolchains)} toolchains "
+        f"{verdict}. {night.verdicts:,} verdicts on {count} toolchain{'s' * (count != 1)} "
         f"in {night.seconds:.0f} s, {night.started:%Y-%m-%d %H:%M} UTC."
     )
     if campaign := night.campaign:
