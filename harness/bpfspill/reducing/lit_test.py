@@ -51,9 +51,15 @@ class LitTest(NamedTuple):
 
 
 def lit_test(
-    ir: str, options: Sequence[str], fault: Result, limit: int, refusal: str | None = None
+    ir: str,
+    options: Sequence[str],
+    fault: Result,
+    limit: int,
+    refusal: str | None = None,
+    code: Sequence[str] = (),
 ) -> LitTest:
     """`options` are llc's. `refusal` is the error that a good compiler gives, if it gives one.
+    `code` is a good compiler's instructions, for wrong code that nothing looser catches.
 
     Each test also needs llc to succeed and to call no library function, since a compiler that
     swaps one fault for another has fixed nothing.
@@ -83,6 +89,9 @@ def lit_test(
         for prefix, count, pattern in _least_accesses(ir):
             runs.append(f"{llc} < %s | FileCheck --check-prefix={prefix} %s")
             checks.append(f"{prefix}-COUNT-{count}: {pattern}")
+    if code:
+        runs.append(f"{llc} < %s | FileCheck --check-prefix=CODE %s")
+        checks += [f"CODE: {_literal(instruction)}" for instruction in code]
     lines = [*(f"RUN: {each}" for each in runs), "", purpose, "", *checks]
     header = "".join(f"; {line}".rstrip() + "\n" for line in lines)
     return LitTest(f"{header}\n{ir}", _config(options))

@@ -1,11 +1,12 @@
 """Makes the lit test, and runs it: on the faulty compiler, and on one that should pass it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from bpfspill.bisecting.badness import DEATHS, outcome
-from bpfspill.compiler import llc_options
+from bpfspill.compiler import Unit, backend_log, llc_options
 from bpfspill.errors import ToolchainError
 from bpfspill.fixes.apply import FIX_FLAGS
 from bpfspill.reducing.fault import Fault, Source, Text
@@ -83,14 +84,25 @@ def _attempt(
     if not pin_cpu:
         options = [option for option in options if not option.startswith("-mcpu=")]
     refusal = good[1].notes[0] if good and outcome(good[1]) == "rejected" else None
-    test = lit_test(ir, options, seen, fault.setup.stack_limit, refusal)
 
-    def run(toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:
+    def run(test: LitTest, toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:
         for tool, program in (("llc", toolchain.llc), ("clang", toolchain.clang)):
             if program and passes(test, tool, program, fault.setup.timeout) == wanted:
                 return Run(toolchain, tool, result)
         return None
 
-    passing = run(*good, wanted=True) if good else None
-    failing = run(fault.bad, seen, wanted=False) if passing or not good else None
-    return Proof(test, failing, passing) if failing else None
+    for code in _expected_code(fault, ir, good[0] if good else None):
+        test = lit_test(ir, options, seen, fault.setup.stack_limit, refusal, code)
+        passing = run(test, *good, wanted=True) if good else None
+        if (passing or not good) and (failing := run(test, fault.bad, seen, wanted=False)):
+            return Proof(test, failing, passing)
+    return None
+
+
+def _expected_code(fault: Fault, ir: str, good: Toolchain | None) -> Iterator[list[str]]:
+    """No instructions at first; then, as a last resort for wrong code, the good compiler's."""
+    yield []
+    if good and fault.kind == "miscompile":
+        flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
+        assembly = backend_log(good, Unit(b"", flags).with_ir(ir)).text
+        yield [line.strip() for line in re.findall(r"(?m)^\t([^.#\n][^#\n]*)", assembly)]

@@ -62,6 +62,7 @@ def lit_passes(tmp_path):
         ("memcpy:195:ptr1:ptr1", "23", "22", "libcall", "memcpy:193:ptr1:ptr1"),
         ("memset:1019:ptr8:zero", "22", "23", "libcall", "memset:1015:ptr8:zero"),
         ("memcpy:1019:ptr16:ptr16", "22", "23", "miscompile", "memcpy:1015:ptr16:ptr16"),
+        ("memcpy:5:stack1:const4", "10", "14", "miscompile", "memcpy:5:stack1:const4"),
     ],
 )
 def test_a_case_gives_a_test_that_discriminates(
