@@ -34,69 +34,23 @@ FREE_CASTS: Final = Behaviour(first=11)
 # A piece of a memmove carries the whole operation's alignment, not just its own.
 MEMMOVE_KEEPS_BASE_ALIGNMENT: Final = Behaviour(last=22)
 
-# Legalisation
-# The halves of a split access carry the original pointer's alignment.
-PARTS_KEEP_BASE_ALIGNMENT: Final = Behaviour(first=11)
-# The low half of a split constant loses its high bits at once.
-SPLIT_MASKS_CONSTANT: Final = Behaviour(first=18)
-
-# The combiner's order
-# A rule's result is visited before its users.
-RUN_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=10)
-# Likewise after CombineTo.
-COMBINE_TO_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=16)
-# Likewise after a demanded-bits change.
-COMMIT_VISITS_NEW_NODE_FIRST: Final = Behaviour(first=10)
+# The combiner
 # A demanded-bits change deletes all that it leaves unused at once.
 COMMIT_DELETES_RECURSIVELY: Final = Behaviour(first=19)
-# A truncating store puts its value back on the worklist.
-STORE_REVISITS_VALUE: Final = Behaviour(first=9)
-# A right shift puts the AND or OR that uses it back on the worklist.
-SRL_REVISITS_LOGIC: Final = Behaviour(first=16)
-
-# The combiner's rules
 # A store that undoes an extension stores the narrow value.
 STORE_SKIPS_EXTENSION: Final = Behaviour(first=14)
 # The generic isLegalAddressingMode is asked, so sums that reach 65,535 aren't reassociated.
 OFFSETS_END_AT_65534: Final = Behaviour(last=13)
 # GetDemandedBits is gone: a truncating store simplifies its value, then looks through it.
 STORE_SIMPLIFIES_BEFORE_BYPASS: Final = Behaviour(first=16)
-# A truncating store clears the bits of a constant that it doesn't store.
-STORE_MASKS_CONSTANT: Final = Behaviour(first=16)
-# GetDemandedBits looks into an any_extend.
-EARLY_BYPASS_ENTERS_EXTENSION: Final = Behaviour(last=10)
-# GetDemandedBits leaves most nodes to SimplifyMultipleUseDemandedBits.
-EARLY_BYPASS_FALLS_BACK: Final = Behaviour(first=10)
 # GetDemandedBits calls itself below a right shift, where it can trim an opaque constant.
 EARLY_BYPASS_RECURSES: Final = Behaviour(last=14)
 # SimplifyDemandedBits goes on below a node with several uses, demanding all of it.
 DEMAND_ENTERS_SHARED_NODES: Final = Behaviour(first=16)
-# SimplifyDemandedBits doesn't turn a load whose demanded bits are known into a constant.
-DEMAND_KEEPS_LOADS: Final = Behaviour(first=9)
-# ShrinkDemandedConstant leaves a constant of which nothing is demanded.
-SHRINK_NEEDS_DEMAND: Final = Behaviour(first=13)
-# Each of these looks through a shared operand for its demanded bits.
-LOGIC_BYPASSES: Final = Behaviour(first=10)
-EXTENSION_BYPASSES: Final = Behaviour(first=11)
-SHL_BYPASSES: Final = Behaviour(first=16)
-SRL_BYPASSES: Final = Behaviour(first=16)
-# A shift is dropped when only copies of the sign bit are demanded of it.
-SHL_OF_SIGN_BITS: Final = Behaviour(first=11)
-SRL_OF_SIGN_BITS: Final = Behaviour(first=20)
-# A left shift tries its own rules before SimplifyDemandedBits.
-SHL_SIMPLIFIES_LAST: Final = Behaviour(first=18)
-# Two right shifts are summed across a truncation, with a mask.
-SRL_CROSSES_TRUNCATE: Final = Behaviour(first=10)
-# A left and a right shift by different counts become one shift and a mask.
-UNEQUAL_SHIFTS_BECOME_MASK: Final = Behaviour(first=15)
+# SimplifyDemandedBits looks through the shared operand of a right shift.
+RIGHT_SHIFT_BYPASSES: Final = Behaviour(first=16)
 # A shift moves into an OR that holds a shift the same way.
 SHIFT_DISTRIBUTES: Final = Behaviour(first=16)
-# A mask that makes a zero_extend of an any_extend leaves the latter's other uses alone.
-MASK_LEAVES_EXTENSION: Final = Behaviour(first=16)
-# A truncated right shift of a load is narrowed even when it reaches past the loaded bytes.
-NARROWING_CLIPS_TO_LOAD: Final = Behaviour(first=14)
-# A narrowed load carries the original pointer's alignment.
-NARROWING_KEEPS_BASE_ALIGNMENT: Final = Behaviour(first=19)
 
 # Selection
 # A global's address is LDIMM64, not LD_imm64.

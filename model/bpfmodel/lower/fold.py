@@ -58,11 +58,8 @@ def offset_by(graph: Graph, pointer: Op, offset: int) -> Op:
 
 
 def shift(graph: Graph, kind: int, value: Op, count: int) -> Op:
-    return binary(graph, kind, value, shift_count(graph, count, value.width))
-
-
-def shift_count(graph: Graph, count: int, width: int) -> Op:
-    return graph.constant(count, 32 if width == 32 and graph.target.alu32 else 64)
+    width = 32 if value.width == 32 and graph.target.alu32 else 64
+    return binary(graph, kind, value, graph.constant(count, width))
 
 
 def cast(graph: Graph, kind: int, value: Op, width: int) -> Op:

@@ -1,10 +1,8 @@
 """Rewrites what BPF can't do: misaligned accesses become halves, until they are aligned."""
 
-from bpfmodel.lower import behaviours
-from bpfmodel.lower.bits import common_alignment, low
-from bpfmodel.lower.fold import binary, offset_by, shift, shift_count, with_constant
+from bpfmodel.lower.fold import binary, offset_by, shift
 from bpfmodel.lower.graph import Graph
-from bpfmodel.lower.ops import ADDRESS, AND, CONSTANT, GLOBAL, LOAD, OR, SHL, SRL, STORE, Access, Op
+from bpfmodel.lower.ops import ADDRESS, GLOBAL, LOAD, OR, SHL, SRL, STORE, Access, Op
 
 
 def legalise(graph: Graph) -> None:
@@ -36,20 +34,15 @@ def _legalise_op(graph: Graph, op: Op) -> None:
         _split_store(graph, op)
 
 
-def _halves(graph: Graph, access: Access) -> tuple[Access, Access]:
+def _halves(access: Access) -> tuple[Access, Access]:
     size = access.size // 2
-    if graph.target.has(behaviours.PARTS_KEEP_BASE_ALIGNMENT):
-        return access.part(0, size), access.part(size, size)
-    return (
-        Access(size, access.align, access.offset, access.words),
-        Access(size, common_alignment(access.align, size), access.offset + size, access.words),
-    )
+    return access.part(0, size), access.part(size, size)
 
 
 def _split_load(graph: Graph, load: Op) -> None:
     """Predicts expandUnalignedLoad."""
     chain, pointer, width = load.operand(0), load.pointer(), load.width
-    first, second = _halves(graph, load.access)
+    first, second = _halves(load.access)
     high_zeroes = load.number == 1 or load.access.size * 8 == width
     if graph.target.big_endian:
         high = graph.load(width, chain, pointer, first, high_zeroes)
@@ -66,13 +59,9 @@ def _split_load(graph: Graph, load: Op) -> None:
 def _split_store(graph: Graph, store: Op) -> None:
     """Predicts expandUnalignedStore."""
     chain, value, pointer = store.operand(0), store.operand(1), store.pointer()
-    first, second = _halves(graph, store.access)
-    count = shift_count(graph, first.size * 8, value.width)
-    lower = value
-    if value.kind == CONSTANT and graph.target.has(behaviours.SPLIT_MASKS_CONSTANT):
-        lower = with_constant(graph, AND, value, low(first.size * 8))
-    high = binary(graph, SRL, value, count)
-    early, late = (high, lower) if graph.target.big_endian else (lower, high)
+    first, second = _halves(store.access)
+    high = shift(graph, SRL, value, first.size * 8)
+    early, late = (high, value) if graph.target.big_endian else (value, high)
     one = graph.store(chain, early, pointer, first)
     two = graph.store(chain, late, offset_by(graph, pointer, first.size), second)
     graph.replace(store, None, graph.join([one, two]))

@@ -54,9 +54,12 @@ def _address(buffer: Buffer, offset: int) -> Address:
 
 
 def _locals_merge(dst: Buffer, src: Buffer, profile: Profile) -> bool:
-    """Predicts MemCpyOpt's call slot rule: use() may as well fill the destination."""
+    """Predicts MemCpyOpt's call slot rule: use() may as well fill the destination.
+
+    The copy must cover all of the source. It isn't done for a source of one byte.
+    """
     both_local = dst.kind == "stack" and src.kind == "stack"
-    return both_local and src.size == src.length and profile.has(behaviours.LOCALS_MERGE)
+    return both_local and src.size == src.length > 1 and profile.has(behaviours.LOCALS_MERGE)
 
 
 def _as_memcpy(call: Intrinsic) -> Intrinsic:

@@ -74,12 +74,7 @@ def _visit_mask(work: Worklist, op: Op) -> Op | None:
     if value.kind == ANY_EXTEND:
         inner = value.operand(0)
         if is_zero_in(graph, inner, ~mask & low(inner.width)):
-            extended = cast(graph, ZERO_EXTEND, inner, op.width)
-            if graph.target.has(behaviours.MASK_LEAVES_EXTENSION):
-                return extended
-            work.combine_to(op, extended, None)
-            work.combine_to(value, extended, None)
-            return op
+            return cast(graph, ZERO_EXTEND, inner, op.width)
     if value.kind == LOAD and low(value.access.size * 8) & ~mask == 0:
         work.combine_to(op, value, None)
         if value.number == 0:

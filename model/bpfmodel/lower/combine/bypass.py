@@ -1,11 +1,11 @@
 """Looks through a node that has other uses, for one user who needs only some of its bits."""
 
 from bpfmodel.lower import behaviours
-from bpfmodel.lower.bits import fits, low, shift_left, trailing_zeros
-from bpfmodel.lower.fold import binary, cast
+from bpfmodel.lower.bits import low, shift_left, trailing_zeros
+from bpfmodel.lower.fold import binary
 from bpfmodel.lower.graph import Graph
-from bpfmodel.lower.known import MAX_DEPTH, is_zero_in, known_bits, sign_bits
-from bpfmodel.lower.ops import AND, ANY_EXTEND, OR, SHL, SRL, UNDEF, Op
+from bpfmodel.lower.known import MAX_DEPTH, known_bits, sign_bits
+from bpfmodel.lower.ops import AND, OR, SHL, SRL, UNDEF, Op
 
 
 def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
@@ -19,9 +19,7 @@ def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
         left_zeros, left_ones = known_bits(graph, op.operand(0), depth + 1)
         right_zeros, right_ones = known_bits(graph, op.operand(1), depth + 1)
         return deciding_operand(op, demanded, left_zeros, left_ones, right_zeros, right_ones)
-    if (kind in (SHL, SRL)) and shifts_only_sign_bits(graph, op, demanded, depth):
-        return op.operand(0)
-    return None
+    return op.operand(0) if shifts_only_sign_bits(graph, op, demanded, depth) else None
 
 
 def deciding_operand(
@@ -37,18 +35,10 @@ def deciding_operand(
 
 
 def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bool:
-    """Whether the demanded bits are copies of the sign both before and after the shift."""
-    count = op.operand(1).number
-    if op.kind == SHL:
-        if not graph.target.has(behaviours.SHL_OF_SIGN_BITS) or demanded & low(count + 1):
-            return False
-    elif (
-        not graph.target.has(behaviours.SRL_OF_SIGN_BITS)
-        or not fits(demanded, op.width - count)
-        or demanded & 1
-    ):
+    """Whether it is a left shift whose demanded bits are copies of the sign, before and after."""
+    if op.kind != SHL or demanded & low(op.operand(1).number + 1):
         return False
-    needed = op.width - trailing_zeros(demanded) + (count if op.kind == SHL else 0)
+    needed = op.width - trailing_zeros(demanded) + op.operand(1).number
     return sign_bits(graph, op.operand(0), depth + 1) >= needed
 
 
@@ -68,17 +58,4 @@ def bypass_early(graph: Graph, op: Op, demanded: int) -> Op | None:
         else:
             inner = bypass(graph, op.operand(0), needed, 0)
         return None if inner is None else binary(graph, SRL, inner, count)
-    if kind == ANY_EXTEND and graph.target.has(behaviours.EARLY_BYPASS_ENTERS_EXTENSION):
-        narrow = op.operand(0)
-        inner = bypass_early(graph, narrow, demanded) if fits(demanded, narrow.width) else None
-        return None if inner is None else cast(graph, ANY_EXTEND, inner, op.width)
-    if graph.target.has(behaviours.EARLY_BYPASS_FALLS_BACK):
-        return bypass(graph, op, demanded, 0)
-    if kind == OR:
-        if is_zero_in(graph, op.operand(0), demanded):
-            return op.operand(1)
-        return op.operand(0) if is_zero_in(graph, op.operand(1), demanded) else None
-    if kind == AND and op.operand(1).is_constant():
-        zeros, _ = known_bits(graph, op.operand(0))
-        return op.operand(0) if demanded & ~(op.operand(1).number | zeros) == 0 else None
-    return None
+    return bypass(graph, op, demanded, 0)

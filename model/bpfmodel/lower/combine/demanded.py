@@ -75,7 +75,7 @@ class _Search:
             return True
         if demanded & ~(self.zeros | self.ones):
             return False
-        if kind == LOAD and self.target.has(behaviours.DEMAND_KEEPS_LOADS):
+        if kind == LOAD:
             return False
         for edge in op.edges:
             if edge.source.kind == OPAQUE:
@@ -119,7 +119,7 @@ class _Search:
             return True
         if self.narrow(op, demanded):
             return True
-        if demanded != low(op.width) and self.target.has(behaviours.LOGIC_BYPASSES):
+        if demanded != low(op.width):
             new_left = bypass(graph, left, demanded, depth + 1)
             new_right = bypass(graph, right, demanded, depth + 1)
             if new_left is not None or new_right is not None:
@@ -132,8 +132,6 @@ class _Search:
         """Predicts ShrinkDemandedConstant."""
         right = op.operand(1)
         if right.kind != CONSTANT or right.number & ~demanded == 0:
-            return False
-        if demanded == 0 and self.target.has(behaviours.SHRINK_NEEDS_DEMAND):
             return False
         kept = right.number & demanded
         return self.found(op, with_constant(self.graph, op.kind, op.operand(0), kept))
@@ -168,7 +166,7 @@ class _Search:
         if self.visit(value, needed, depth + 1):
             return True
         self.zeros, self.ones = known_through(op, self.zeros, self.ones)
-        if self.target.has(behaviours.SHL_BYPASSES if is_left else behaviours.SRL_BYPASSES):
+        if is_left or self.target.has(behaviours.RIGHT_SHIFT_BYPASSES):
             shorter = bypass(graph, value, needed, depth + 1)
             if shorter is not None:
                 return self.found(op, binary(graph, kind, shorter, op.operand(1)))
@@ -183,12 +181,9 @@ class _Search:
         if self.visit(value, needed, depth + 1):
             return True
         self.zeros, self.ones = known_through(op, self.zeros, self.ones)
-        if self.target.has(
-            behaviours.LOGIC_BYPASSES if kind == TRUNCATE else behaviours.EXTENSION_BYPASSES
-        ):
-            shorter = bypass(graph, value, needed, depth + 1)
-            if shorter is not None:
-                return self.found(op, cast(graph, kind, shorter, op.width))
+        shorter = bypass(graph, value, needed, depth + 1)
+        if shorter is not None:
+            return self.found(op, cast(graph, kind, shorter, op.width))
         if kind == TRUNCATE and value.kind == SRL and value.uses == 1:
             count = value.operand(1).number
             is_legal = not self.work.legal_types or op.width >= self.target.narrowest

@@ -1,6 +1,6 @@
 """Applies the rules until none is left to apply."""
 
-from bpfmodel.lower import behaviours, ops
+from bpfmodel.lower import ops
 from bpfmodel.lower.combine import arithmetic, casts, chains, memory, shifts
 from bpfmodel.lower.combine.worklist import Worklist
 from bpfmodel.lower.graph import Graph
@@ -10,7 +10,6 @@ from bpfmodel.lower.ops import Op
 def combine(graph: Graph, legal_types: bool, legal_operations: bool) -> None:
     """Predicts DAGCombiner::Run."""
     work = Worklist(graph, legal_types, legal_operations)
-    users_first = graph.target.has(behaviours.RUN_VISITS_NEW_NODE_FIRST)
     while (op := work.pop()) is not None:
         if op.uses == 0:
             work.delete_unused(op)
@@ -24,7 +23,7 @@ def combine(graph: Graph, legal_types: bool, legal_operations: bool) -> None:
         if new is not None and new is not op:
             graph.replace(op, new, new)
             if new is not graph.entry:
-                work.push_with_users(new, users_first)
+                work.push_with_users(new)
             work.delete_unused(op)
     graph.remove_unused()
 

@@ -75,8 +75,7 @@ def _visit_truncating_store(work: Worklist, store: Op) -> Op | None:
         if narrow.width == width and target.has(behaviours.STORE_SKIPS_EXTENSION):
             return _storing(graph, store, narrow)
     stored = low(width)
-    if target.has(behaviours.STORE_REVISITS_VALUE):
-        work.push(value)
+    work.push(value)
     bypasses_last = target.has(behaviours.STORE_SIMPLIFIES_BEFORE_BYPASS)
     shorter = None if bypasses_last else bypass_early(graph, value, stored)
     if shorter is None and simplify(work, value, stored):
@@ -86,8 +85,7 @@ def _visit_truncating_store(work: Worklist, store: Op) -> Op | None:
         shorter = bypass(graph, value, stored, 0)
     if shorter is not None:
         return _storing(graph, store, shorter)
-    has_excess = value.kind == CONSTANT and value.number & ~stored != 0
-    if has_excess and target.has(behaviours.STORE_MASKS_CONSTANT):
+    if value.kind == CONSTANT and value.number & ~stored:
         return _storing(graph, store, graph.constant(value.number & stored, value.width))
     return None
 

@@ -1,10 +1,9 @@
 """Replaces a load of which only some bytes are used by a load of those bytes."""
 
-from bpfmodel.lower import behaviours
 from bpfmodel.lower.bits import active_bits, common_alignment, low, trailing_zeros
 from bpfmodel.lower.combine.worklist import Worklist
 from bpfmodel.lower.fold import offset_by, shift
-from bpfmodel.lower.ops import AND, LOAD, SHL, SRL, Access, Op
+from bpfmodel.lower.ops import AND, LOAD, SHL, SRL, Op
 
 
 def narrow_load(work: Worklist, op: Op) -> Op | None:
@@ -22,8 +21,7 @@ def narrow_load(work: Worklist, op: Op) -> Op | None:
         source, start = shifted.operand(0), shifted.operand(1).number
         if shifted.uses != 1 or source.kind != LOAD or start >= source.access.size * 8:
             return None
-        if op.kind == SRL or work.graph.target.has(behaviours.NARROWING_CLIPS_TO_LOAD):
-            width = min(width, source.access.size * 8 - start)
+        width = min(width, source.access.size * 8 - start)
         user = shifted.users()[0]
         if user.kind == AND and user.operand(1).is_constant():
             mask = user.operand(1).number
@@ -52,9 +50,6 @@ def _load_part(work: Worklist, load: Op, start: int, width: int, result_width: i
     offset = access.size - size - start // 8 if graph.target.big_endian else start // 8
     pointer = offset_by(graph, load.pointer(), offset)
     work.push(pointer)
-    part = access.part(offset, size)
-    if not graph.target.has(behaviours.NARROWING_KEEPS_BASE_ALIGNMENT):
-        part = Access(size, common_alignment(access.align, offset), part.offset, access.words)
-    narrow = graph.load(result_width, load.operand(0), pointer, part, True)
+    narrow = graph.load(result_width, load.operand(0), pointer, access.part(offset, size), True)
     graph.replace(load, None, narrow)
     return narrow

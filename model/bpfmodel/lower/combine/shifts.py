@@ -25,9 +25,6 @@ def _visit_left(work: Worklist, op: Op) -> Op | None:
     """Predicts visitSHL."""
     graph = work.graph
     value, count, width = op.operand(0), op.operand(1).number, op.width
-    simplifies_last = graph.target.has(behaviours.SHL_SIMPLIFIES_LAST)
-    if not simplifies_last and simplify(work, op, low(width)):
-        return op
     if value.kind == SHL:
         return _summed(graph, value, count)
     if value.kind == ZERO_EXTEND or value.kind == ANY_EXTEND:
@@ -37,7 +34,7 @@ def _visit_left(work: Worklist, op: Op) -> Op | None:
             return shift(graph, SHL, wide, count + inner.operand(1).number)
     if value.kind == SRL and value.uses == 1:
         return _masked(graph, op)
-    if simplifies_last and simplify(work, op, low(width)):
+    if simplify(work, op, low(width)):
         return op
     return _distributed(graph, op)
 
@@ -52,17 +49,7 @@ def _visit_right(work: Worklist, op: Op) -> Op | None:
         inner = value.operand(0)
         if inner.operand(1).number + width == inner.width:
             return truncate(graph, _summed(graph, inner, count), width)
-        if (
-            value.uses == 1
-            and inner.uses == 1
-            and graph.target.has(behaviours.SRL_CROSSES_TRUNCATE)
-        ):
-            wide = with_constant(graph, AND, _summed(graph, inner, count), low(width - count))
-            return truncate(graph, wide, width)
-    if value.kind == SHL and (
-        value.operand(1) is op.operand(1)
-        or (value.uses == 1 and graph.target.has(behaviours.UNEQUAL_SHIFTS_BECOME_MASK))
-    ):
+    if value.kind == SHL and (value.operand(1) is op.operand(1) or value.uses == 1):
         return _masked(graph, op)
     if value.kind == ANY_EXTEND:
         inner = value.operand(0)
@@ -73,14 +60,7 @@ def _visit_right(work: Worklist, op: Op) -> Op | None:
         return with_constant(graph, AND, cast(graph, ANY_EXTEND, narrow, width), low(width - count))
     if simplify(work, op, low(width)):
         return op
-    simpler = _distributed(graph, op) or narrow_load(work, op)
-    if simpler is None and op.uses == 1 and graph.target.has(behaviours.SRL_REVISITS_LOGIC):
-        user = op.users()[0]
-        if user.kind == TRUNCATE and user.uses == 1:
-            user = user.users()[0]
-        if user.kind == AND or user.kind == OR:
-            work.push(user)
-    return simpler
+    return _distributed(graph, op) or narrow_load(work, op)
 
 
 def _summed(graph: Graph, inner: Op, count: int) -> Op:

@@ -32,9 +32,7 @@ class Worklist:
             self.push(edge.user)
             edge = edge.older
 
-    def push_with_users(self, op: Op, users_first: bool) -> None:
-        if not users_first:
-            self.push(op)
+    def push_with_users(self, op: Op) -> None:
         self.push_users(op)
         self.push(op)
 
@@ -83,20 +81,18 @@ class Worklist:
     def combine_to(self, op: Op, value: Op | None, chain: Op | None) -> Op:
         """Predicts CombineTo. It returns `op`, which tells the driver that all is done."""
         self.graph.replace(op, value, chain)
-        users_first = self.graph.target.has(behaviours.COMBINE_TO_VISITS_NEW_NODE_FIRST)
         if value is not None:
-            self.push_with_users(value, users_first)
+            self.push_with_users(value)
         if chain is not None:
-            self.push_with_users(chain, users_first)
+            self.push_with_users(chain)
         self.delete_and_recombine(op)
         return op
 
     def commit(self, old: Op, new: Op) -> None:
         """Predicts CommitTargetLoweringOpt."""
-        target = self.graph.target
         self.graph.replace(old, new, None)
-        self.push_with_users(new, target.has(behaviours.COMMIT_VISITS_NEW_NODE_FIRST))
-        if target.has(behaviours.COMMIT_DELETES_RECURSIVELY):
+        self.push_with_users(new)
+        if self.graph.target.has(behaviours.COMMIT_DELETES_RECURSIVELY):
             self.delete_unused(old)
         else:
             self.delete_and_recombine(old)
