@@ -180,3 +180,11 @@ def test_every_entry_is_accounted_for(tmp_path, records):
     found = read_database(tmp_path / DATABASE)
     assert len(found.entries) + len(found.failures) + found.other_targets == len(records)
     assert all(", entry " in failure.input and failure.reason for failure in found.failures)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_half_copy_in_a_pipeline(project, level):
+    source = "struct s { _Alignas(16) char b[1280]; };\nvoid f(struct s *a) { a[0] = a[1]; }"
+    project("a.c", source)
+    (result,) = measured(project, entry(f"clang {level} -emit-llvm a.c | llc -march=bpf")).results
+    assert str(*result.use.findings) == "a.c:2: a copy of 1280 bytes at alignment 16 moves only 640"
