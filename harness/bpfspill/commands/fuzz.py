@@ -56,6 +56,7 @@ def run(arguments: Namespace) -> Report:
             out=arguments.out,
             jobs=arguments.jobs,
             scheduler=arguments.scheduler,
+            cache=not arguments.no_cache,
             on_start=lambda folder: _log(f"seed {seed}; findings go to {folder}"),
             on_finding=_announce,
         )

@@ -80,6 +80,7 @@ def fuzz(
     jobs: int | None = None,
     scheduler: str | None = None,
     workers: Workers | None = None,
+    cache: bool = True,
     on_start: Callable[[Path], None] = lambda folder: None,
     on_finding: Callable[[Finding], None] = lambda finding: None,
 ) -> Campaign:
@@ -100,7 +101,7 @@ def fuzz(
     started = time.time()
     done: list[Explored] = []
     with nullcontext(workers) if workers else open_workers(jobs, scheduler) as workers:
-        ledger = Ledger(known_faults(plan, entries, workers), folder, seed, on_finding)
+        ledger = Ledger(known_faults(plan, entries, workers, cache), folder, seed, on_finding)
 
         def summary() -> Campaign:
             return Campaign(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bpfcorpus import Entry
 from bpfmodel.case import Case
+from bpfspill.cache import ResultCache
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.setup import Job, Setup
 from bpfspill.executor import Workers
@@ -43,7 +44,9 @@ class _Function(NamedTuple):
     may_overlap: bool
 
 
-def known_faults(plan: Plan, entries: Sequence[Entry], workers: Workers) -> KnownFaults:
+def known_faults(
+    plan: Plan, entries: Sequence[Entry], workers: Workers, cache: bool = True
+) -> KnownFaults:
     """Compiles the faulty entries on the plan's releases."""
     faulty = [entry for entry in entries if entry.fault]
     # Cases compile in batches, so a source is compiled only for a fault that no case shows.
@@ -53,8 +56,10 @@ def known_faults(plan: Plan, entries: Sequence[Entry], workers: Workers) -> Know
         if isinstance(entry.subject, Case) or entry.fault not in has_case:
             for setup in _setups(plan, release, entry):
                 jobs.setdefault(Job(entry.subject, setup), entry)
+    # A user's flags may name files, whose content no key holds.
+    is_cached = cache and not plan.setups[0].flags
     results: dict[Setup, dict[_Function, Result]] = {job.setup: {} for job in jobs}
-    for job, result in _judged(list(jobs), workers):
+    for job, result in _judged(list(jobs), workers, is_cached):
         text = str(job.subject) if isinstance(job.subject, Case) else read_text(job.subject)
         results[job.setup][_Function(jobs[job].input, result.function, "memmove" in text)] = result
     names = {entry.input: str(entry.fault) for entry in reversed(faulty)}
@@ -71,15 +76,22 @@ def _best_name(cause: Cause, names: list[str]) -> str:
     return str(cause) if str(cause) in names else statistics.mode(sorted(names))
 
 
-def _judged(jobs: Sequence[Job], workers: Workers) -> Iterator[tuple[Job, Result]]:
+def _judged(jobs: Sequence[Job], workers: Workers, cache: bool) -> Iterator[tuple[Job, Result]]:
     cases: dict[Setup, list[Case]] = defaultdict(list)
     for subject, setup in jobs:
         if isinstance(subject, Case):
             cases[setup].append(subject)
-    for (setup, batch), results in workers.run(_observe, cases.items()):
-        yield from ((Job(case, setup), results[case]) for case in batch)
+    keys = {s: ("corpus", resolve(s.llvm).fingerprint, s, batch) for s, batch in cases.items()}
+    with ResultCache(cache) as store:
+        judged = {setup: found for setup, key in keys.items() if (found := store.get(key))}
+        missing = [(setup, batch) for setup, batch in cases.items() if setup not in judged]
+        for (setup, _), found in workers.run(_observe, missing):
+            judged[setup] = found
+            if not any(r.real and r.real.outcome == "timeout" for r in found.values()):
+                store.put([(keys[setup], found)])
+    yield from ((Job(case, s), judged[s][case]) for s, batch in cases.items() for case in batch)
     sources = [job for job in jobs if not isinstance(job.subject, Case)]
-    for job, verdicts in run_jobs(sources, workers):
+    for job, verdicts in run_jobs(sources, workers, cache):
         yield from ((job, verdict) for verdict in verdicts if isinstance(verdict, Result))
 
 

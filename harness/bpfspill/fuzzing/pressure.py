@@ -32,6 +32,8 @@ class _Flow(NamedTuple):
     # How many stores each load feeds, and the most loads that share one of those stores.
     fan_out: Counter[str]
     fan_in: Counter[str]
+    # Where the first of those stores is.
+    first_store: dict[str, int]
     constants: set[str]
     first: dict[str, int]
     last: dict[str, int]
@@ -40,14 +42,15 @@ class _Flow(NamedTuple):
 def spill_mechanism(schedule: Sequence[str], may_overlap: bool, is_lone_operation: bool) -> str:
     """`schedule` is as in Figures. `may_overlap` is whether the source could hold a memmove."""
     flow = _follow(schedule)
-    votes = Counter(_role(flow, value, may_overlap) for value in _live_at_peak(flow, len(schedule)))
+    peak, live = _peak(flow, len(schedule))
+    votes = Counter(_role(flow, value, peak, may_overlap) for value in live)
     if is_lone_operation:
         del votes[OWN_VALUES]
     return max(sorted(votes), key=votes.__getitem__, default=OWN_VALUES)
 
 
 def _follow(schedule: Sequence[str]) -> _Flow:
-    flow = _Flow({}, Counter(), Counter(), set(), {}, {})
+    flow = _Flow({}, Counter(), Counter(), {}, set(), {}, {})
     for position, line in enumerate(schedule):
         assigned, _, operation = line.rpartition(" = ")
         uses = _REGISTER.findall(operation)
@@ -57,6 +60,7 @@ def _follow(schedule: Sequence[str]) -> _Flow:
             loads = flow.origins.get(stored[0], ()) if stored else ()
             for load in loads:
                 flow.fan_out[load] += 1
+                flow.first_store.setdefault(load, position)
                 flow.fan_in[load] = max(flow.fan_in[load], len(loads))
         for value in _REGISTER.findall(assigned):
             flow.first[value] = position
@@ -69,7 +73,7 @@ def _follow(schedule: Sequence[str]) -> _Flow:
     return flow
 
 
-def _live_at_peak(flow: _Flow, length: int) -> list[str]:
+def _peak(flow: _Flow, length: int) -> tuple[int, list[str]]:
     spans = {value: (start, flow.last.get(value, start)) for value, start in flow.first.items()}
     changes = [0] * (length + 1)
     for start, end in spans.values():
@@ -77,10 +81,10 @@ def _live_at_peak(flow: _Flow, length: int) -> list[str]:
         changes[max(start, end)] -= 1
     pressure = list(accumulate(changes))
     peak = pressure.index(max(pressure))
-    return [value for value, (start, end) in spans.items() if start <= peak < end]
+    return peak, [value for value, (start, end) in spans.items() if start <= peak < end]
 
 
-def _role(flow: _Flow, value: str, may_overlap: bool) -> str:
+def _role(flow: _Flow, value: str, peak: int, may_overlap: bool) -> str:
     if value in flow.constants:
         return CONSTANT
     loads = flow.origins.get(value, ())
@@ -90,4 +94,8 @@ def _role(flow: _Flow, value: str, may_overlap: bool) -> str:
         return OWN_VALUES
     if fan_out == fan_in:
         return MEMMOVE if may_overlap else COPY
-    return SCATTER if fan_out > fan_in else GATHER
+    if fan_out < fan_in:
+        return GATHER
+    # A scattered word is partly stored already; a memmove stores nothing until all is loaded.
+    is_begun = any(flow.first_store.get(load, peak) < peak for load in loads)
+    return MEMMOVE if may_overlap and not is_begun else SCATTER

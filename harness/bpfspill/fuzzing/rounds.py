@@ -23,6 +23,8 @@ BIG_ENDIAN = "--target=bpfeb"
 ROUND_SIZE = 16
 # The kinds of round, in turn. Blind ones find what the model doesn't know to look for.
 _TURNS = ("blind", "aimed", "blind", "programs", "blind")
+# Even draws seldom align both operands beyond a register, so these have a share of their own.
+_OVER_ALIGNED = 2
 _BOUNDARIES = 2
 _NEAR_CORPUS = 3
 _BYTES_FOR_A_DRAW = 512
@@ -61,7 +63,8 @@ def draw_round(plan: Plan, number: int) -> Round:
     elif turn == "aimed":
         subjects += _aimed(plan, rng.choice([s for s in setups if s.fix == "none"]), rng)
     else:
-        subjects += examples(strategies.cases(), ROUND_SIZE, rng)
+        subjects += examples(strategies.cases(), ROUND_SIZE - _OVER_ALIGNED, rng)
+        subjects += examples(strategies.cases().filter(_is_over_aligned), _OVER_ALIGNED, rng)
     return Round(list(dict.fromkeys(subjects)), setups)
 
 
@@ -81,6 +84,10 @@ def examples(strategy: st.SearchStrategy[Drawn], count: int, rng: random.Random)
     while len(drawn) < count:
         collect.hypothesis.fuzz_one_input(rng.randbytes(_BYTES_FOR_A_DRAW))  # type: ignore[attr-defined]
     return drawn
+
+
+def _is_over_aligned(case: Case) -> bool:
+    return min(case.dst.align, case.src.align) > 8
 
 
 def _draw_setups(plan: Plan, number: int, rng: random.Random) -> list[Setup]:
