@@ -27,6 +27,12 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits 0 or 1 with a verdict, 2 for bad usage or input, 3 for a failure of ours."""
     words = list(sys.argv[1:] if argv is None else argv)
+    status = _status_of(words)
+    # `git bisect run` would read a failure of ours as "bad"; 125 makes it skip the commit.
+    return 125 if words[:1] == ["bisect"] and "--step" in words and status in (2, 3) else status
+
+
+def _status_of(words: list[str]) -> int:
     try:
         if words and words[0] in COMMANDS:
             return _run(words[0], words[1:])

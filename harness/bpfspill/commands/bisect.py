@@ -1,48 +1,18 @@
-import traceback
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from bpfmodel.case import CaseError
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.bisecting import bisect
 from bpfspill.bisecting.api import one_spec
-from bpfspill.bisecting.badness import UNTESTABLE, named_badness
+from bpfspill.bisecting.badness import named_badness
 from bpfspill.bisecting.report import bisection_data, bisection_parts, trial_record
 from bpfspill.bisecting.step import EXIT_STATUSES, step
 from bpfspill.bisecting.trials import Trials, one_setup, one_subject
 from bpfspill.commands.options import add_options, positive
-from bpfspill.errors import BpfspillError, InputError
+from bpfspill.errors import InputError
 from bpfspill.files import cache_folder
 from bpfspill.process import TIMEOUT
 from bpfspill.report.document import Paragraph, Report
-
-
-class _StepFailed(BpfspillError):
-    exit_status = EXIT_STATUSES[UNTESTABLE]
-
-
-@contextmanager
-def _never_bad() -> Iterator[None]:
-    """git reads every other status of ours as "bad"."""
-    try:
-        yield
-    except (BpfspillError, CaseError, OSError) as error:
-        raise _StepFailed(error) from None
-    except Exception:
-        traceback.print_exc()
-        raise _StepFailed("internal error; please report the traceback above") from None
-
-
-def _guard_parsing(parser: ArgumentParser) -> None:
-    parse = parser.parse_intermixed_args
-
-    def parse_words(words: list[str]) -> Namespace:
-        with _never_bad() if "--step" in words else nullcontext():
-            return parse(words)
-
-    parser.parse_intermixed_args = parse_words  # type: ignore[assignment, method-assign]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -69,14 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_options(parser, "big-endian", "stack-limit")
     add("--no-cache", action="store_true", help="no effect: a bisection reads no cached result")
     add("--jobs", type=positive, metavar="N", help="no effect: each test waits for the last")
-    _guard_parsing(parser)
 
 
 def run(arguments: Namespace) -> Report:
     arguments.flags += ("--target=bpfeb",) * arguments.big_endian
     if arguments.step:
-        with _never_bad():
-            return _step(arguments)
+        return _step(arguments)
     if arguments.build or arguments.log:
         raise InputError("--build and --log belong to --step")
     found = bisect(

@@ -17,7 +17,9 @@ def parse_command(
     name: str, summary: str, add_arguments: Callable[[ArgumentParser], None], words: list[str]
 ) -> Namespace:
     """The words after `--` are clang's, and arrive as `flags`."""
-    parser = _Parser(prog=f"bpfspill {name}", description=summary.capitalize() + ".")
+    parser = _Parser(
+        prog=f"bpfspill {name}", description=summary.capitalize() + ".", allow_abbrev=False
+    )
     add_arguments(parser)
     parser.add_argument("--format", type=str.lower, choices=FORMATS, default=FORMATS[0])
     split = words.index("--") if "--" in words else len(words)
