@@ -208,7 +208,9 @@ def rank(units: list[Unit]) -> None:
                 ties += 1
         unit.sethi_ullman = max(most + ties, 1)
         node = unit.node
-        if unit.users and node.opcode not in UNSELECTED and defines_register(node):
+        # An IMPLICIT_DEF costs its readers nothing, yet placing it counts as freeing a register.
+        is_explicit = node.opcode not in UNSELECTED and node.opcode not in IMPLICIT
+        if unit.users and is_explicit and is_register(node.types[0]):
             unit.pressure -= 1
         # LLVM means the subregister nodes to be in this group too, but tests for them with a
         # kind of opcode that no selected node has.
