@@ -12,11 +12,14 @@ _SERIALISED_START: Final = re.compile(r"\nname: +'?(.+?)'?\r?\n")
 _FIRST_BLOCK: Final = re.compile(r"^[ \t]*bb\.\d", re.MULTILINE)
 _BLOCK: Final = re.compile(r"bb\.(\d{1,9})\b.*:$")
 _SUCCESSOR: Final = re.compile(r"%bb\.(\d{1,9})(?:\(\w+\))?")
+_PRINTED_OBJECT: Final = re.compile(r"fi#(?!-|\d+: dead).*")
+_SERIALISED_OBJECTS: Final = re.compile(r"\nstack: *\r?\n((?:[ -].*\n)*)")
 _PRINTED_LOCAL: Final = re.compile(
     r"fi#(\d{1,9}): (?:id=\d+ ?)?(?:size=(\d{1,20})|variable sized), align=([1-9]\d{0,19}),"
 )
 _SERIALISED_LOCAL: Final = re.compile(
-    r"- \{ id: (\d{1,9}), name: [^}]*?(?:size: (\d{1,20}),\s+)?alignment: ([1-9]\d{0,19}),"
+    r" id: (\d{1,9}), name: [^}]*?(?:size: (\d{1,20})|variable-sized,\s+offset: 0),"
+    r"\s+alignment: ([1-9]\d{0,19}),"
 )
 _STRING: Final = re.compile(r'"[^"]*"')
 _INSTR: Final = re.compile(r'(?:([^="&]+) = )?(?:[a-z-]+ )*([A-Z]\w*)(?: (.*))?')
@@ -73,20 +76,34 @@ def parse_function(name: str, body: str) -> Function:
     if not first_block:
         raise InputError(f"the machine code of {name} has no block")
     header, code = body[: first_block.start()], body[first_block.start() :]
-    objects = _PRINTED_LOCAL.findall(header) or _SERIALISED_LOCAL.findall(header)
-    function = Function(
-        name, [], {}, {int(number): Local(int(size or 0), int(a)) for number, size, a in objects}
-    )
+    function = Function(name, [], {}, _locals(name, header))
     for raw in code.split("\n"):
         line = raw.strip()
         try:
             if line and not line.startswith(_NO_INSTRUCTION):
                 _add_line(function, line, header)
         except _Unreadable:
-            problem = f"can't read this line in the machine code of {name}"
-            raise InputError(f"{problem}: {line[:80]}") from None
+            raise _unreadable(name, line) from None
     _check_blocks(function)
     return function
+
+
+def _unreadable(name: str, line: str) -> InputError:
+    return InputError(f"can't read this line in the machine code of {name}: {line[:80]}")
+
+
+def _locals(name: str, header: str) -> dict[int, Local]:
+    """Frame objects that are dead, or that belong to the caller, are left out."""
+    entries = _PRINTED_OBJECT.findall(header)
+    if listed := _SERIALISED_OBJECTS.search(header):
+        entries = listed[1].split("- {")[1:]
+    found = {}
+    for entry in entries:
+        local = _PRINTED_LOCAL.match(entry) or _SERIALISED_LOCAL.match(entry)
+        if not local:
+            raise _unreadable(name, " ".join(entry.split()))
+        found[int(local[1])] = Local(int(local[2] or 0), int(local[3]))
+    return found
 
 
 def _add_line(function: Function, line: str, header: str) -> None:

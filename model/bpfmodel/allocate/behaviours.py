@@ -20,8 +20,6 @@ TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
 REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
 # A range counts as long against the allocatable registers, no longer against the whole class.
 LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
-# Among equally heavy hints, a register that calls clobber comes first.
-CALLER_SAVED_HINT_FIRST: Final = Behaviour(first=21)
 # Mending missed hints follows copies of sub-registers too.
 MENDS_HALF_COPIES: Final = Behaviour(first=22)
 # A copy of a copy, or of the half that an INSERT_SUBREG filled, reads the earlier value itself.

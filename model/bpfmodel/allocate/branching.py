@@ -55,6 +55,9 @@ def allocate_without_spills(function: Function, profile: Profile) -> Allocation 
 def _prepared(function: Function, profile: Profile) -> Function:
     """The function as the first machine passes leave it."""
     function = function._replace(blocks=depth_first(function))
+    operands = {use for block in function.blocks for instr in block.instrs for use in instr.uses}
+    if any(isinstance(use, Slot) and use.number not in function.locals for use in operands):
+        raise OutsideModel(f"{function.name} uses a frame object that it doesn't declare")
     return expand_selects(fold_relocations(function, profile))
 
 

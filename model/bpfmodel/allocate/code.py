@@ -148,8 +148,8 @@ class Virtual:
         self.end = 0
         self.joins = 0
         self.weight = 0.0
-        self.fixed_hints: tuple[int, ...] = ()
-        self.virtual_hints: tuple[Virtual, ...] = ()
+        self.fixed_hints: list[int] = _NO_FIXED_HINTS
+        self.virtual_hints: list[Virtual] = _NO_VIRTUAL_HINTS
         self.stage = 0
         self.cascade = 0
         self.register = NO_REGISTER
@@ -195,6 +195,11 @@ class Virtual:
         if position == len(self.values):
             return self.end
         return self.values[position].key + REGISTER_POINT
+
+
+# Shared by the many registers that have none, and never changed.
+_NO_FIXED_HINTS: Final[list[int]] = []
+_NO_VIRTUAL_HINTS: Final[list[Virtual]] = []
 
 
 class Code:

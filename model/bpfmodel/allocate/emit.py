@@ -33,7 +33,7 @@ def length(ops: list[Op], profile: Profile) -> int:
             total += 2 * _memcpy_pieces(op)
         elif op.opcode == "MOV_rr" and op.slot != NO_SLOT:
             total += _LENGTHS["FI_ri"]
-        elif op.opcode == "LD_imm64" and is_relocation(op.constants[0]):
+        elif op.opcode == "LD_imm64" and op.constants and is_relocation(op.constants[0]):
             total += 1 if fits_immediate(op.constants[0]) else 2
         elif op.opcode in moves:
             total += 0 if op.reads == op.writes else 1

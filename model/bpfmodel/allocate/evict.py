@@ -3,9 +3,8 @@
 from typing import Final
 
 from bpfmodel.allocate.code import Virtual
-from bpfmodel.allocate.opcodes import ALLOCATION_ORDER, NO_REGISTER
 from bpfmodel.allocate.queue import DONE, preferred_register
-from bpfmodel.allocate.registers import RegisterFile
+from bpfmodel.allocate.registers import Register, RegisterFile
 from bpfmodel.allocate.weights import UNSPILLABLE
 
 _TOO_MANY_TENANTS: Final = 10
@@ -23,72 +22,70 @@ class Evictor:
         self.best_hints = _NO_LIMIT
         self.best_weight = 0.0
 
-    def can_claim_hint(self, virtual: Virtual, number: int, clobbered: int) -> bool:
+    def can_claim_hint(self, virtual: Virtual, register: Register, clobbered: int) -> bool:
         self.best_hints, self.best_weight = 1, 0.0
-        return not clobbered >> number & 1 and self._beats_best(virtual, number, True)
+        return not clobbered & register.bit and self._beats_best(virtual, register, True)
 
-    def cheapest(self, virtual: Virtual, hints: list[int], clobbered: int) -> int:
+    def cheapest(
+        self, virtual: Virtual, order: list[Register], hints: int, clobbered: int
+    ) -> Register | None:
+        """The first `hints` of the order are taken as soon as one can be had."""
         self.best_hints, self.best_weight = _NO_LIMIT, 0.0
-        for number in hints:
-            if not clobbered >> number & 1 and self._beats_best(virtual, number, False):
-                return number
-        best = NO_REGISTER
-        for number in ALLOCATION_ORDER:
-            if clobbered >> number & 1 or number in hints:
-                continue
-            if self._beats_best(virtual, number, False):
-                best = number
+        best = None
+        for place, register in enumerate(order):
+            if not clobbered & register.bit and self._beats_best(virtual, register, False):
+                best = register
+                if place < hints:
+                    break
         return best
 
-    def evict(self, virtual: Virtual, number: int) -> list[Virtual]:
+    def evict(self, virtual: Virtual, register: Register) -> list[Virtual]:
         if not virtual.cascade:
             virtual.cascade = self.next_cascade
             self.next_cascade += 1
-        evicted = self._tenants(virtual, number)
-        for tenant in evicted:
+        evicted = []
+        position = register.first_tenant_after(virtual.start)
+        while position < len(register.tenants) and register.tenants[position].start < virtual.end:
+            tenant = register.tenants[position]
             self.file.unassign(tenant)
             tenant.cascade = virtual.cascade
+            evicted.append(tenant)
         return evicted
 
-    def _tenants(self, virtual: Virtual, number: int) -> list[Virtual]:
-        register = self.file.registers[number]
-        tenants = register.tenants
-        first = end = register.first_tenant_after(virtual.start)
-        limit = min(len(tenants), first + _TOO_MANY_TENANTS)
-        while end < limit and tenants[end].start < virtual.end:
-            end += 1
-        return tenants[first:end]
-
-    def _beats_best(self, virtual: Virtual, number: int, for_hint: bool) -> bool:
+    def _beats_best(self, virtual: Virtual, register: Register, for_hint: bool) -> bool:
         """Predicts canEvictInterferenceBasedOnCost, and notes the cost if it is the new best."""
-        tenants = self._tenants(virtual, number)
-        if len(tenants) == _TOO_MANY_TENANTS:
-            return False
+        tenants = register.tenants
         cascade = virtual.cascade or self.next_cascade
         hints, weight = 0, 0.0
-        for tenant in tenants:
-            if tenant.stage == DONE or tenant.cascade == cascade:
+        first = end = register.first_tenant_after(virtual.start)
+        while end < len(tenants) and tenants[end].start < virtual.end:
+            tenant = tenants[end]
+            end += 1
+            if (
+                tenant.stage == DONE
+                or tenant.cascade == cascade
+                or end - first == _TOO_MANY_TENANTS
+            ):
                 return False
             is_urgent = _is_urgent(virtual, tenant)
             if tenant.cascade > cascade:
                 if not is_urgent:
                     return False
                 hints += _CASCADE_PENALTY
-            if preferred_register(tenant) == number:
-                hints += 1
-            elif for_hint:
-                is_urgent = True
-            if not is_urgent and virtual.weight <= tenant.weight:
+            is_at_hint = preferred_register(tenant) == register.number
+            if virtual.weight <= tenant.weight and (is_at_hint or not for_hint):
                 return False
+            hints += 1 if is_at_hint else 0
             weight = max(weight, tenant.weight)
         if hints > self.best_hints or (hints == self.best_hints and weight >= self.best_weight):
             return False
-        if self.file.registers[number].is_reserved_against(virtual):
-            return False
         if self.best_hints != _NO_LIMIT:
-            for tenant in tenants:
+            for position in range(first, end):
+                tenant = tenants[position]
                 if not _is_urgent(virtual, tenant) and not self._could_move(tenant):
                     return False
+        if register.is_reserved_against(virtual):
+            return False
         self.best_hints, self.best_weight = hints, weight
         return True
 

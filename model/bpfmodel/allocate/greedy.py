@@ -3,10 +3,9 @@
 from bpfmodel.allocate.code import Code, Op, Virtual
 from bpfmodel.allocate.edit import Editor
 from bpfmodel.allocate.evict import Evictor
-from bpfmodel.allocate.opcodes import ALLOCATION_ORDER, NO_REGISTER
 from bpfmodel.allocate.queue import DONE, SPLIT, Queue
 from bpfmodel.allocate.recolour import mend_hints
-from bpfmodel.allocate.registers import RegisterFile
+from bpfmodel.allocate.registers import Register, RegisterFile
 from bpfmodel.allocate.slots import SpillSlot
 from bpfmodel.allocate.spill import Spiller
 from bpfmodel.allocate.split import split
@@ -45,27 +44,28 @@ class _Greedy:
     def place(self, virtual: Virtual) -> list[Virtual]:
         """Predicts selectOrSplit. Returns the ranges that now need a register."""
         clobbered = self.file.clobbered_during(virtual)
-        hints = _hinted_registers(virtual)
-        for number in hints:
-            if self.file.is_free(number, virtual, clobbered):
-                self.file.assign(virtual, number)
-                return []
-        for number in ALLOCATION_ORDER:
-            if self.file.is_free(number, virtual, clobbered):
-                return self._settle_for(virtual, number, clobbered)
-        if virtual.stage != SPLIT:
-            number = self.evictor.cheapest(virtual, hints, clobbered)
-            if number != NO_REGISTER:
-                if virtual.fixed_hints[:1] != (number,) and (hints or virtual.virtual_hints):
+        order, hints = self.file.candidates(virtual)
+        for place, register in enumerate(order):
+            if register.is_free_for(virtual, clobbered):
+                if place >= hints and virtual.fixed_hints:
+                    if self.evictor.can_claim_hint(virtual, order[0], clobbered):
+                        return self._take(virtual, order[0])
                     self.missed_hints[virtual] = None
-                return self._take(virtual, number)
+                self.file.assign(virtual, register)
+                return []
+        if virtual.stage != SPLIT:
+            cheapest = self.evictor.cheapest(virtual, order, hints, clobbered)
+            if cheapest is not None:
+                # A hint that names a virtual register always counts as missed here.
+                got_hint = bool(virtual.fixed_hints) and cheapest is order[0]
+                if not got_hint and (virtual.fixed_hints or virtual.virtual_hints):
+                    self.missed_hints[virtual] = None
+                return self._take(virtual, cheapest)
         if virtual.stage < SPLIT:
             virtual.stage = SPLIT
             return [virtual]
-        if virtual.stage < DONE:
-            order = hints + [number for number in ALLOCATION_ORDER if number not in hints]
-            if pieces := split(virtual, order, clobbered, self.editor):
-                return pieces
+        if virtual.stage < DONE and (pieces := split(virtual, order, clobbered, self.editor)):
+            return pieces
         if virtual.stage == DONE or virtual.weight == UNSPILLABLE:
             raise OutsideModel("the allocator would fall back on its last-chance recolouring")
         pieces = self.spiller.spill(virtual)
@@ -73,24 +73,7 @@ class _Greedy:
             piece.stage = DONE
         return pieces
 
-    def _settle_for(self, virtual: Virtual, number: int, clobbered: int) -> list[Virtual]:
-        """A free register that isn't the hinted one is taken only if that one can't be had."""
-        if virtual.fixed_hints:
-            if self.evictor.can_claim_hint(virtual, virtual.fixed_hints[0], clobbered):
-                return self._take(virtual, virtual.fixed_hints[0])
-            self.missed_hints[virtual] = None
-        self.file.assign(virtual, number)
-        return []
-
-    def _take(self, virtual: Virtual, number: int) -> list[Virtual]:
-        evicted = self.evictor.evict(virtual, number)
-        self.file.assign(virtual, number)
+    def _take(self, virtual: Virtual, register: Register) -> list[Virtual]:
+        evicted = self.evictor.evict(virtual, register)
+        self.file.assign(virtual, register)
         return evicted
-
-
-def _hinted_registers(virtual: Virtual) -> list[int]:
-    hints = list(virtual.fixed_hints)
-    for partner in virtual.virtual_hints:
-        if partner.register != NO_REGISTER and partner.register not in hints:
-            hints.append(partner.register)
-    return hints

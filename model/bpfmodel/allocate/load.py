@@ -3,7 +3,7 @@
 from typing import Final
 
 from bpfmodel.allocate.behaviours import CALL_MASKS, LONE_EXTENSION
-from bpfmodel.allocate.code import Code, Op, Virtual
+from bpfmodel.allocate.code import NO_SLOT, Code, Op, Virtual
 from bpfmodel.allocate.opcodes import (
     BARRIER,
     CALL,
@@ -84,6 +84,8 @@ class _Loader:
             op.traits |= BARRIER
         if instr.defs:
             self._write_result(op, instr)
+        if traits & COPY_LIKE and not _is_whole_copy(op):
+            raise OutsideModel(f"{instr} is no copy that instruction selection would make")
         if instr.implicit_uses or instr.implicit_defs:
             op.writes |= physical_mask(instr.implicit_defs)
             op.reads |= physical_mask(instr.implicit_uses) & ~self.undefined_physical
@@ -160,6 +162,15 @@ class _Loader:
     def _undefine(self, instr: Instr) -> None:
         self.undefined.update(reg.number for reg in instr.defs if reg.bank == "%")
         self.undefined_physical |= physical_mask(instr.defs)
+
+
+def _is_whole_copy(op: Op) -> bool:
+    """One register in and one out, of which at most one is physical."""
+    if op.second is not None or op.slot != NO_SLOT:
+        return False
+    if op.result is None:
+        return op.first is not None and not op.reads and op.writes.bit_count() == 1
+    return op.reads.bit_count() == (1 if op.first is None else 0)
 
 
 def _add_scratch_register(op: Op, code: Code) -> None:

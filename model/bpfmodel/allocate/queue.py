@@ -19,7 +19,8 @@ DONE: Final = 4
 _LONG: Final = 1 << 29
 _HINTED: Final = 1 << 30
 _NOT_DEFERRED: Final = 1 << 31
-_NUMBER_BITS: Final = 26
+# An entry is one integer: the priority, then the register's number to break ties.
+_NUMBER_LIMIT: Final = 1 << 26
 
 
 def preferred_register(virtual: Virtual) -> int:
@@ -38,10 +39,10 @@ class Queue:
     def push(self, virtual: Virtual) -> None:
         if virtual.stage == NEW:
             virtual.stage = ASSIGN
-        heappush(self.heap, (-self._priority(virtual) << _NUMBER_BITS) + virtual.number)
+        heappush(self.heap, virtual.number - self._priority(virtual) * _NUMBER_LIMIT)
 
     def pop(self) -> Virtual:
-        return self.code.virtuals[heappop(self.heap) & ((1 << _NUMBER_BITS) - 1)]
+        return self.code.virtuals[heappop(self.heap) % _NUMBER_LIMIT]
 
     def _priority(self, virtual: Virtual) -> int:
         """Predicts DefaultPriorityAdvisor: long ranges by size, then short ones in code order."""

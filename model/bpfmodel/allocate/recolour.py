@@ -15,19 +15,19 @@ def mend_hints(missed: list[Virtual], file: RegisterFile, profile: Profile) -> N
 
 def _spread_register(root: Virtual, file: RegisterFile, halves: bool) -> None:
     """Moves ranges that copies tie to `root` into its register, where that adds no moves."""
-    wanted = root.register
+    wanted, register = root.register, file.registers[root.register]
     pending, met = [root], {root}
     while pending:
         virtual = pending.pop()
         current = virtual.register
-        if current != wanted and not file.is_free(wanted, virtual, file.clobbered_during(virtual)):
+        if current != wanted and not register.is_free_for(virtual, file.clobbered_during(virtual)):
             continue
         partners, registers = _copy_partners(virtual, halves)
         if current != wanted:
             if registers.count(current) > registers.count(wanted):
                 continue
             file.unassign(virtual)
-            file.assign(virtual, wanted)
+            file.assign(virtual, register)
         for partner in partners:
             if partner not in met:
                 met.add(partner)

@@ -21,7 +21,7 @@ from bpfmodel.allocate.weights import UNSPILLABLE, per_length, single, weigh
 _HYSTERESIS: Final = 2007 / 2048
 
 
-def split(virtual: Virtual, order: list[int], clobbered: int, editor: Editor) -> list[Virtual]:
+def split(virtual: Virtual, order: list[Register], clobbered: int, editor: Editor) -> list[Virtual]:
     """The pieces, or none if no run of uses would outweigh what is in its way."""
     uses = virtual.instructions()
     if len(uses) <= 2:
@@ -29,9 +29,9 @@ def split(virtual: Virtual, order: list[int], clobbered: int, editor: Editor) ->
     uses.sort(key=_key)
     search = _Search(uses, virtual.stage == SPLIT_AGAIN)
     calls = _gaps_with_calls(uses, editor.file.call_points) if clobbered else []
-    for number in order:
-        gaps = _gap_weights(uses, editor.file.registers[number])
-        if clobbered >> number & 1:
+    for register in order:
+        gaps = _gap_weights(uses, register)
+        if clobbered & register.bit:
             for gap in calls:
                 gaps[gap] = UNSPILLABLE
         search.try_register(gaps)
@@ -74,9 +74,9 @@ def _gap_weights(uses: list[Op], register: Register) -> list[float]:
         next_use = uses[gap + 1].key
         limit = min(next_use + DEAD_POINT + 1, stop)
         weight = 0.0
-        position = bisect_right(register.fixed_ends, begin)
-        if position < len(register.fixed_ends) and register.fixed_starts[position] < limit:
-            weight = UNSPILLABLE
+        if register.last_fixed > begin:
+            position = bisect_right(register.fixed_ends, begin)
+            weight = UNSPILLABLE if register.fixed_starts[position] < limit else 0.0
         position = register.first_tenant_after(begin)
         while weight < UNSPILLABLE and position < len(tenants):
             tenant = tenants[position]

@@ -2,9 +2,8 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import CALLER_SAVED_HINT_FIRST
 from bpfmodel.allocate.code import INSTRUCTION_DISTANCE, Op, Virtual, next_instruction
-from bpfmodel.allocate.opcodes import CALLER_SAVED, COPY
+from bpfmodel.allocate.opcodes import COPY
 from bpfmodel.allocate.remat import can_remake, is_rematerialisable
 from bpfmodel.profile import Profile
 
@@ -37,7 +36,7 @@ def weigh(virtual: Virtual, profile: Profile) -> None:
             if op.traits & COPY:
                 copies.append(op)
         previous = op
-    is_hinted = bool(copies) and _find_hints(virtual, copies, profile)
+    is_hinted = bool(copies) and _find_hints(virtual, copies)
     if _spans_nothing(virtual):
         virtual.weight = UNSPILLABLE
         return
@@ -47,7 +46,7 @@ def weigh(virtual: Virtual, profile: Profile) -> None:
     virtual.weight = per_length(weight, virtual.size())
 
 
-def _find_hints(virtual: Virtual, copies: list[Op], profile: Profile) -> bool:
+def _find_hints(virtual: Virtual, copies: list[Op]) -> bool:
     """The other side of each copy, the most copied first."""
     fixed: dict[int, int] = {}
     partners: dict[Virtual, int] = {}
@@ -59,16 +58,15 @@ def _find_hints(virtual: Virtual, copies: list[Op], profile: Profile) -> bool:
         elif copy.writes_half() == copy.reads_half():
             partners[partner] = partners.get(partner, 0) + 1
     if len(fixed) > 1:
-        early = CALLER_SAVED if profile.has(CALLER_SAVED_HINT_FIRST) else 0
-        ranked = sorted([(-count, ~early >> reg & 1, reg) for reg, count in fixed.items()])
-        virtual.fixed_hints = tuple([reg for _, _, reg in ranked])
+        ranked = sorted([(-count, register) for register, count in fixed.items()])
+        virtual.fixed_hints = [register for _, register in ranked]
     else:
-        virtual.fixed_hints = tuple(fixed)
+        virtual.fixed_hints = list(fixed)
     if len(partners) > 1:
         order = sorted([(-count, other.number, other) for other, count in partners.items()])
-        virtual.virtual_hints = tuple([other for _, _, other in order])
+        virtual.virtual_hints = [other for _, _, other in order]
     else:
-        virtual.virtual_hints = tuple(partners)
+        virtual.virtual_hints = list(partners)
     return bool(fixed) or bool(partners)
 
 

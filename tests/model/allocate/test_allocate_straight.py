@@ -1,0 +1,143 @@
+"""The allocator's model, from real MIR, against what the same compiler makes of that MIR."""
+
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bpfmodel.allocate import Allocation, allocate, behaviours
+from bpfmodel.allocate.slots import SpillSlot, colour_slots
+from bpfmodel.allocate.weights import single
+from bpfmodel.case import parse_case
+from bpfmodel.profile import OutsideModel, Profile
+from bpfspill import source
+from bpfspill.accuracy.straight_line import batch_source, observe_allocations
+from bpfspill.compiler import Unit
+
+CASES = (
+    "memcpy:128:global8:ptr1",
+    "memcpy:84:stack1:ptr1",
+    "memcpy:94:stack64:stack2",
+    "memcpy:1100:ptr8:ptr8",
+    "memcpy:2000:ptr1:ptr1",
+    "memcpy:77:ptr2:global8",
+    "memmove:80:ptr1:ptr1",
+    "memmove:61:stack2:self3",
+    "memset:45:global4:var",
+    "memset:64:stack1:byte",
+)
+ODDITIES = r"""
+void use(void *);
+long three(long, long, long);
+static long (*const fast)(void) __attribute__((bpf_fastcall)) = (void *)8;
+struct task { int pid; long start; char name[8]; } __attribute__((preserve_access_index));
+long undefined_argument(long a) { long unset; return three(a, unset, 7) + a; }
+long saved_registers(long a, long b, long c) { return fast() + a * b * fast() + c + a; }
+long same_constant(void) { return three(1, 2, 3) + three(1, 2, 3); }
+long barrier(long *p) { long a = p[0]; asm volatile("" ::: "memory", "r1"); return a + p[0]; }
+void scopes(void) { { char a[20]; use(a); } { long b[5]; use(b + 2); } { int c; use(&c); } }
+int leaf_local(int i) { volatile char a[3]; a[1] = i; return a[1]; }
+long relocated(struct task *t) { t->pid = 1; use(t->name); return t->start + t->pid; }
+"""
+LONG_CHAIN = (
+    "long chain(volatile long *p) { long x = *p;" + "x = x * *p ^ *p;" * 200 + "return x; }"
+)
+
+
+def observe(toolchain, release, cpu, text, *flags):
+    return observe_allocations(toolchain(release), Unit(text.encode(), (f"-mcpu={cpu}", *flags)))
+
+
+def assert_exact(pairs, profile):
+    predicted = {function.name: allocate(function, profile) for function, _ in pairs}
+    assert predicted == {function.name: real for function, real in pairs}
+
+
+def case(text):
+    return source.case_source(parse_case(text))
+
+
+def test_the_scatter_copy_spills_968_bytes_at_v3_and_none_at_v1(toolchain):
+    for cpu, size in (("v1", 0), ("v3", 968)):
+        ((function, real),) = observe(toolchain, "22", cpu, case("memcpy:512:ptr1:global4"))
+        assert allocate(function, Profile(22, cpu)) == real == (size, size, size, real.instructions)
+
+
+@pytest.mark.parametrize("release", ["9", "10", "14", "19", "22", "23"])
+@pytest.mark.parametrize("cpu", ["v1", "v3"])
+def test_memory_operations(toolchain, release, cpu):
+    text = source.batch_source((f"f{n}", parse_case(name)) for n, name in enumerate(CASES))
+    assert_exact(observe(toolchain, release, cpu, text), Profile(int(release), cpu))
+
+
+@pytest.mark.parametrize(
+    ("release", "cpu"), [("10", "v1"), ("14", "v3"), ("22", "v3"), ("23", "v4")]
+)
+def test_calls_locals_and_relocations(toolchain, release, cpu):
+    pairs = observe(toolchain, release, cpu, ODDITIES + LONG_CHAIN, "-g", "-w")
+    assert len(pairs) == 8
+    assert_exact(pairs, Profile(int(release), cpu))
+
+
+def test_saves_around_a_fast_call_lie_below_the_frame(toolchain):
+    pairs = observe(toolchain, "22", "v3", ODDITIES, "-g", "-w")
+    (function,) = (function for function, _ in pairs if function.name == "saved_registers")
+    allocation = allocate(function, Profile(22, "v3"))
+    assert allocation.stack > allocation.frame == 0
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "release", "cpu", "text"),
+    [
+        ("TERMINAL_COPIES_LAST", "22", "v3", batch_source([10006])),
+        ("REMAKES_FROM_PIECES", "23", "v4", batch_source([10779])),
+        ("REMATERIALISE_WITH_OPERANDS", "23", "v4", batch_source([10779])),
+        ("RESPACES_CROWDED_CODE", "23", "v3", case("memcpy:373:stack2:ptr1")),
+        ("PATIENT_COALESCER", "19", "v1", LONG_CHAIN),
+        ("EXIT_AFTER_TRAP", "22", "v3", "void f(void) { __builtin_trap(); }"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
+)
+def test_a_rare_mechanism_is_needed_and_right(toolchain, behaviour, release, cpu, text):
+    class Without(Profile):
+        def has(self, row):
+            return super().has(row) and row is not getattr(behaviours, behaviour)
+
+    ((function, real),) = observe(toolchain, release, cpu, text, "-w")
+    assert allocate(function, Profile(int(release), cpu)) == real
+    assert allocate(function, Without(int(release), cpu)) != real
+
+
+def test_inline_assembly_gets_a_frame_only_where_nothing_can_spill(toolchain):
+    text = """long calm(long x) { asm volatile("%0 += 1" : "+r"(x)); return x; }
+    long f(void);
+    long crowded(volatile long *p, long a, long b, long c, long d) {
+        asm volatile("%0 += 1" : "+r"(a));
+        *p = f(); *p = a; *p = b; *p = c; return d;
+    }"""
+    (calm, _), (crowded, _) = observe(toolchain, "22", "v3", text)
+    assert allocate(calm, Profile(22, "v3")) == Allocation(0, 0, 0, None)
+    with pytest.raises(OutsideModel, match="INLINEASM"):
+        allocate(crowded, Profile(22, "v3"))
+
+
+@given(st.integers(1, 2**24), st.integers(1, 2**24))
+def test_weights_round_as_single_precision_does(left, right):
+    for number in (left / right, left * (2007 / 2048), left * 2.0 + 1, float(left * right)):
+        assert single(number) == struct.unpack("f", struct.pack("f", number))[0]
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=3)))
+def test_each_slot_gets_the_lowest_colour_that_no_live_slot_has(shapes):
+    slots = [SpillSlot(8) for _ in shapes]
+    for slot, spans in zip(slots, shapes, strict=True):
+        for start, length in spans:
+            slot.cover(start, start + length)
+    colour_slots(slots)
+    points = [
+        {p for start, length in spans for p in range(start, start + length)} for spans in shapes
+    ]
+    for place, slot in enumerate(slots):
+        taken = {slots[other].colour for other in range(place) if points[other] & points[place]}
+        assert slot.colour == min(set(range(len(slots))) - taken)
