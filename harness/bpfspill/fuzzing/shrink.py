@@ -42,10 +42,11 @@ def simpler_cases(
 
 
 def case_complexity(case: Case) -> tuple[int, ...]:
+    """A fault that a memcpy can show is told with one, even if a smaller memmove shows it too."""
     dst, src = case.dst, case.src
     kinds = _KINDS.index(src.kind), _KINDS.index(dst.kind)
     shift = abs(src.shift), src.shift < 0
-    return case.size, OPERATIONS.index(case.op), *kinds, dst.align, src.align, *shift
+    return OPERATIONS.index(case.op), case.size, *kinds, dst.align, src.align, *shift
 
 
 class Asked(Generic[Subject]):
