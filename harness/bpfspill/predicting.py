@@ -8,6 +8,7 @@ from bpfmodel import predict as model
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, STACK_LIMIT, OutsideModel, Profile
 from bpfspill.choices import Choices, choose
+from bpfspill.collector import rare_collections
 from bpfspill.errors import InputError
 from bpfspill.inputs import Inputs, cases_of, require_few_enough
 from bpfspill.results import Result, Results, Skipped
@@ -77,6 +78,7 @@ def _profiles(
     return profiles, skipped
 
 
+@rare_collections()
 def _predict_chunk(chunk: _Chunk) -> list[Result]:
     results = []
     for case, (name, profile) in chunk.work:

@@ -12,6 +12,7 @@ from bpfmodel.case import Case
 from bpfspill.cache import ResultCache
 from bpfspill.checking.cases import check_cases
 from bpfspill.checking.setup import Job, Setup
+from bpfspill.collector import rare_collections
 from bpfspill.executor import Workers
 from bpfspill.results import Result, Skipped
 from bpfspill.toolchains import Toolchain, resolve
@@ -64,6 +65,7 @@ def run_jobs(
             yield from answers
 
 
+@rare_collections()
 def run_batch(batch: Batch) -> list[Verdicts]:
     toolchain = resolve(batch.setup.llvm)
     if batch.path:

@@ -23,6 +23,7 @@ from bpfspill.fuzzing.known import known_faults
 from bpfspill.fuzzing.ledger import Ledger
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.fuzzing.tasks import Explore, Explored, Shrink, perform
+from bpfspill.programs.flags import harmless
 from bpfspill.results import Skipped
 from bpfspill.specs import Spec, Specs
 from bpfspill.toolchains import resolve, resolve_all
@@ -92,7 +93,7 @@ def fuzz(
     of each finding before it is shrunk.
     """
     seed = fresh_seed() if seed is None else seed
-    base = Setup("", flags=tuple(flags), stack_limit=stack_limit, schedule=True)
+    base = Setup("", flags=harmless(flags), stack_limit=stack_limit, schedule=True)
     setups, skipped = _setups(base._replace(timeout=_COMPILE_SECONDS), llvm, cpu, fix)
     entries = (bpfcorpus.entries() if corpus else ()) if isinstance(corpus, bool) else corpus
     plan = Plan(seed, setups, tuple(e.subject for e in entries if isinstance(e.subject, Case)))

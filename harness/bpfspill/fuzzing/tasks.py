@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
 from bpfspill.checking.setup import Setup
+from bpfspill.collector import rare_collections
 from bpfspill.compiler import SourceError
 from bpfspill.fuzzing.hits import Hit, hits_among, hits_on
 from bpfspill.fuzzing.judging import Subject, judge_subjects
@@ -58,6 +59,7 @@ class _OutOfTime(Exception):
     pass
 
 
+@rare_collections()
 def perform(task: Explore | Shrink) -> Explored | Shrunk:
     if isinstance(task, Explore):
         return _explore(task)

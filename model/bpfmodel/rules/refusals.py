@@ -11,6 +11,7 @@ from bpfmodel.rules.target import features, is_legal_type, register_bits
 
 ARGUMENT_REGISTERS: Final = 5
 _FETCH_OPERATIONS: Final = ("add", "sub", "and", "or", "xor", "xchg", "cmpxchg")
+_ATOMIC_OPERATIONS: Final = (*_FETCH_OPERATIONS, "min", "max", "umin", "umax")
 
 Faults = tuple[str, ...]
 _ACCEPTED: Final[Faults] = ()
@@ -110,7 +111,7 @@ class Atomic(NamedTuple):
 
 def atomic_faults(atomic: Atomic, profile: Profile) -> Faults:
     """Predicts selection, and BPFMIPreEmitChecking for the result of an XADD."""
-    if atomic.operation not in (*_FETCH_OPERATIONS, "min", "max", "umin", "umax"):
+    if atomic.operation not in _ATOMIC_OPERATIONS:
         raise OutsideModel(f"the atomic operation {atomic.operation}")
     if atomic.bits < 32 or atomic.operation not in _FETCH_OPERATIONS:
         return _CRASH

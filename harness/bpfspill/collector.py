@@ -1,0 +1,18 @@
+"""Keeps Python's cycle collector from costing more than the model does."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# More objects than the graphs of a large case hold, so that few are scanned while still in use.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    before = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
