@@ -206,7 +206,8 @@ def _instruction(text: str, memory: tuple[str, ...]) -> tuple[Instr, _Classes]:
 def _items(operands: str) -> list[str]:
     if '"' in operands or "<" in operands or "Mask(" in operands or "address(" in operands:
         return [item.strip() for item in _ITEM.findall(operands)]
-    return operands.partition(", debug-location ")[0].split(", ") if operands else []
+    listed = operands.partition(" debug-location ")[0].rstrip(", ")
+    return listed.split(", ") if listed else []
 
 
 def _asm_items(operands: str) -> list[str]:

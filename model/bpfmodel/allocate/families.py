@@ -5,7 +5,7 @@ work link form a family. Each range that the allocator sees is made of groups of
 """
 
 from bpfmodel.allocate.liveness import Step, live_at_ends, registers_in, steps_by_block
-from bpfmodel.allocate.opcodes import CALLER_SAVED, EARLY_CLOBBER, TIED, TIED_FIRST
+from bpfmodel.allocate.opcodes import CALLER_SAVED, EARLY_CLOBBER, REGISTER_COUNT, TIED, TIED_FIRST
 from bpfmodel.allocate.values import Values, is_copy
 from bpfmodel.mir import Function
 
@@ -115,9 +115,9 @@ class _Graph:
 
     def meet_at(self, step: Step, live: set[int]) -> None:
         """`live` is what is live after the step."""
-        clobbered = [register for register in step.writes if register < 0]
+        clobbered = {register for register in step.writes if register < 0}
         if step.is_call():
-            clobbered += [~number for number in range(CALLER_SAVED.bit_length())]
+            clobbered.update([~number for number in range(CALLER_SAVED.bit_length())])
         elif step.traits >= 0 and step.traits & EARLY_CLOBBER:
             scratch = max(self.met, default=0) + 1
             self.met[scratch] = live.union(step.reads)
@@ -128,7 +128,7 @@ class _Graph:
                 self.meet(register, {*step.reads, *step.writes})
         if clobbered:
             for register in live:
-                self.meet(register, set(clobbered))
+                self.meet(register, clobbered)
 
     def meet(self, register: int, others: set[int]) -> None:
         if register in self.met:
@@ -136,18 +136,22 @@ class _Graph:
 
     def families(self) -> list[Family]:
         found: dict[int, Family] = {}
-        places: dict[int, tuple[Family, int]] = {}
-        for register in self.met:
-            family = found.setdefault(self.linked.head(register), Family())
-            places[register] = family, self.groups.head(register)
-            family.groups.add(places[register][1])
-            family.is_constant = family.is_constant and self.values.is_constant(register)
+        # Physical registers stand for themselves among the groups.
+        groups = {register: self.groups.head(register) for register in self.met}
+        groups.update({~number: ~number for number in range(REGISTER_COUNT)})
+        met: dict[int, set[int]] = {}
         for register, others in self.met.items():
-            family, group = places[register]
-            for other in others:
+            met.setdefault(groups[register], set()).update(others)
+            family = found.setdefault(self.linked.head(register), Family())
+            family.groups.add(groups[register])
+            family.is_constant = family.is_constant and self.values.is_constant(register)
+        families = {group: family for family in found.values() for group in family.groups}
+        for group, others in met.items():
+            family = families[group]
+            for other in {groups.get(register, group) for register in others} - {group}:
                 if other < 0:
                     family.blocked |= 1 << ~other
-                elif other in places and places[other][1] != group:
-                    family.met.add(places[other][1])
-                    places[other][0].met.add(group)
+                else:
+                    family.met.add(other)
+                    families[other].met.add(group)
         return list(found.values())

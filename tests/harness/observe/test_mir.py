@@ -98,9 +98,14 @@ def test_a_fast_call_lists_the_registers_that_it_leaves_alone(toolchain):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("  ", "")]
+    "change",
+    [
+        lambda t: t.replace("\n", "\r\n"),
+        lambda t: t.replace("  ", ""),
+        lambda t: t.replace(" debug-", "  debug-"),
+    ],
 )
-def test_line_ends_and_indentation_change_nothing(change):
+def test_line_ends_and_spacing_change_nothing(change):
     assert parse_mir(change(PRINTED)) == parse_mir(PRINTED)
 
 
