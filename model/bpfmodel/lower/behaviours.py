@@ -57,7 +57,5 @@ SHIFT_DISTRIBUTES: Final = Behaviour(first=16)
 ADDRESS_PSEUDO: Final = Behaviour(first=22)
 # A load from a constant becomes a 64-bit value whatever it had, so a 4-byte store of it writes 8.
 FOLDED_LOADS_ARE_64_BITS: Final = Behaviour(last=10)
-# MOV_32_64 alone is a zero extension; before, two shifts follow it.
-MOVE_ZERO_EXTENDS: Final = Behaviour(first=11)
 # SUBREG_TO_REG starts with an immediate.
 SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)

@@ -35,7 +35,7 @@ def known_bits(graph: Graph, op: Op, depth: int = 0) -> tuple[int, int]:
         return (low(op.width) & ~low(op.access.size * 8) if op.number else 0), 0
     if kind == FRAME:
         return graph.frame[op.number].align - 1, 0
-    if kind < ADD or kind > ANY_EXTEND:
+    if kind < MUL or kind > ANY_EXTEND:
         return 0, 0
     zeros, ones = known_bits(graph, op.operand(0), depth + 1)
     if kind >= SHL:
@@ -45,12 +45,8 @@ def known_bits(graph: Graph, op: Op, depth: int = 0) -> tuple[int, int]:
         return zeros & right_zeros, ones | right_ones
     if kind == AND:
         return zeros | right_zeros, ones & right_ones
-    if kind == MUL:
-        most = (~zeros & low(op.width)) * (~right_zeros & low(op.width))
-        return low(op.width) & ~low(active_bits(most)), 0
-    both = (zeros | ones) & (right_zeros | right_ones)
-    lowest = both & ~(both + 1)  # A sum is known as far up as both of its terms are.
-    return ~(ones + right_ones) & lowest, (ones + right_ones) & lowest
+    most = (~zeros & low(op.width)) * (~right_zeros & low(op.width))
+    return low(op.width) & ~low(active_bits(most)), 0
 
 
 def known_through(op: Op, zeros: int, ones: int) -> tuple[int, int]:

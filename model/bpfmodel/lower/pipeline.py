@@ -48,8 +48,8 @@ def lower(case: Case, profile: Profile, every_piece: bool = False) -> Lowered:
 
 def _make_legal(graph: Graph) -> None:
     """Predicts SelectionDAGISel::CodeGenAndEmitDAG, up to selection."""
-    combine(graph, legal_types=False, legal_operations=False)
+    combine(graph)
     if promote_types(graph):
-        combine(graph, legal_types=True, legal_operations=False)
+        combine(graph)
     legalise(graph)
-    combine(graph, legal_types=True, legal_operations=True)
+    combine(graph)

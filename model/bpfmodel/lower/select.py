@@ -104,27 +104,13 @@ class _Selector:
                 "INSERT_SUBREG", _I64, [self.undefined, self.value(op.operand(0)), _SUB_32], op
             )
         if kind == ops.ZERO_EXTEND:
-            moved = self.node("MOV_32_64", _I64, [self.value(op.operand(0))], op)
-            if self.target.has(behaviours.MOVE_ZERO_EXTENDS):
-                return moved
-            return self.high_half_cleared(Value(moved, 0), op)
+            return self.node("MOV_32_64", _I64, [self.value(op.operand(0))], op)
         return self.arithmetic(op)
-
-    def high_half_cleared(self, value: Value, op: Op) -> Node:
-        raised = self.node("SLL_ri", _I64, [value, 32], op)
-        return self.node("SRL_ri", _I64, [Value(raised, 0), 32], op)
 
     def arithmetic(self, op: Op) -> Node:
         left, right = op.operand(0), op.operand(1)
         if left.kind == ops.FRAME and self.is_offset(op):
             return self.node("FI_ri", _I64, [Slot(left.number), right.number], op)
-        if (
-            op.kind == ops.AND
-            and op.width == 64
-            and right.is_constant()
-            and right.number == 0xFFFFFFFF
-        ):
-            return self.high_half_cleared(self.value(left), op)
         suffix, types = ("", _I64) if op.width == 64 else ("_32", _I32)
         if _is_immediate(right):
             operands: Operands = [self.value(left), signed(right.number, right.width)]

@@ -68,8 +68,6 @@ def _may_conflict(graph: Graph, one: Op, other: Op) -> bool:
         return True
     if one.kind == LOAD and other.kind == LOAD:
         return False
-    if "invariant" in one.access.words or "invariant" in other.access.words:
-        return False
     base, offset = base_and_offset(graph, one.pointer())
     other_base, other_offset = base_and_offset(graph, other.pointer())
     if base is other_base:

@@ -3,7 +3,6 @@
 from bpfmodel.lower import behaviours
 from bpfmodel.lower.bits import low
 from bpfmodel.lower.combine.demanded import simplify
-from bpfmodel.lower.combine.narrowing import narrow_load
 from bpfmodel.lower.combine.worklist import Worklist
 from bpfmodel.lower.fold import binary, cast, folded
 from bpfmodel.lower.known import adds_constant, is_zero_in
@@ -81,8 +80,4 @@ def _visit_mask(work: Worklist, op: Op) -> Op | None:
             zeroing = graph.load(value.width, value.operand(0), value.pointer(), value.access, True)
             work.combine_to(value, zeroing, zeroing)
         return op
-    if value.kind == LOAD:
-        narrow = narrow_load(work, op)
-        if narrow is not None:
-            return narrow
     return op if simplify(work, op, low(op.width)) else None

@@ -4,17 +4,12 @@ from bpfmodel.lower import behaviours
 from bpfmodel.lower.bits import low
 from bpfmodel.lower.combine.bypass import bypass_early
 from bpfmodel.lower.combine.demanded import simplify
-from bpfmodel.lower.combine.narrowing import narrow_load
 from bpfmodel.lower.combine.worklist import Worklist
-from bpfmodel.lower.fold import binary, cast, shift, truncate, with_constant
-from bpfmodel.lower.known import is_zero_in
+from bpfmodel.lower.fold import cast, shift, truncate, with_constant
 from bpfmodel.lower.ops import (
-    ADD,
     AND,
     ANY_EXTEND,
-    CONSTANT,
     LOAD,
-    OR,
     SHL,
     TRUNCATE,
     ZERO_EXTEND,
@@ -38,20 +33,11 @@ def visit_truncate(work: Worklist, op: Op) -> Op | None:
         shorter = bypass_early(graph, value, low(width))
         if shorter is not None:
             return truncate(graph, shorter, width)
-    narrow = narrow_load(work, op)
-    if narrow is not None:
-        return narrow
     if _is_sole_load(value) and value.access.size * 8 < width:
         narrow = _reloaded(work, value, width, value.number == 1)
         graph.replace(value, None, narrow)
         return narrow
-    if simplify(work, op, low(width)):
-        return op
-    has_constant = ADD <= value.kind <= OR and value.operand(1).kind == CONSTANT
-    if has_constant and value.uses == 1 and not work.legal_operations:
-        left = truncate(graph, value.operand(0), width)
-        return binary(graph, value.kind, left, truncate(graph, value.operand(1), width))
-    return None
+    return op if simplify(work, op, low(width)) else None
 
 
 def visit_extend(work: Worklist, op: Op) -> Op | None:
@@ -62,33 +48,17 @@ def visit_extend(work: Worklist, op: Op) -> Op | None:
     simpler = cast(graph, op.kind, value, width)
     if simpler is not op:
         return simpler
-    if value.kind == TRUNCATE:
-        return _extend_truncated(work, op)
+    if value.kind == TRUNCATE and zeroes:
+        resized = cast(graph, ANY_EXTEND, value.operand(0), width)
+        work.push(resized)
+        return with_constant(graph, AND, resized, low(value.width))
     if _is_sole_load(value):
         wide = _reloaded(work, value, width, zeroes or value.number == 1)
         work.combine_to(op, wide, None)
         graph.replace(value, None, wide)
         work.delete_unused(value)
         return op
-    if value.kind == LOAD and value.access.size * 8 == value.width and graph.target.free_casts:
-        wide = _reloaded(work, value, width, zeroes)
-        work.combine_to(op, wide, None)
-        work.combine_to(value, truncate(graph, wide, value.width), wide)
-        return op
     return None
-
-
-def _extend_truncated(work: Worklist, op: Op) -> Op:
-    graph = work.graph
-    narrow, width = op.operand(0), op.width
-    whole = narrow.operand(0)
-    if op.kind == ANY_EXTEND:
-        return cast(graph, ANY_EXTEND, whole, width)
-    if is_zero_in(graph, whole, low(min(width, whole.width)) & ~low(narrow.width)):
-        return cast(graph, ZERO_EXTEND, whole, width)
-    resized = cast(graph, ANY_EXTEND, whole, width)
-    work.push(resized)
-    return with_constant(graph, AND, resized, low(narrow.width))
 
 
 def _is_sole_load(op: Op) -> bool:

@@ -11,7 +11,6 @@ from bpfmodel.lower.ops import (
     ANY_EXTEND,
     CONSTANT,
     LOAD,
-    MUL,
     OPAQUE,
     OR,
     SHL,
@@ -43,7 +42,6 @@ class _Search:
     """
 
     def __init__(self, work: Worklist, start: Op) -> None:
-        self.work = work
         self.graph = work.graph
         self.target = work.graph.target
         self.old = start
@@ -90,8 +88,6 @@ class _Search:
             return self.shift(op, demanded, depth)
         if TRUNCATE <= kind <= ANY_EXTEND:
             return self.cast(op, demanded, depth)
-        if kind == MUL and self.narrow(op, demanded):
-            return True
         return self.know(op, depth)
 
     def logic(self, op: Op, demanded: int, depth: int) -> bool:
@@ -182,12 +178,4 @@ class _Search:
             return True
         self.zeros, self.ones = known_through(op, self.zeros, self.ones)
         shorter = bypass(graph, value, needed, depth + 1)
-        if shorter is not None:
-            return self.found(op, cast(graph, kind, shorter, op.width))
-        if kind == TRUNCATE and value.kind == SRL and value.uses == 1:
-            count = value.operand(1).number
-            is_legal = not self.work.legal_types or op.width >= self.target.narrowest
-            if is_legal and count < op.width and fits(demanded, op.width - count):
-                narrow = truncate(graph, value.operand(0), op.width)
-                return self.found(op, shift(graph, SRL, narrow, count))
-        return False
+        return shorter is not None and self.found(op, cast(graph, kind, shorter, op.width))

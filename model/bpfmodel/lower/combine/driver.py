@@ -7,9 +7,9 @@ from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import Op
 
 
-def combine(graph: Graph, legal_types: bool, legal_operations: bool) -> None:
+def combine(graph: Graph) -> None:
     """Predicts DAGCombiner::Run."""
-    work = Worklist(graph, legal_types, legal_operations)
+    work = Worklist(graph)
     while (op := work.pop()) is not None:
         if op.uses == 0:
             work.delete_unused(op)

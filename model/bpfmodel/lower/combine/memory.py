@@ -13,7 +13,6 @@ from bpfmodel.lower.ops import (
     CONSTANT,
     OPAQUE,
     TRUNCATE,
-    UNDEF,
     ZERO_EXTEND,
     Access,
     Op,
@@ -24,11 +23,6 @@ def visit_load(work: Worklist, load: Op) -> Op | None:
     """Predicts visitLOAD."""
     graph = work.graph
     chain = load.operand(0)
-    if load.value_uses == 0 and not load.access.volatile:
-        graph.replace(load, None, chain)
-        work.push_users(chain)
-        work.delete_and_recombine(load)
-        return load
     _refine_alignment(graph, load)
     better = better_chain(graph, load)
     if better is chain:
@@ -41,8 +35,6 @@ def visit_store(work: Worklist, store: Op) -> Op | None:
     """Predicts visitSTORE."""
     graph = work.graph
     chain, value = store.operand(0), store.operand(1)
-    if value.kind == UNDEF and not store.access.volatile:
-        return chain
     _refine_alignment(graph, store)
     better = better_chain(graph, store)
     if better is not chain:

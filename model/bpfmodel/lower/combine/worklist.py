@@ -9,10 +9,8 @@ from bpfmodel.lower.ops import COPY_FROM, LOAD, Op
 class Worklist:
     """Predicts the worklist of DAGCombiner. Leaves are left off, as no rule applies to them."""
 
-    def __init__(self, graph: Graph, legal_types: bool, legal_operations: bool) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.legal_types = legal_types
-        self.legal_operations = legal_operations
         self.stack: list[Op] = []
         for op in graph.ops:
             op.combined = False
