@@ -40,8 +40,8 @@ class MypycHook(BuildHookInterface):
         for package in self.build_config.packages:
             shutil.copytree(Path(self.root, package), self.scratch / Path(package).name)
         sources = sorted(path for pattern in COMPILED for path in self.scratch.glob(pattern))
-        # The shared library lives in that package, so it can't also provide it.
-        sources.remove(self.scratch / "bpfmodel" / "__init__.py")
+        # mypyc gives a compiled package the wrong __path__ when the shared library is inside one.
+        sources = [path for path in sources if path.name != "__init__.py"]
         names = [str(path.relative_to(self.scratch)) for path in sources]
         built = self.scratch / "built"
         argv = [sys.executable, "-c", SETUP, built, *names]
