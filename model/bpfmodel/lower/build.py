@@ -62,6 +62,8 @@ def _moved_value(block: Block, move: Move, words: tuple[str, ...]) -> Op:
     graph, width = block.graph, move.size * 8
     if move.src is not None:
         access = Access(move.size, move.src.align, 0, words + move.src.buffer.load_words())
+        if move.volatile:  # Their chain fixes the order, so they needn't wait to be widened.
+            width = max(width, graph.target.narrowest)
         graph.set_root(graph.load(width, graph.root, block.pointer(move.src), access))
         return graph.root
     if move.value is not None:

@@ -37,7 +37,7 @@ def _replace(block: Block, load: Op, value: int) -> None:
 def _misuse(block: Block, load: Op, user: Op) -> None:
     """What comes of giving 64 bits to a node that expects the load's 32."""
     if user.kind == STORE and user.operand(1) is load and user.access.size == 4:
-        if not _is_before_gap(block, user):
+        if block.graph.target.big_endian or not _is_before_gap(block, user):
             block.faults = block.faults or ("miscompile",)
         user.access = user.access.part(0, 8)
     elif user.width == 32 and user.operand(0) is load:

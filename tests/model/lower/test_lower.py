@@ -125,6 +125,12 @@ def test_another_release_is_told_apart(toolchain):
         ("memcpy:9:ptr16:ptr16", Profile(22, "v3", "in-order"), ("miscompile",), "MEMCPY pseudo"),
         ("memcpy:12:ptr4:const4", Profile(10, "v3"), ("miscompile",), "inline expansion"),
         ("memcpy:12:stack4:const4", Profile(10, "v3"), (), "inline expansion"),
+        (
+            "memcpy:12:stack4:const4",
+            Profile(10, "v3", big_endian=True),
+            ("miscompile",),
+            "inline expansion",
+        ),
         ("memcpy:3:ptr1:const2", Profile(10, "v3"), ("crash",), "inline expansion"),
         ("memmove:9:ptr1:self0", Profile(22, "v3"), (), "removed by the optimiser"),
     ],

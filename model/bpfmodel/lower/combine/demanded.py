@@ -138,7 +138,6 @@ class _Search:
             return False
         if op.uses != 1 or op.width != 64 or not fits(demanded, 32):
             return False
-        # GCC, which builds the releases, evaluates the last argument of a call first.
         right = truncate(self.graph, op.operand(1), 32)
         left = truncate(self.graph, op.operand(0), 32)
         narrow = binary(self.graph, op.kind, left, right)
