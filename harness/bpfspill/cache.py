@@ -27,10 +27,11 @@ def results_folder() -> Path:
 def code_fingerprint() -> str:
     """Changes whenever the model or the harness does, so their old results are never served."""
     digest = hashlib.sha256()
-    for package in ("bpfmodel", "bpfspill"):
+    # llvmlite writes isel logs, so its version counts too.
+    for package, files in (("bpfmodel", "*.py"), ("bpfspill", "*.py"), ("llvmlite", "_version.py")):
         spec = importlib.util.find_spec(package)
         assert spec and spec.origin
-        for path in sorted(Path(spec.origin).parent.rglob("*.py")):
+        for path in sorted(Path(spec.origin).parent.rglob(files)):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from bpfmodel.case import CaseError
 from bpfspill.errors import BpfspillError, InputError
 
 COMMANDS = {
@@ -37,8 +36,6 @@ def _status_of(words: list[str]) -> int:
         if words and words[0] in COMMANDS:
             return _run(words[0], words[1:])
         return _top_level(words)
-    except CaseError as error:
-        return _fail(error, InputError.exit_status)
     except BpfspillError as error:
         return _fail(error, error.exit_status)
     except BrokenPipeError:

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from bpfspill.errors import ToolchainError
 from bpfspill.process import kill_children
+from bpfspill.signals import on_termination
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -96,7 +97,7 @@ def _start_worker() -> None:
         os._exit(128 + number)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, leave)
+    on_termination(leave)
     threading.Thread(target=_follow_parent, daemon=True).start()
 
 

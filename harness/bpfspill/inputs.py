@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from bpfmodel.case import MAX_PATTERN_CASES, Case, expand
+from bpfmodel.case import MAX_PATTERN_CASES, Case, CaseError, expand
 from bpfspill.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def subjects_of(inputs: Inputs) -> "list[Case | Path]":
         if isinstance(item, Case):
             found.append(item)
         elif isinstance(item, str) and _is_notation(item) and not os.access(item, os.F_OK):
-            found += expand(item)
+            found += _expanded(item)
         else:
             require_file(Path(item))
             found.append(Path(item))
@@ -41,7 +41,7 @@ def subjects_of(inputs: Inputs) -> "list[Case | Path]":
 def cases_of(inputs: Inputs) -> list[Case]:
     cases: dict[Case, None] = {}
     for item in listed(inputs):
-        cases.update(dict.fromkeys([item] if isinstance(item, Case) else expand(str(item))))
+        cases.update(dict.fromkeys([item] if isinstance(item, Case) else _expanded(str(item))))
         require_few_enough(len(cases))
     return list(cases)
 
@@ -49,6 +49,13 @@ def cases_of(inputs: Inputs) -> list[Case]:
 def require_few_enough(count: int) -> None:
     if count > MAX_RESULTS:
         raise InputError(f"that makes {count:,} results; the limit for one run is {MAX_RESULTS:,}")
+
+
+def _expanded(pattern: str) -> Iterable[Case]:
+    try:
+        return expand(pattern)
+    except CaseError as error:
+        raise InputError(str(error)) from None
 
 
 def _is_notation(text: str) -> bool:

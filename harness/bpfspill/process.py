@@ -19,6 +19,8 @@ TIMEOUT = 120.0
 MAX_OUTPUT = 1 << 30
 MAX_MEMORY = 8 << 30
 _WATCH_INTERVAL = 1.0
+# From the dynamic loader, or from a wrapper script.
+_COULD_NOT_START = (126, 127)
 
 _running: set[int] = set()
 
@@ -78,6 +80,10 @@ def run(
             child.wait()
         if child.returncode and not watchdog.exceeded:
             _require_disk_space()
+        if child.returncode in _COULD_NOT_START:
+            err.seek(0)
+            said = err.readline(500).decode(errors="replace").strip()
+            raise ToolchainError(f"can't run {argv[0]}: {said or 'it failed to start'}")
         out.seek(0)
         err.seek(0)
         kept = 1 << 16 if watchdog.exceeded else -1

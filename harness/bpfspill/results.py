@@ -87,6 +87,8 @@ class Skipped(NamedTuple):
     cpu: str
     fix: str
     reason: str
+    # Whether it is the input that is at fault.
+    refused: bool = False
 
 
 class Results(NamedTuple):

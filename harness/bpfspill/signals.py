@@ -1,6 +1,7 @@
 """How a command ends when it is told to."""
 
 import signal
+from collections.abc import Callable
 
 
 class Terminated(KeyboardInterrupt):
@@ -12,7 +13,14 @@ def exit_on_sigterm() -> None:
         signal.signal(number, signal.SIG_IGN)
         raise Terminated
 
-    signal.signal(signal.SIGTERM, unwind)
+    on_termination(unwind)
+
+
+def on_termination(handler: Callable[[int, object], None]) -> None:
+    """A closed terminal counts too, except under nohup."""
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, handler)
 
 
 def exit_status(stop: BaseException | None) -> int:

@@ -1,11 +1,155 @@
 """How the releases differ: the one table that a new release changes."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
-from bpfmodel.profile import Behaviour
+
+class Behaviour(NamedTuple):
+    """Something that the backend does from one major release to another, both included."""
+
+    first: int = 0
+    last: int = 999
+
 
 # Options and defaults
 CPU_V4: Final = Behaviour(first=18)
 DEFAULT_CPU_V3: Final = Behaviour(first=20)
 MISALIGNED_FEATURE: Final = Behaviour(first=22)
 STORE_LIMIT_OPTION: Final = Behaviour(first=23)
+# Before, v3 brings only the 32-bit jumps.
+ALU32_AT_V3: Final = Behaviour(first=10)
+
+# The optimiser
+# A local that is copied whole into another one is replaced by it.
+LOCALS_MERGE: Final = Behaviour(last=13)
+# A global with no initialiser is common, so its alignment can't be raised.
+GLOBALS_ARE_COMMON: Final = Behaviour(last=10)
+# A local struct that is only used through a cast takes the type of the cast.
+LOCALS_TAKE_CAST_TYPE: Final = Behaviour(last=14)
+# An array member that decays to a pointer keeps its struct's alignment.
+MEMBER_ARRAYS_KEEP_ALIGNMENT: Final = Behaviour(first=22)
+
+# Expansion
+# Up to 192 stores are inlined, not 128.
+STORE_LIMIT_192: Final = Behaviour(first=23)
+# A frame object gets its type's preferred alignment, which for a struct is 8.
+STRUCT_LOCALS_ALIGN_TO_8: Final = Behaviour(last=16)
+# Each operand keeps its own alignment, and pieces are no wider than either.
+PIECES_FOLLOW_ALIGNMENT: Final = Behaviour(first=23)
+# Where misaligned access is allowed, the last piece of a memmove too may overlap the one before.
+MEMMOVE_PIECES_OVERLAP: Final = Behaviour(first=23)
+# The MEMCPY pseudo is refused for an alignment above 8.
+PSEUDO_CHECKS_ALIGNMENT: Final = Behaviour(first=23)
+# The pseudo's expansion copies 8 bytes of every step at an alignment above 8; before, it crashes.
+PSEUDO_COPIES_HALF: Final = Behaviour(first=11)
+# The bytes of a constant struct become immediates; before, only those of a bare array did.
+READS_CONSTANT_STRUCTS: Final = Behaviour(first=15)
+# Truncation, and extension from 32 bits with ALU32, count as free.
+FREE_CASTS: Final = Behaviour(first=11)
+# A piece of a memmove carries the whole operation's alignment, not just its own.
+MEMMOVE_KEEPS_BASE_ALIGNMENT: Final = Behaviour(last=22)
+
+# The combiner
+# A demanded-bits change deletes all that it leaves unused at once.
+COMMIT_DELETES_RECURSIVELY: Final = Behaviour(first=19)
+# A store that undoes an extension stores the narrow value.
+STORE_SKIPS_EXTENSION: Final = Behaviour(first=14)
+# The generic isLegalAddressingMode is asked, so sums that reach 65,535 aren't reassociated.
+OFFSETS_END_AT_65534: Final = Behaviour(last=13)
+# GetDemandedBits is gone: a truncating store simplifies its value, then looks through it.
+STORE_SIMPLIFIES_BEFORE_BYPASS: Final = Behaviour(first=16)
+# GetDemandedBits calls itself below a right shift, where it can trim an opaque constant.
+EARLY_BYPASS_RECURSES: Final = Behaviour(last=14)
+# SimplifyDemandedBits goes on below a node with several uses, demanding all of it.
+DEMAND_ENTERS_SHARED_NODES: Final = Behaviour(first=16)
+# SimplifyDemandedBits looks through the shared operand of a right shift.
+RIGHT_SHIFT_BYPASSES: Final = Behaviour(first=16)
+# A shift moves into an OR that holds a shift the same way.
+SHIFT_DISTRIBUTES: Final = Behaviour(first=16)
+
+# Selection
+# A global's address is LDIMM64, not LD_imm64.
+ADDRESS_PSEUDO: Final = Behaviour(first=22)
+# A load from a constant becomes a 64-bit value whatever it had, so a 4-byte store of it writes 8.
+FOLDED_LOADS_ARE_64_BITS: Final = Behaviour(last=10)
+# SUBREG_TO_REG starts with an immediate.
+SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)
+# A load from a global whose initialiser is a struct or array literal becomes the initial value,
+# even if it is volatile or the global is writable, and the accesses before it are lost. There
+# the fix passes the source's address through an empty inline asm.
+FOLDS_ANY_GLOBAL_LOAD: Final = Behaviour(last=10)
+
+# Scheduling and emitting
+# A pick looks only at the first 1,000 entries of the ready queue.
+BOUNDED_QUEUE_SCAN: Final = Behaviour(first=12)
+# A call says what it clobbers with a register mask, not by defining r0 to r5.
+CALL_REGISTER_MASK: Final = Behaviour(first=20)
+
+# From selection to the frame
+# The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.
+SHIFTED_EXTENSION_PEEPHOLE: Final = Behaviour(first=10)
+# A zero extension is a lone MOV_32_64, which has no side effects and which the peephole may drop.
+LONE_EXTENSION: Final = Behaviour(first=11)
+# A mask or a pair of shifts that only repeats a narrow load's zero extension becomes a MOV_rr.
+TRUNCATION_PEEPHOLE: Final = Behaviour(first=10, last=17)
+# The coalescer gives up on a range of 100 values after 256 joins instead of 100.
+PATIENT_COALESCER: Final = Behaviour(first=17)
+# A copy into a register that no other copy touches waits for the copies that it could block.
+TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
+# An instruction that reads a register can be rematerialised where that value is still live.
+REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
+# A range counts as long against the allocatable registers, no longer against the whole class.
+LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
+# Mending missed hints follows copies of sub-registers too.
+MENDS_HALF_COPIES: Final = Behaviour(first=22)
+# A copy of a copy, or of the half that an INSERT_SUBREG filled, reads the earlier value itself.
+SHORTENS_COPY_CHAINS: Final = Behaviour(first=21)
+# The spill slot of a 32-bit register is aligned to 8 instead of 4.
+WIDE_ALIGNED_SLOTS: Final = Behaviour(first=14)
+# A MOV_32_64 within one register is dropped at the end, as the shifts after it do its work.
+DROPS_SELF_EXTENSION: Final = Behaviour(last=10)
+# CO-RE relocations are folded into the loads, stores and shifts that use them.
+FOLDED_RELOCATIONS: Final = Behaviour(first=10)
+# When making room for an instruction renumbers a fifth of the function, all of it is respaced.
+RESPACES_CROWDED_CODE: Final = Behaviour(first=23)
+# When a value's first writer is gone, the spiller remakes it from the writer of the piece in hand.
+REMAKES_FROM_PIECES: Final = Behaviour(first=23)
+# Copy propagation forgets that a register was copied once the copy is overwritten.
+FORGETS_OVERWRITTEN_COPIES: Final = Behaviour(first=18)
+# A constant that is already in its register isn't loaded again.
+LATE_CLEANUP: Final = Behaviour(first=16)
+# An exit is added after a trap that ends the function.
+EXIT_AFTER_TRAP: Final = Behaviour(first=21)
+
+# Extensions and loads
+# isZExtFree holds for any load, so a loaded value is zero-extended before it leaves its block.
+FREE_LOAD_EXTENSION: Final = Behaviour(first=18)
+# shouldReduceLoadWidth has its default answer, so a truncated load is narrowed.
+NARROWS_LOADS: Final = Behaviour(last=9)
+# Selection itself, not a later pass, drops the mask of a value loaded in another block.
+SELECTION_DROPS_MASKS: Final = Behaviour(last=9)
+
+# Addresses
+# isLegalAddressingMode is implemented; before, the generic one claims register plus register.
+OWN_ADDRESSING_MODES: Final = Behaviour(first=14)
+
+# Refusals
+# Arguments past the fifth go on the stack.
+STACK_ARGUMENTS: Final = Behaviour(first=23)
+# A result takes R0 and R2, or else memory that the caller provides.
+WIDE_RESULTS: Final = Behaviour(first=23)
+# A result that finds no register is a fatal error; before, that was only an assertion.
+RESULT_OVERFLOW_IS_FATAL: Final = Behaviour(first=10)
+# Signed division and a dynamic alloca are reported as errors; before, they are fatal.
+GRACEFUL_REFUSALS: Final = Behaviour(first=18)
+# isIntDivCheap is true, so a division by a constant stays a division.
+CHEAP_DIVISION: Final = Behaviour(13, 19)
+# A division of an illegal type by a constant multiplies in the type that it is promoted to.
+PROMOTED_MULTIPLY_DIVISION: Final = Behaviour(first=13)
+# With no high multiply, a division by a constant uses a multiply of twice the width.
+WIDE_MULTIPLY_DIVISION: Final = Behaviour(first=17)
+# The atomic instructions besides XADD: fetch-and-op, exchange, compare-and-exchange.
+FETCH_ATOMICS: Final = Behaviour(first=12)
+# Reading the result of XADD is reported as an error; before, it is fatal.
+XADD_RESULT_IS_ERROR: Final = Behaviour(first=19)
+# A 64-bit fetch-and-add needs ALU32; without it the backend falls back on XADD.
+FETCH_ADD_NEEDS_ALU32: Final = Behaviour(first=20)

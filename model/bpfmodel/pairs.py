@@ -5,13 +5,6 @@ The rewrite of real IR and the model of what the backend makes of it both start 
 
 from typing import Final, NamedTuple
 
-from bpfmodel.profile import Behaviour
-
-# A load from a global whose initialiser is a struct or array literal becomes the initial value,
-# even if it is volatile or the global is writable, and the accesses before it are lost. There
-# the fix passes the source's address through an empty inline asm.
-FOLDS_ANY_GLOBAL_LOAD: Final = Behaviour(last=10)
-
 WIDEST: Final = 8
 # Covers 4,096 bytes at any alignment and 32,768 at 8. Both chains of a memmove together stay
 # well inside the reach of a 16-bit jump.

@@ -2,6 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from bpfmodel.behaviours import ALU32_AT_V3, Behaviour
+
 OLDEST_RELEASE: Final = 9
 NEWEST_RELEASE: Final = 23
 CPUS: Final = ("v1", "v2", "v3", "v4")
@@ -22,17 +24,6 @@ STACK_LIMIT: Final = 512
 
 class OutsideModel(Exception):
     """The input needs a mechanism that the model doesn't have; the message says which."""
-
-
-class Behaviour(NamedTuple):
-    """Something that the backend does from one major release to another, both included."""
-
-    first: int = OLDEST_RELEASE
-    last: int = NEWEST_RELEASE
-
-
-# Before, v3 brings only the 32-bit jumps.
-ALU32_AT_V3: Final = Behaviour(first=10)
 
 
 class Profile(NamedTuple):

@@ -28,7 +28,7 @@ _BY_PRODUCTS = (
     *_DEPENDENCIES,
     *("-save-temps", "--save-temps", "-serialize-diagnostics", "--serialize-diagnostics"),
     *("-ftime-trace", "-fsave-optimization-record", "-foptimization-record", "-fstack-usage"),
-    "-save-stats",
+    *("-save-stats", "-gsplit-dwarf"),
 )
 _ACTIONS = ("-c", "--compile", "-S", "--assemble", "-emit-llvm")
 _SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx", ".C", ".ii", ".ll", ".bc")

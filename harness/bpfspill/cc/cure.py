@@ -1,6 +1,7 @@
 """Decides what to hand over for a file that shows a sign of trouble."""
 
 import os
+import re
 from pathlib import Path
 
 from bpfspill.cc.child import Ran
@@ -15,10 +16,25 @@ from bpfspill.process import Finished
 
 # No cure helps with these, and the further runs, which write no files, wouldn't meet them.
 _FILE_ERRORS = (b"unable to open output file", b"error opening '")
+_REPRODUCER = re.compile(rb"diagnostic msg: (.*-[0-9a-f]{6}\.\w+)(?:\x1b\[0m)?$", re.MULTILINE)
 
 
 def cure(job: Job, own: Ran, allowed: set[str]) -> Ran:
     """What to hand over instead of clang's own result, or `own` itself."""
+    result = _treated(job, own, allowed)
+    if result is not own and _died(own):
+        _remove_reproducer(own)
+    return result
+
+
+def _remove_reproducer(crashed: Ran) -> None:
+    """The crash's messages are dropped, so nobody would learn of these files."""
+    _, announced, notes = crashed.messages.rpartition(b"PLEASE ATTACH THE FOLLOWING FILES")
+    for path in _REPRODUCER.findall(notes) if announced else ():
+        Path(os.fsdecode(path)).unlink(missing_ok=True)
+
+
+def _treated(job: Job, own: Ran, allowed: set[str]) -> Ran:
     if own.status and (job.command.writes_ir or any(e in own.messages for e in _FILE_ERRORS)):
         return own
     front = job.reprint(own.output) if job.command.writes_ir else job.front_end()
@@ -34,11 +50,12 @@ def cure(job: Job, own: Ran, allowed: set[str]) -> Ran:
     if left := patient.left(after):
         return Ran(1, b"", messages + complaints(job, _with_lines(job, module), left))
     deeper = patient.deeper(after)
-    is_optional = not (patient.broken or patient.before.failed)
-    if not choices or (is_optional and (deeper or after.failed)):
+    too_long = patient.too_long(choices, after)
+    if not choices or (patient.builds_right and (deeper or too_long or after.failed)):
         return own
-    if name := patient.too_long(choices, after):
-        return Ran(1, b"", messages + _line(job, "error", f"'{name}' grows too long for its jumps"))
+    if too_long:
+        error = _line(job, "error", f"'{too_long}' grows too long for its jumps")
+        return Ran(1, b"", messages + error)
     if after.failed and not job.command.writes_ir:
         return _failure(patient, choices, after, messages)
     for name in deeper:

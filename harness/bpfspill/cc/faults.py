@@ -1,6 +1,6 @@
 """Which operations a backend may spill for, and which it gets wrong without a word."""
 
-from bpfmodel.lower.behaviours import PSEUDO_CHECKS_ALIGNMENT
+from bpfmodel.behaviours import PSEUDO_CHECKS_ALIGNMENT
 from bpfmodel.pairs import WIDEST
 from bpfmodel.profile import Profile
 from bpfspill.cc.job import Job
@@ -17,7 +17,9 @@ def is_large(operation: Operation) -> bool:
     """Whether it takes enough accesses to crowd the registers, or is a call whatever its size."""
     if operation.size is None or operation.form == "call":
         return True
-    return operation.size >= CROWD * min(WIDEST, operation.backend_align)
+    # A move holds all of its pieces at once, so a few will do where other values are live.
+    pieces = CROWD // 2 if operation.op == "memmove" else CROWD
+    return operation.size >= pieces * min(WIDEST, operation.backend_align)
 
 
 def is_miscompiled(job: Job, planner: Planner, operation: Operation) -> bool:

@@ -10,7 +10,7 @@ from bpfspill.cc.job import Job
 from bpfspill.cc.screen import LIBRARY, Signs, is_object
 from bpfspill.errors import BpfspillError, InputError
 
-# pairs.FOLDS_ANY_GLOBAL_LOAD and the half copy end here. The model takes too long to import.
+# FOLDS_ANY_GLOBAL_LOAD and the half copy end here. The model takes too long to import.
 LAST_TO_FOLD_LOADS = 10
 LAST_TO_COPY_HALF = 22
 

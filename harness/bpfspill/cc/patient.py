@@ -35,6 +35,12 @@ class Patient:
         self.broken = {each.function for each in self.operations if self._is_broken(each)}
         self._trials: dict[bytes, Trial] = {}
 
+    @property
+    def builds_right(self) -> bool:
+        """Whether clang's own object will do, so that a cure must cost nothing."""
+        calls = {name for use in self.before.uses.values() for name in use.calls}
+        return not (self.before.failed or self.wrong or calls - self.allowed)
+
     def choose(self) -> Choices:
         best: dict[str, tuple[Treatment, Use | None]] = {}
         open_cases = self.broken | self._spilling()

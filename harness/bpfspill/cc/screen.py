@@ -78,12 +78,14 @@ def _is_crowded(stretch: Code) -> bool:
     loaded: set[int] = set()
     written: set[int] = set()
     loads, stores, moves = set[_Access](), set[_Access](), set[_Access]()
+    carriers: set[int] = set()
     reads_back = False
     for opcode, dst, src, offset in stretch:
         kind = opcode & 7
         access = (_WIDTHS[opcode >> 3 & 3], offset)
         if kind == _LDX:
             loaded.add(dst)
+            carriers.add(dst)
             if src == _FRAME_POINTER and offset in written:
                 reads_back = True
             else:
@@ -92,6 +94,7 @@ def _is_crowded(stretch: Code) -> bool:
             stores.add(access)
             if kind == _STX and src in loaded:
                 moves.add(access)
+                carriers.add(src)
             if dst == _FRAME_POINTER:
                 written.add(offset)
         elif kind in (_ALU, _ALU64):
@@ -101,6 +104,8 @@ def _is_crowded(stretch: Code) -> bool:
                 loaded.discard(dst)
     if reads_back and (_has_row(loads, CROWD // 2) or _has_row(stores, CROWD // 2)):
         return True
+    if len(carriers) < 2:  # The cure needs one register too.
+        return False
     # One more than the eight bytes that any unaligned long takes.
     return bool(moves) and (_has_row(loads, CROWD + 1) or _has_row(moves, CROWD + 1))
 

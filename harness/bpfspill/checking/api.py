@@ -58,6 +58,9 @@ def check(
     if assumed and set(fixes) - {"none"}:
         raise InputError("--assume is for a compiler that has the fix built in; leave out --fix")
     subjects = subjects_of(inputs)
+    for path in {Path(flag) for flag in set(flags) - set(harmless(flags))} - set(subjects):
+        if is_source(path):
+            raise InputError(f"{path} is among clang's flags; inputs go before `--`")
     if kernel and any(isinstance(subject, Path) for subject in subjects):
         raise InputError("--kernel takes cases only: no user's program is ever loaded")
     flags = (*harmless(flags), *["--target=bpfeb"] * big_endian)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bpfmodel.case import Case
 from bpfmodel.predict import Prediction, predict
-from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.profile import CPUS, OutsideModel, Profile
 from bpfspill.checking.compiled_cases import batch_unit, named, observe_cases, separable
 from bpfspill.checking.isel import check_isel
 from bpfspill.checking.observation import Observation
@@ -16,6 +16,8 @@ from bpfspill.toolchains import Toolchain
 
 
 def prediction_of(case: Case, profile: Profile, limit: int) -> Prediction | str:
+    if profile.cpu not in CPUS:
+        return f"-mcpu={profile.cpu}"
     try:
         return predict(case, profile, limit)
     except OutsideModel as reason:
@@ -30,7 +32,7 @@ def check_cases(
     try:
         observed = _observe(toolchain, setup, models)
     except SourceError as error:
-        return [setup.skipped(toolchain, case, str(error)) for case in cases]
+        return [setup.skipped(toolchain, case, str(error))._replace(refused=True) for case in cases]
     results = {
         case: judge(setup.blank_result(toolchain, case, "f"), setup, model, observed[case])
         for case, model in models.items()

@@ -50,20 +50,22 @@ def check_file(
     toolchain: Toolchain, setup: Setup, path: Path, found_at: Path, folder: Path | None
 ) -> list[Result | Skipped]:
     """`path` is the file as the user names it, and `folder` where the flags' paths start."""
-    recipe = Recipe(file_unit(found_at, setup.clang_flags, folder), fix=setup.fix)
+    unit = file_unit(found_at, setup.clang_flags, folder)._replace(timeout=setup.timeout)
+    recipe = Recipe(unit, fix=setup.fix)
     try:
         compiled = compile_recipe(toolchain, recipe)
         uses = measure_recipe(toolchain, recipe, setup.stack_limit, compiled)
     except (SourceError, Impossible) as error:
-        return [setup.skipped(toolchain, path, str(error).replace("<stdin>", str(path)))]
-    ir = mir = ""
+        skipped = setup.skipped(toolchain, path, str(error).replace("<stdin>", str(path)))
+        return [skipped._replace(refused=isinstance(error, SourceError))]
+    ir = given = mir = ""
     with suppress(CompilerDied):
         ir = optimised_ir(toolchain, recipe.unit)
+        # The rules speak of the IR that the backend is given, which `pairs` changes.
+        given = optimised_ir(toolchain, compiled.unit) if setup.fix == "pairs" else ir
         mir = compiled.mir or machine_ir(toolchain, compiled.unit)
     file = _File(setup, setup.profile(toolchain), compiled, Module(ir), dict(split_functions(mir)))
     functions = {name: parse_function(name, body) for name, body in file.bodies.items()}
-    # The rules speak of the IR that the backend is given, which `pairs` changes.
-    given = optimised_ir(toolchain, compiled.unit) if ir and setup.fix == "pairs" else ir
     rules = check_rules(
         toolchain, compiled.unit, file.profile, given, list(functions.values()), compiled.built
     )
@@ -74,11 +76,18 @@ def check_file(
     for use in uses:
         name = use.name or _only_function(file)
         blank, function = setup.blank_result(toolchain, path, name), functions.get(name)
-        if recognised := name and recognise(file.module, name):
+        # A function that has neither code to compare nor a crash to its name is no case.
+        is_whole = name in file.module.functions and bool(function or compiled.built.death)
+        if recognised := is_whole and recognise(file.module, name, file.profile):
             result = _judge_case(file, blank, use, recognised)
         else:
             result = _judge_function(file, blank, use, function, rules.get(name))
         results.append(with_isel(result, logged[name], function) if name in logged else result)
+    if compiled.built.death:
+        reason = f"the compiler died before it finished {path}"
+        judged = {result.function for result in results if isinstance(result, Result)}
+        lost = [name for name in file.module.functions if name not in judged]
+        results += [setup.skipped(toolchain, path, f"{name}: {reason}") for name in lost]
     return results or [setup.skipped(toolchain, path, f"{path} defines no function")]
 
 

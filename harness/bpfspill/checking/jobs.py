@@ -23,7 +23,7 @@ Verdicts = list[Result | Skipped]
 _SMALLEST_BATCH = 12
 _LARGEST_BATCH = 200
 # Flags that can make a case's compile read a file, whose content no key holds.
-_READS_FILES = ("@", "-include", "-imacros", "--config", "-fplugin", "-fpass-plugin", "-load")
+_READS_FILES = re.compile(r"^@|include|imacros|config|plugin|^-load|profile|list=|-Wp,")
 
 
 class Batch(NamedTuple):
@@ -42,10 +42,10 @@ def run_jobs(
     toolchains = {spec: resolve(spec) for spec in dict.fromkeys(job.setup.llvm for job in jobs)}
     with ResultCache(cache) as store:
         pending: dict[Setup, list[Case]] = defaultdict(list)
-        files = []
+        files, keys = [], {}
         for job in dict.fromkeys(jobs):
             toolchain = toolchains[job.setup.llvm]
-            key = _key(toolchain, job)
+            key = keys[job] = _key(toolchain, job)
             if reason := job.setup.impossible(toolchain):
                 yield job, [job.setup.skipped(toolchain, job.subject, reason)]
             elif key and (known := store.get(key)):
@@ -60,8 +60,13 @@ def run_jobs(
             subjects: Sequence[Case | Path] = [batch.path] if batch.path else batch.cases
             done = [Job(subject, batch.setup) for subject in subjects]
             answers = list(zip(done, verdicts, strict=True))
-            keyed = ((_key(toolchains[batch.setup.llvm], job), found) for job, found in answers)
-            store.put((key, found) for key, found in keyed if key and _is_repeatable(found))
+            # A file or a compiler that changed meanwhile leaves a verdict on neither state.
+            now = resolve(batch.setup.llvm)
+            store.put(
+                (keys[job], found)
+                for job, found in answers
+                if keys[job] and keys[job] == _key(now, job) and _is_repeatable(found)
+            )
             yield from answers
 
 
@@ -97,7 +102,7 @@ def _batches(pending: dict[Setup, list[Case]], workers: int) -> Iterator[Batch]:
 def _key(toolchain: Toolchain, job: Job) -> object:
     """None for a job that rests on more than a key can name: headers, or the running kernel."""
     setup = job.setup
-    if setup.kernel or any(flag.startswith(_READS_FILES) for flag in setup.flags):
+    if setup.kernel or any(map(_READS_FILES.search, setup.flags)):
         return None
     if isinstance(job.subject, Case):
         return toolchain.fingerprint, str(job.subject), tuple(setup)
@@ -109,11 +114,10 @@ def _key(toolchain: Toolchain, job: Job) -> object:
 
 
 def _is_repeatable(verdicts: Verdicts) -> bool:
-    """A timeout, or a crash that the model didn't expect, may be this machine's doing."""
+    """A refusal, a timeout, or a crash that the model didn't expect may be this machine's doing."""
     return not any(
-        isinstance(verdict, Result)
-        and verdict.real
-        and verdict.real.outcome in ("crash", "timeout")
-        and not verdict.agrees
+        verdict.refused
+        if isinstance(verdict, Skipped)
+        else verdict.real and verdict.real.outcome in ("crash", "timeout") and not verdict.agrees
         for verdict in verdicts
     )

@@ -44,7 +44,7 @@ def judge_saved_log(
     path: Path, llvm: Specs, cpus: Sequence[str], fix: str, setup: Setup
 ) -> Iterator[tuple[Result, LogCheck, Profile]]:
     """A log doesn't name its LLVM, so it is held against each release in `llvm`."""
-    text = read_text(path)
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # As web pages paste it.
     if not is_isel_log(text):
         raise InputError(
             f"{path} is not a source ({', '.join(SOURCE_SUFFIXES)}) and holds no selected DAG from "
@@ -58,13 +58,15 @@ def judge_saved_log(
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         for check in checks:
-            profile = profile._replace(cpu=cpus[0] if len(cpus) == 1 else _least_cpu(check.real))
+            profile = profile._replace(cpu=_cpu_of(check.real, cpus))
             blank = Result(str(path), check.name, _UNKNOWN, profile.cpu, fix)
             yield _judge(blank, check, profile, setup), check, profile
 
 
-def _least_cpu(function: Function) -> str:
-    return "v3" if "gpr32" in function.classes.values() else "v1"
+def _cpu_of(function: Function, named: Sequence[str]) -> str:
+    """The first that was named and can have made this code, or else the oldest that can."""
+    least = "v3" if "gpr32" in function.classes.values() else "v1"
+    return next((cpu for cpu in named if cpu >= least), least)
 
 
 def _judge(blank: Result, check: LogCheck, profile: Profile, setup: Setup) -> Result:

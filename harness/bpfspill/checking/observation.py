@@ -1,14 +1,18 @@
 """What a real compiler did with one function."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
 from bpfspill.execute import Fault
+from bpfspill.ir.tokens import plain_name
 from bpfspill.kernel import Opinion
 from bpfspill.observe.mir import parse_function
 from bpfspill.results import Disagreement
+
+_SYMBOL = re.compile(r'@(?:"[^"\n]*"|[-\w.$]+)')
 
 
 class Observation(NamedTuple):
@@ -25,9 +29,13 @@ class Observation(NamedTuple):
 
 def as_case_function(body: str, symbols: Mapping[str, str]) -> Function:
     """Real machine IR, with the global of each role named as the model names it."""
-    for role, symbol in symbols.items():
-        body = body.replace(f"@{symbol}", f"@f_{role}")
-    return parse_function("f", body)
+    names = {symbol: role if role == "use" else f"f_{role}" for role, symbol in symbols.items()}
+
+    def renamed(symbol: re.Match[str]) -> str:
+        name = names.get(plain_name(symbol[0]))
+        return f"@{name}" if name else symbol[0]
+
+    return parse_function("f", _SYMBOL.sub(renamed, body) if names else body)
 
 
 def is_runnable(figures: Figures) -> bool:

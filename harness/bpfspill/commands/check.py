@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser, Namespace
 from itertools import chain
 from pathlib import Path
@@ -6,9 +7,11 @@ from bpfmodel.outcome import OUTCOMES
 from bpfspill.checking.api import Interrupted, check
 from bpfspill.choices import choose
 from bpfspill.commands.options import add_options, positive
+from bpfspill.errors import InputError
 from bpfspill.process import TIMEOUT
 from bpfspill.report.document import Report
 from bpfspill.report.records import results_data
+from bpfspill.report.render import cell_text
 from bpfspill.report.verdicts import check_parts, label, remarks, subject
 from bpfspill.results import Result
 from bpfspill.signals import exit_status
@@ -57,8 +60,13 @@ def run(arguments: Namespace) -> Report:
         check_parts(found, name, is_corpus=not arguments.inputs),
         remarks(f"Not {' or '.join(allowed)}", unmet),
     )
+    # The corpus holds inputs that only some releases can read.
+    unread = [each.reason for each in found.skipped if each.refused and arguments.inputs]
+    for reason in dict.fromkeys(unread):
+        print(f"bpfspill: {cell_text(reason)}", file=sys.stderr)
+    status = InputError.exit_status if unread else int(bool(found.disagreements or unmet))
     data = results_data(found) | ({"interrupted": True} if interrupted else {})
-    return Report("Check", data, parts, interrupted or int(bool(found.disagreements or unmet)))
+    return Report("Check", data, parts, interrupted or status)
 
 
 def _corpus_name(result: Result) -> str:

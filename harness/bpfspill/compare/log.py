@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
+from bpfmodel.behaviours import CALL_REGISTER_MASK
 from bpfmodel.dag import SelectedFunction
 from bpfmodel.mir import Function, Instr, Operand
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
-from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
 from bpfmodel.schedule.exports import copies_out
 from bpfmodel.schedule.opcodes import CALLER_SAVED, CALLS
 from bpfspill.compare.schedule import compare_schedules

@@ -15,8 +15,8 @@ from collections.abc import Callable, Container
 from itertools import groupby
 from typing import NamedTuple
 
+from bpfmodel.behaviours import FOLDS_ANY_GLOBAL_LOAD
 from bpfmodel.pairs import (
-    FOLDS_ANY_GLOBAL_LOAD,
     IMMEDIATE,
     MAX_ACCESSES,
     TESTED,

@@ -1,122 +1,139 @@
-"""Recognises a function that gives the backend the same problem as a case's C does."""
+"""Recognises a function that gives the backend the same problem as a case's C does.
 
-import re
+The function suggests a few cases. It is one of them only if it has the very steps, buffers and
+frame that the optimiser leaves of that case.
+"""
+
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
-from bpfmodel.case import ALIGNMENTS, FILL_BYTE, MAX_SIZE, Case, Place
-from bpfspill.ir.module import Function, Module
-from bpfspill.ir.operations import Operation, within
-from bpfspill.ir.pointers import Pointer
-from bpfspill.ir.tokens import NAME, plain_name
+from bpfmodel.behaviours import STRUCT_LOCALS_ALIGN_TO_8
+from bpfmodel.case import ALIGNMENTS, FILLS, MAX_SIZE, Case, Place, constant_byte
+from bpfmodel.lower.block import Block
+from bpfmodel.lower.optimise import optimise
+from bpfmodel.lower.program import Address, Buffer, Intrinsic, Marker, Program, Step
+from bpfmodel.lower.target import Target
+from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE, Profile
+from bpfspill.ir.constants import constant_bytes
+from bpfspill.ir.layout import Type
+from bpfspill.ir.module import Module
+from bpfspill.ir.outline import Event, Outline, Side, Work, outline
+from bpfspill.ir.tokens import plain_name
 
-# Lines that cost nothing: addresses, and debug info.
-_FREE = re.compile(
-    rf"  %{NAME} = (?:bitcast|getelementptr) |    #dbg_|  (?:tail )?call void @llvm\.dbg\."
-    rf"|{NAME}:|$"
-)
-_OTHER_GOALS = re.compile(r"\b(?:optnone|optsize|minsize|naked|ssp\w*)\b")
-# The optimiser makes one load and one store of these, so the case has no intrinsic.
-_SCALAR_SIZES = (1, 2, 4, 8)
+_PLACES = {"parameter": "ptr", "global": "global", "local": "stack", "constant": "const"}
+_SPECIAL = {"external", "internal", "private", "weak", "section", "thread_local"}
 
 
 class Recognised(NamedTuple):
     case: Case
-    # The global that plays each role ("dst", "src" or "x"), where it is one.
+    # The global that plays each role ("dst", "src" or "x"), and the function that plays "use".
     symbols: dict[str, str]
 
 
-def recognise(module: Module, name: str) -> Recognised | None:
-    """The case that the function is, or None if in any doubt, as with locals and constants."""
-    function = module.functions[name]
-    operations = list(within(module, function))
-    if len(operations) != 1 or not _is_plain(module, function, operations[0]):
+def recognise(module: Module, name: str, profile: Profile | None = None) -> Recognised | None:
+    """The case that the function is on that release, or on all of them. None if in any doubt."""
+    found = outline(module, module.functions[name])
+    if not found or not 0 < found.work.size <= MAX_SIZE:
         return None
-    (operation,) = operations
-    assert operation.size
-    dst, src = operation.dst, operation.src
-    if src and src.base == dst.base:
-        sides, places = {"x": dst}, _within_one_buffer(module, operation, src)
-    elif src:
-        if operation.op == "memmove" and dst.is_apart_from(src):
-            return None  # The optimiser would have made it a memcpy.
-        sides = {"dst": dst, "src": src}
-        places = (_place(module, dst, operation.size), _place(module, src, operation.size))
+    if profile:
+        return _match(module, found, profile)
+    old, new = (_match(module, found, Profile(r, "v3")) for r in (OLDEST_RELEASE, NEWEST_RELEASE))
+    return new if new == old and not found.locals else None
+
+
+def _match(module: Module, found: Outline, profile: Profile) -> Recognised | None:
+    profile = profile._replace(big_endian=module.layout.byte_order == "big")
+    dst, src = found.work.dst, found.work.src
+    bases = {"dst": dst.base, "x": dst.base, "src": src.base if src else ""}
+    for case in _candidates(found.work):
+        program = optimise(case, profile)
+        if _has_steps(found, program, bases) and _has_buffers(
+            module, found, program, bases, profile
+        ):
+            named = {b.role: bases[b.role] for b in program.buffers} | {"use": found.callee}
+            symbols = {role: plain_name(base) for role, base in named.items() if base[:1] == "@"}
+            return Recognised(case, symbols)
+    return None
+
+
+def _candidates(work: Work) -> Iterator[Case]:
+    dst, src = work.dst, work.src
+    if src is None:  # A short copy of a constant is a store too.
+        sources = [*(("memset", Place(fill)) for fill in FILLS), ("memcpy", Place("const"))]
+    elif src.base == dst.base:
+        sources = [("memmove", Place("self", shift=src.offset - dst.offset))]
     else:
-        sides, places = {"dst": dst}, (_place(module, dst, operation.size), _fill(operation))
-    to, source = places
-    if not to or not source:
-        return None
-    parameters = [side.base for side in sides.values() if side.kind == "parameter"]
-    if source.kind == "var":
-        parameters.append(_truncated_parameter(function, operation))
-    if parameters != list(function.parameters) or _work(function) != 2 + (source.kind == "var"):
-        return None
-    symbols = {role: plain_name(s.base) for role, s in sides.items() if s.kind != "parameter"}
-    return Recognised(Case(operation.op, operation.size, to, source), symbols)
+        sources = [(work.op or "memcpy", place) for place in _places(src)]
+    for to, (op, source) in product(_places(dst), sources):
+        if to.kind != "const" and abs(source.shift) <= MAX_SIZE:
+            yield Case(op, work.size, to, source)
 
 
-def _is_plain(module: Module, function: Function, operation: Operation) -> bool:
-    size = operation.size
-    if not size or size > MAX_SIZE or size in _SCALAR_SIZES:
-        return False
-    groups = re.findall(r" (#[0-9]+)", function.header)
+def _places(side: Side) -> list[Place]:
+    """The optimiser may have raised the alignment, and an offset may hide it."""
+    aligns = sorted(ALIGNMENTS, key=lambda align: align != side.align)
+    return [Place(_PLACES[side.kind], align) for align in aligns if side.kind in _PLACES]
+
+
+def _has_steps(found: Outline, program: Program, bases: dict[str, str]) -> bool:
+    kinds = {place: kind for kind, place in _PLACES.items()}
+
+    def side(address: Address) -> Side:
+        buffer = address.buffer
+        return Side(kinds[buffer.kind], bases[buffer.role], address.offset, address.align)
+
+    def outlined(step: Step) -> Event | Work:
+        if isinstance(step, Marker):
+            return Event(step.event, bases[step.buffer.role])
+        op, value = (step.op, step.fill) if isinstance(step, Intrinsic) else ("", step.value)
+        return Work(op, step.size, side(step.dst), step.src and side(step.src), value)
+
+    return found.steps == [outlined(step) for step in program.steps]
+
+
+def _has_buffers(
+    module: Module, found: Outline, program: Program, bases: dict[str, str], profile: Profile
+) -> bool:
+    def of_kind(*kinds: str) -> dict[str, Buffer]:
+        return {bases[buffer.role]: buffer for buffer in program.buffers if buffer.kind in kinds}
+
+    variables = of_kind("global", "const")
+    frame = Block(program, Target(profile), False).graph.frame
+    wanted = [
+        (base, buffer.align, frame[number].size, frame[number].align)
+        for number, (base, buffer) in enumerate(of_kind("stack").items())
+    ]
+    declared = [
+        (base, align, held.size, max(align, _preferred_alignment(held, profile)))
+        for base, held, align in found.locals
+    ]
     return (
-        operation.form == "intrinsic"
-        and not operation.volatile
-        and not any(side and side.address_space for side in (operation.dst, operation.src))
-        and "\n  ret void" in function.text
-        and not re.search(r"\b(?:noalias|byval|sret)\b", function.header)
-        and not any(_OTHER_GOALS.search(module.attributes.get(group, "")) for group in groups)
+        declared == wanted
+        and found.parameters == [*of_kind("ptr"), *[found.value] * program.takes_value]
+        # Nothing is left of a short constant but the value that is stored.
+        and all(_is_variable(module, base, each) for base, each in variables.items() if base)
     )
 
 
-def _work(function: Function) -> int:
-    """How many of its instructions do something, the return included."""
-    return sum(not _FREE.match(line) for line in function.text.split("\n")[1:])
+def _preferred_alignment(held: Type, profile: Profile) -> int:
+    if not profile.has(STRUCT_LOCALS_ALIGN_TO_8):
+        return 1
+    while held.kind == "array":
+        held = held.parts[0]
+    return max(held.align, 8 if held.kind == "struct" else 1)
 
 
-def _place(module: Module, side: Pointer, size: int) -> Place | None:
-    if side.offset != 0 or side.declared != side.align:
-        return None
-    return _buffer(module, side, size, side.align)
-
-
-def _buffer(module: Module, side: Pointer, length: int, align: int) -> Place | None:
-    if align not in ALIGNMENTS:
-        return None
-    if side.kind == "parameter":
-        return Place("ptr", align)
-    variable = module.variable(side.base)
-    if not variable or variable.align != align or variable.type.size < length:
-        return None
-    special = {"constant", "external", "internal", "private", "weak", "section", "thread_local"}
-    is_zeroed = variable.initialiser == "zeroinitializer"
-    return Place("global", align) if is_zeroed and not variable.keywords & special else None
-
-
-def _within_one_buffer(
-    module: Module, operation: Operation, src: Pointer
-) -> tuple[Place | None, Place | None]:
-    dst, size = operation.dst, operation.size or 0
-    if operation.op != "memmove" or dst.offset is None or src.offset is None:
-        return None, None
-    shift = src.offset - dst.offset
-    # Past the size the two don't overlap, and the optimiser makes a memcpy of the case.
-    if min(dst.offset, src.offset) or not 0 < abs(shift) < size:
-        return None, None
-    # Only then do the alignments on the call follow from the buffer's own.
-    align = dst.known.modulus if dst.kind == "global" else 1
-    if any((side.declared, side.known.modulus) != (side.align, align) for side in (dst, src)):
-        return None, None
-    return _buffer(module, dst, size + abs(shift), align), Place("self", shift=shift)
-
-
-def _fill(operation: Operation) -> Place | None:
-    kind = {0: "zero", FILL_BYTE: "byte", None: "var"}.get(operation.fill_byte)
-    return Place(kind) if kind else None
-
-
-def _truncated_parameter(function: Function, operation: Operation) -> str:
-    definition = function.results.get(operation.fill.partition(" ")[2], "")
-    match = re.match(rf"trunc i32 (%{NAME}) to i8", definition)
-    return match[1] if match else ""
+def _is_variable(module: Module, base: str, buffer: Buffer) -> bool:
+    variable = module.variable(base)
+    if not variable or variable.align != buffer.align or variable.type.size < buffer.length:
+        return False
+    if buffer.kind == "global":
+        return variable.initialiser == "zeroinitializer" and not variable.keywords & _SPECIAL
+    # The backend reads a bare array as a string, and a struct field by field.
+    held, data = variable.type, constant_bytes(module, base) or b""
+    return (
+        (held.kind, held.size) == ("struct", buffer.size)
+        and (held.parts[0].kind, held.parts[0].size) == ("array", buffer.length)
+        and data.startswith(bytes(map(constant_byte, range(buffer.length))))
+    )

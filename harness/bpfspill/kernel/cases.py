@@ -7,17 +7,13 @@ in one map value, which is compared whole afterwards.
 
 import random
 import sys
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from bpfmodel.case import FILL_BYTE, Case, constant_byte
-from bpfspill.compiler import CompilerDied, Unit, build
-from bpfspill.fixes.apply import prepare
 from bpfspill.kernel.syscall import MOVE_IMMEDIATE, Refused, load, map_value, unavailable
-from bpfspill.observe.elf import BpfObject, ObjectFunction, Symbol, read_object
+from bpfspill.observe.elf import BpfObject, ObjectFunction, Symbol
 from bpfspill.observe.instructions import CALL, EXIT, LOAD_IMMEDIATE, Instruction
-from bpfspill.source import case_source, operands
-from bpfspill.toolchains import Toolchain
+from bpfspill.source import operands
 
 _LOAD_BYTE, _STORE_BYTE = 0x71, 0x73
 # What the source register of a wide load or of a call says that its immediate is.
@@ -40,26 +36,6 @@ class Opinion(NamedTuple):
     stack: int | None = None
     # None unless it ran.
     right_bytes: bool | None = None
-
-
-def ask_kernel(
-    case: Case, toolchain: Toolchain, flags: Sequence[str] = (), fix: str = "none"
-) -> Opinion:
-    """Compiles the case and asks about the result."""
-    if reason := unavailable():
-        return Opinion("unavailable", reason)
-    if fix == "sched":
-        return Opinion("unavailable", "the sched fix's code has to be given to ask_kernel_about")
-    try:
-        unit = prepare(toolchain, Unit(case_source(case).encode(), tuple(flags)), fix)
-    except CompilerDied as died:
-        return Opinion("unavailable", f"there is no code to load: {died.cause}")
-    built = build(toolchain, unit)
-    if built.death or not built.object:
-        cause = built.death[1] if built.death else "the compiler wrote none"
-        return Opinion("unavailable", f"there is no code to load: {cause}")
-    elf = read_object(built.object)
-    return ask_kernel_about(case, elf, elf.functions["f"])
 
 
 def ask_kernel_about(case: Case, built: BpfObject, function: ObjectFunction) -> Opinion:

@@ -15,7 +15,7 @@ from bpfspill.accuracy.draws import fresh_seed
 from bpfspill.choices import Choices, choose
 from bpfspill.errors import InputError
 from bpfspill.executor import open_workers
-from bpfspill.files import read_text, write_atomically
+from bpfspill.files import read_text, require_file, write_atomically
 from bpfspill.inputs import Inputs, cases_of
 from bpfspill.nightly import expectations, history
 from bpfspill.nightly.matrix import Scope
@@ -51,6 +51,8 @@ def nightly(
     folder = Path(out)
     entries = (bpfcorpus.entries() if corpus else ()) if isinstance(corpus, bool) else corpus
     scope = Scope(entries, choose(cpu, CPUS, "a CPU"), choose(fix, FIXES, "a fix"), cases_of(sweep))
+    if expected:
+        require_file(expected)
     own = expectations.load(expected or folder / "expectations.json")
     known = expectations.merged(expectations.load(bpfcorpus.KNOWN), own)
     unfinished = folder / "unfinished-seed"

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.checking.jobs import run_jobs
-from bpfspill.errors import ToolchainError
+from bpfspill.errors import BpfspillError, InputError, ToolchainError
 from bpfspill.executor import Workers
 from bpfspill.fuzzing.api import Campaign, fuzz
 from bpfspill.nightly.differences import Difference, cell_differences, finding_differences
@@ -70,16 +71,23 @@ def run_night(
         _log.info("LLVM %s: %d verdicts", toolchain.spec, len(cells[toolchain.spec]))
         toolchains.append(toolchain)
         differences += [*cell_differences(toolchain, cells[toolchain.spec]), *lost]
+    if not differences and not any(cells.values()):
+        raise InputError("nothing is left to run: no toolchain has those CPUs and fixes")
     campaign = None
     if fuzzing.seconds and toolchains:
         _log.info("fuzzing for %g s from seed %d", fuzzing.seconds, fuzzing.seed)
         try:
             campaign = _fuzz(toolchains, scope, fuzzing, workers)
             differences += finding_differences(campaign.findings, toolchains, known)
-        except ToolchainError as error:
+        except BpfspillError as error:
             differences.append(Difference(INFRASTRUCTURE, "", "fuzzing failed", str(error)))
     regressions = [difference for difference in differences if difference.kind == REGRESSION]
-    done = {before.id: after for before, after in workers.run(triaged, regressions)}
+    done = {}
+    try:
+        for before, after in workers.run(triaged, regressions):
+            done[before.id] = after
+    except ToolchainError as error:
+        differences.append(Difference(INFRASTRUCTURE, "", "triage failed", str(error)))
     differences = [done.get(difference.id, difference) for difference in differences]
     differences.sort(key=lambda difference: KINDS.index(difference.kind))
     return Night(started, time.monotonic() - clock, cells, toolchains, differences, campaign)
@@ -115,7 +123,9 @@ def _judge(
         run_jobs(list(jobs), workers, cache), len(jobs), toolchain.version
     ):
         cells[job] = list(cells_of(toolchain, job, jobs[job], verdicts, known))
-        if look_up(known, key_of(job), column_of(toolchain)):
+        # Some of the corpus's files are known to be beyond some releases and fixes.
+        is_due = isinstance(job.subject, Case) or look_up(known, key_of(job), column_of(toolchain))
+        if is_due and not cells[job]:
             lost += [f"{key_of(job)}: {v.reason}" for v in verdicts if isinstance(v, Skipped)]
     return [cell for job in jobs for cell in cells[job]], list(_unmeasured(toolchain, sorted(lost)))
 

@@ -8,7 +8,7 @@ from bpfmodel.mir import Block, Function, Instr, Local, Operand, Reg, Slot
 from bpfspill.errors import InputError
 
 _PRINTED_START: Final = re.compile(r"# Machine code for function (.+?): [^\n]*\n")
-_SERIALISED_START: Final = re.compile(r"\nname: +'?(.+?)'?\r?\n")
+_SERIALISED_START: Final = re.compile(r"\nname: +['\"]?(.+?)['\"]?\r?\n")
 _FIRST_BLOCK: Final = re.compile(r"^[ \t]*bb\.\d", re.MULTILINE)
 _BLOCK: Final = re.compile(r"bb\.(\d{1,9})\b.*:$")
 _SUCCESSOR: Final = re.compile(r"%bb\.(\d{1,9})(?:\(\w+\))?")

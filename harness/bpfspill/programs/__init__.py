@@ -3,7 +3,7 @@
 from bpfspill.programs.api import stack
 from bpfspill.programs.baseline import compare, load_baseline, save_baseline
 from bpfspill.programs.changes import histories
-from bpfspill.programs.measuring import measure, measure_build, measure_object
+from bpfspill.programs.measuring import measure, measure_object
 from bpfspill.programs.recipe import Impossible
 from bpfspill.programs.results import StackResult, StackResults
 from bpfspill.programs.uses import Finding, FunctionUse, Local
@@ -19,7 +19,6 @@ __all__ = [
     "histories",
     "load_baseline",
     "measure",
-    "measure_build",
     "measure_object",
     "save_baseline",
     "stack",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import problems_of
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.compiler import Build, CompilerDied, SourceError, Unit
+from bpfspill.compiler import CompilerDied, SourceError, Unit
 from bpfspill.errors import ToolchainError
 from bpfspill.observe.btf import Btf
 from bpfspill.observe.elf import BpfObject, read_object
@@ -41,13 +41,6 @@ def measure(
     return measure_recipe(toolchain, Recipe(unit, fix=fix), limit)
 
 
-def measure_build(
-    toolchain: Toolchain, unit: Unit, built: Build, limit: int = STACK_LIMIT
-) -> list[FunctionUse]:
-    """As `measure`, for a unit that is already built."""
-    return measure_recipe(toolchain, Recipe(unit), limit, Compiled(toolchain, unit, built))
-
-
 def measure_recipe(
     toolchain: Toolchain, recipe: Recipe, limit: int, compiled: Compiled | None = None
 ) -> list[FunctionUse]:
@@ -58,7 +51,11 @@ def measure_recipe(
         uses, btf = _read(compiled, limit)
     except CompilerDied as died:
         return [_casualty(compiled, died.outcome, died.cause)]
-    wanting = any(use.findings or (use.locals and (use.used or 0) >= limit) for use in uses)
+    wanting = any(
+        any(finding.outcome != "ok" for finding in use.findings)
+        or (use.locals and (use.used or 0) >= limit)
+        for use in uses
+    )
     if wanting and not btf.has_lines and not recipe.unit.is_ir:
         # The figures stay those of the user's own compile: -g can change the code.
         with suppress(SourceError, CompilerDied):
@@ -75,7 +72,7 @@ def measure_object(data: bytes, name: str, limit: int = STACK_LIMIT) -> list[Fun
     uses = []
     for function in elf.functions.values():
         use = examine(function.name, function, None, btf, limit)
-        findings = (*half_copy_shapes(function, btf), *use.findings)
+        findings = (*half_copy_shapes(function, btf), *use.findings, *_warnings(elf, use.name))
         uses.append(_judged(use._replace(findings=findings, calls=graph[use.name]), limit))
     return _named(uses, elf)
 
@@ -92,7 +89,7 @@ def _read(compiled: Compiled, limit: int) -> Reading:
     uses = []
     for name in dict.fromkeys([*built.frames, *elf.functions]):
         use = examine(name, elf.functions.get(name), built.frames.get(name), btf, limit)
-        findings = (*extra.get(name, ()), *use.findings)
+        findings = (*extra.get(name, ()), *use.findings, *_warnings(elf, name))
         uses.append(use._replace(findings=findings, calls=graph.get(name, use.calls)))
     blamed = {error for frame in built.frames.values() for error in frame.errors}
     if stray := [error_finding(error) for error in built.errors if error not in blamed]:
@@ -100,6 +97,14 @@ def _read(compiled: Compiled, limit: int) -> Reading:
     if not built.object and not built.errors:
         raise ToolchainError(f"LLVM {compiled.toolchain.version} gave no object and no error")
     return Reading(_named(uses, elf), btf)
+
+
+def _warnings(elf: BpfObject, name: str) -> list[Finding]:
+    # Its package imports the whole model, which a run from the cache has no use for.
+    from bpfspill.rules.packets import truncated_packet_pointers
+
+    code = elf.functions.get(name)
+    return [Finding("ok", text) for text in truncated_packet_pointers(elf, code)] if code else []
 
 
 def _named(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:

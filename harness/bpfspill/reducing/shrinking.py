@@ -86,7 +86,7 @@ class Shrinking:
         fault, case = self.fault, None
         with suppress(InputError, KeyError):
             module = Module(self._optimised(fault.bad, source, "none") or "")
-            found = recognise(module, fault.seen.function)
+            found = recognise(module, fault.seen.function, fault.setup.profile(fault.bad))
             case = found and found.case
         if case and (result := fault.shown_by(case)):
             self.fault = fault.seen_in(case, result)

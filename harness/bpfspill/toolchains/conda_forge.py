@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Coroutine
 from functools import cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -132,7 +133,9 @@ class _Progress(InstallerReporter):
 
 def _wait(work: Coroutine[None, None, Answer], complaint: str) -> Answer:
     try:
-        return asyncio.run(work)
+        # In a thread of its own, since the caller may be inside an event loop, as in a notebook.
+        with ThreadPool(1) as thread:
+            return thread.apply(lambda: asyncio.run(work))
     except _FAILURES as error:
         cause = str(error).strip().splitlines()[-1].strip().removeprefix("Caused by: ")
         # A mirror's address may hold a password or a token.

@@ -1,6 +1,5 @@
 """The passes that remove moves and constants once every value has its register."""
 
-from bpfmodel.allocate.behaviours import FORGETS_OVERWRITTEN_COPIES, LATE_CLEANUP
 from bpfmodel.allocate.code import DEAD_POINT, REGISTER_POINT, Op
 from bpfmodel.allocate.opcodes import (
     COPY,
@@ -9,6 +8,7 @@ from bpfmodel.allocate.opcodes import (
     REMATERIALISABLE,
     WRITES_BOTH_WIDTHS,
 )
+from bpfmodel.behaviours import FORGETS_OVERWRITTEN_COPIES, LATE_CLEANUP
 from bpfmodel.profile import Profile
 
 

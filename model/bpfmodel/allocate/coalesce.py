@@ -2,10 +2,10 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import PATIENT_COALESCER, TERMINAL_COPIES_LAST
 from bpfmodel.allocate.code import REGISTER_POINT, Code, Op, Virtual
 from bpfmodel.allocate.opcodes import COPY_LIKE, NARROW_RESULT, PINNED, WRITES_BOTH_WIDTHS
 from bpfmodel.allocate.remat import can_remake, remake_in
+from bpfmodel.behaviours import PATIENT_COALESCER, TERMINAL_COPIES_LAST
 
 _MANY_VALUES: Final = 100
 

@@ -6,7 +6,6 @@ range, and every later write is a two-address instruction that reads the value b
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import RESPACES_CROWDED_CODE
 from bpfmodel.allocate.opcodes import (
     COPY,
     EARLY_CLOBBER,
@@ -15,6 +14,7 @@ from bpfmodel.allocate.opcodes import (
     NARROW_RESULT,
     NO_REGISTER,
 )
+from bpfmodel.behaviours import RESPACES_CROWDED_CODE
 from bpfmodel.mir import Operand
 from bpfmodel.profile import OutsideModel, Profile
 

@@ -2,10 +2,10 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import DROPS_SELF_EXTENSION, EXIT_AFTER_TRAP
 from bpfmodel.allocate.code import NO_SLOT, Op
 from bpfmodel.allocate.opcodes import CALL, CALLER_SAVED, EARLY_CLOBBER
 from bpfmodel.allocate.relocations import fits_immediate, is_relocation
+from bpfmodel.behaviours import DROPS_SELF_EXTENSION, EXIT_AFTER_TRAP
 from bpfmodel.profile import OutsideModel, Profile
 
 _LENGTHS: Final = {

@@ -6,7 +6,7 @@ changes nothing. The peephole must show that every way to the value ends in such
 
 from typing import Final, NamedTuple
 
-from bpfmodel.allocate.behaviours import LONE_EXTENSION, SHIFTED_EXTENSION_PEEPHOLE
+from bpfmodel.behaviours import LONE_EXTENSION, SHIFTED_EXTENSION_PEEPHOLE
 from bpfmodel.mir import Function, Instr, Reg
 from bpfmodel.profile import Profile
 

@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from bpfmodel.allocate.behaviours import WIDE_ALIGNED_SLOTS
+from bpfmodel.behaviours import WIDE_ALIGNED_SLOTS
 from bpfmodel.mir import Local
 from bpfmodel.profile import Profile
 

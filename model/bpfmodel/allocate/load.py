@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import CALL_MASKS, LONE_EXTENSION
 from bpfmodel.allocate.code import NO_SLOT, Code, Op, Virtual
 from bpfmodel.allocate.opcodes import (
     BARRIER,
@@ -18,6 +17,7 @@ from bpfmodel.allocate.opcodes import (
     REGISTER_COUNT,
     TRAITS,
 )
+from bpfmodel.behaviours import CALL_REGISTER_MASK, LONE_EXTENSION
 from bpfmodel.mir import Function, Instr, Reg, Slot
 from bpfmodel.profile import OutsideModel
 
@@ -91,7 +91,7 @@ class _Loader:
             op.reads |= physical_mask(instr.implicit_uses) & ~self.undefined_physical
         if traits & CALL:
             self.undefined_physical = 0
-            if self.code.profile.has(CALL_MASKS):
+            if self.code.profile.has(CALL_REGISTER_MASK):
                 op.clobbers = call_clobbers(instr)
             else:
                 op.writes = CALLER_SAVED

@@ -3,9 +3,9 @@
 from heapq import heappop, heappush
 from typing import Final
 
-from bpfmodel.allocate.behaviours import LONG_BY_ALLOCATABLE
 from bpfmodel.allocate.code import INSTRUCTION_DISTANCE, Code, Virtual
 from bpfmodel.allocate.opcodes import CLASS_SIZE, NO_REGISTER, REGISTER_COUNT
+from bpfmodel.behaviours import LONG_BY_ALLOCATABLE
 
 # The stages that a range passes through, each trying something more drastic.
 NEW: Final = 0

@@ -1,9 +1,9 @@
 """Predicts RAGreedy::tryHintsRecoloring: a range that missed its hint draws its partners to it."""
 
-from bpfmodel.allocate.behaviours import MENDS_HALF_COPIES
 from bpfmodel.allocate.code import Virtual
 from bpfmodel.allocate.opcodes import COPY, NO_REGISTER
 from bpfmodel.allocate.registers import RegisterFile
+from bpfmodel.behaviours import MENDS_HALF_COPIES
 from bpfmodel.profile import Profile
 
 

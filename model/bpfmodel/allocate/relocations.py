@@ -9,8 +9,8 @@ d = LDD c, 0
 import re
 from typing import Final
 
-from bpfmodel.allocate.behaviours import FOLDED_RELOCATIONS
 from bpfmodel.allocate.opcodes import LOADS, STORES, TRAITS
+from bpfmodel.behaviours import FOLDED_RELOCATIONS
 from bpfmodel.mir import Block, Function, Instr, Operand, Reg
 from bpfmodel.profile import OutsideModel, Profile
 

@@ -1,8 +1,8 @@
 """Rematerialisation: making a cheap value again where it is needed, instead of keeping it."""
 
-from bpfmodel.allocate.behaviours import REMATERIALISE_WITH_OPERANDS
 from bpfmodel.allocate.code import EARLY_POINT, Op
 from bpfmodel.allocate.opcodes import REMATERIALISABLE
+from bpfmodel.behaviours import REMATERIALISE_WITH_OPERANDS
 from bpfmodel.profile import Profile
 
 

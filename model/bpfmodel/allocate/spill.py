@@ -1,6 +1,5 @@
 """Predicts InlineSpiller: a range goes to the stack, and each use gets a tiny range of its own."""
 
-from bpfmodel.allocate.behaviours import REMAKES_FROM_PIECES
 from bpfmodel.allocate.code import (
     DEAD_POINT,
     EARLY_POINT,
@@ -22,6 +21,7 @@ from bpfmodel.allocate.opcodes import (
 from bpfmodel.allocate.remat import can_remake, remake_in
 from bpfmodel.allocate.slots import SpillSlot
 from bpfmodel.allocate.weights import weigh
+from bpfmodel.behaviours import REMAKES_FROM_PIECES
 
 
 class Spiller:

@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from bpfmodel.allocate.behaviours import SHORTENS_COPY_CHAINS, TRUNCATION_PEEPHOLE
 from bpfmodel.allocate.code import Op, Virtual
 from bpfmodel.allocate.extensions import zero_extensions
 from bpfmodel.allocate.opcodes import (
@@ -17,6 +16,7 @@ from bpfmodel.allocate.opcodes import (
     PINNED,
     WIDENING,
 )
+from bpfmodel.behaviours import SHORTENS_COPY_CHAINS, TRUNCATION_PEEPHOLE
 from bpfmodel.mir import Block, Function, Instr, Reg
 from bpfmodel.profile import OutsideModel, Profile
 

@@ -1,6 +1,7 @@
 """The parts of SelectionDAGBuilder that every kind of step uses: arguments, addresses, calls."""
 
-from bpfmodel.lower import behaviours, ops
+from bpfmodel import behaviours
+from bpfmodel.lower import ops
 from bpfmodel.lower.fold import offset_by, truncate
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import Op

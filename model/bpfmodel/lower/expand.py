@@ -1,6 +1,7 @@
 """Turns memcpy, memmove and memset into accesses, the MEMCPY pseudo or a library call."""
 
-from bpfmodel.lower import behaviours, ops
+from bpfmodel import behaviours
+from bpfmodel.lower import ops
 from bpfmodel.lower.block import Block
 from bpfmodel.lower.fold import cast
 from bpfmodel.lower.inline import Inliner

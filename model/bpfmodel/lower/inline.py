@@ -1,6 +1,7 @@
 """Cuts a memory operation into pieces, and makes a load and a store for each."""
 
-from bpfmodel.lower import behaviours, ops
+from bpfmodel import behaviours
+from bpfmodel.lower import ops
 from bpfmodel.lower.bits import common_alignment, wrap
 from bpfmodel.lower.combine.chains import SEARCH_LIMIT
 from bpfmodel.lower.fold import cast, offset_by, truncate, with_constant

@@ -2,8 +2,8 @@
 
 from typing import Final
 
+from bpfmodel import behaviours
 from bpfmodel.case import FILL_BYTE, FILLS, Case, constant_byte
-from bpfmodel.lower import behaviours
 from bpfmodel.lower.bits import common_alignment
 from bpfmodel.lower.program import Address, Buffer, Intrinsic, Marker, Move, Program, Step
 from bpfmodel.profile import Profile

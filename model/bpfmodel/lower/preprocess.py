@@ -4,7 +4,7 @@ The constant also takes the place of the load's chain, so it is put in a registe
 immediate would do.
 """
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.block import Block
 from bpfmodel.lower.known import base_and_offset
 from bpfmodel.lower.ops import ADDRESS, FRAME, LOAD, STORE, Op

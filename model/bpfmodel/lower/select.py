@@ -2,8 +2,9 @@
 
 from typing import Final
 
+from bpfmodel import behaviours
 from bpfmodel.dag import Dag, Node, Value
-from bpfmodel.lower import behaviours, ops
+from bpfmodel.lower import ops
 from bpfmodel.lower.bits import fits, signed
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.known import adds_constant

@@ -2,9 +2,10 @@
 
 from typing import Final
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
+from bpfmodel.behaviours import Behaviour
 from bpfmodel.lower.ops import Access
-from bpfmodel.profile import RAISED_STORE_LIMIT, Behaviour, Profile
+from bpfmodel.profile import NEWEST_RELEASE, RAISED_STORE_LIMIT, Profile
 
 MAX_OFFSET: Final = 0x7FFF  # Of a load or a store.
 
@@ -12,7 +13,7 @@ MAX_OFFSET: Final = 0x7FFF  # Of a load or a store.
 class Target:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.release = min(profile.release, Behaviour().last)
+        self.release = min(profile.release, NEWEST_RELEASE)
         self.alu32 = profile.alu32
         self.big_endian = profile.big_endian
         self.narrowest = 32 if self.alu32 else 64  # The narrowest register.

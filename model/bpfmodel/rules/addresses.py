@@ -2,8 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from bpfmodel import behaviours
 from bpfmodel.profile import Profile
-from bpfmodel.rules import behaviours
 
 _DISPLACEMENT_BITS: Final = 16
 _IMMEDIATE_BITS: Final = 32

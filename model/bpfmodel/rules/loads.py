@@ -2,8 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from bpfmodel import behaviours
 from bpfmodel.profile import Profile
-from bpfmodel.rules import behaviours
 from bpfmodel.rules.target import (
     features,
     is_legal_type,
@@ -158,7 +158,7 @@ def _leaves_zero_extended(load: Load, profile: Profile) -> bool:
 def _zero_extension(load: Load, profile: Profile) -> list[str]:
     width = register_bits(load.cast_bits, profile)
     if is_legal_type(load.bits, profile):
-        bare = profile.has(behaviours.BARE_ZERO_EXTENSION)
+        bare = profile.has(behaviours.LONE_EXTENSION)
         return ["MOV_32_64"] if bare else ["MOV_32_64", *_mask(32, 64)]
     if load.cast_is_later:
         return [] if profile.has(behaviours.SELECTION_DROPS_MASKS) else _mask(load.bits, width)

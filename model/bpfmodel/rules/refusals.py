@@ -5,8 +5,8 @@ Each function gives the outcomes that one construct causes; none means that it c
 
 from typing import Final, NamedTuple
 
+from bpfmodel import behaviours
 from bpfmodel.profile import OutsideModel, Profile
-from bpfmodel.rules import behaviours
 from bpfmodel.rules.target import features, is_legal_type, register_bits
 
 ARGUMENT_REGISTERS: Final = 5

@@ -2,8 +2,8 @@
 
 from typing import Final
 
+from bpfmodel import behaviours
 from bpfmodel.profile import Profile
-from bpfmodel.rules import behaviours
 
 # By feature, how the names of the instructions that need it begin. 32-bit jumps and 32-bit
 # arithmetic show in the register class instead.

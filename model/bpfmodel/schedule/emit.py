@@ -2,10 +2,10 @@
 
 from typing import Final
 
+from bpfmodel.behaviours import CALL_REGISTER_MASK
 from bpfmodel.dag import Dag, Node, SelectedFunction, Value
 from bpfmodel.mir import Instr, Operand, Reg
 from bpfmodel.profile import OutsideModel, Profile
-from bpfmodel.schedule.behaviours import CALL_REGISTER_MASK
 from bpfmodel.schedule.exports import exports
 from bpfmodel.schedule.opcodes import (
     CALLS,

@@ -2,8 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from bpfmodel.behaviours import BOUNDED_QUEUE_SCAN
 from bpfmodel.profile import Profile
-from bpfmodel.schedule.behaviours import BOUNDED_QUEUE_SCAN
 
 UNBOUNDED: Final = 1 << 30
 

@@ -1,8 +1,9 @@
 import pytest
 
+from bpfmodel.behaviours import FOLDS_ANY_GLOBAL_LOAD
 from bpfmodel.case import parse_case
-from bpfmodel.pairs import FOLDS_ANY_GLOBAL_LOAD
 from bpfspill.cc import faults, main
+from bpfspill.cc.screen import Signs
 from bpfspill.execute import wrong_behaviour
 from bpfspill.observe.elf import read_object
 from bpfspill.source import batch_source
@@ -47,6 +48,19 @@ def test_each_fault_is_found_alone_in_a_file(shop, release, case, stack):
     assert shop.stacks("f.o") == {"f": stack}
     assert_right(shop.read("f.o"), "f", case)
     assert {".BTF", ".debug_line"} <= {s.name for s in read_object(shop.read("f.o")).sections}
+
+
+def test_a_short_move_among_live_values_is_cured(shop):
+    shop.write(
+        "f.c",
+        """long f(char *d, char *s, long a, long b, long c) {
+            __builtin_memmove(d, s, 7);
+            asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(s) :: "memory");
+            return a + b + c;
+        }""",
+    )
+    before, after = (shop.stacks(run("-c", "f.c", "-o-").stdout) for run in (shop.clang, shop.cc))
+    assert before["f"] > after["f"] == 0
 
 
 def test_a_half_copy_that_leaves_no_code_is_found(shop):
@@ -118,6 +132,55 @@ def test_calls_can_be_allowed(shop, release):
     done = shop.cc("-c", "f.c", "-o-", release=release, env={"BPFSPILL_ALLOW_CALLS": "memcpy"})
     assert (done.returncode, done.stderr) == (0, "")
     assert read_object(done.stdout).functions["f"].undefined_calls == ["memcpy"]
+
+
+# The fill's constant stays in a register across the call, where all four that survive are taken.
+CROWDED = """void use(void);
+long f(long *a, long *b, long v, long x, long y) {
+    __builtin_memset(a, 1, 2000); use(); __builtin_memset(b, 1, 2000);
+    return v * x + y;
+}"""
+
+
+def test_a_needed_cure_that_costs_stack_says_so(shop):
+    shop.write("f.c", CROWDED)
+    done = shop.cc("-c", "f.c", release="23")
+    assert done.stderr == "f.c: warning: 'f' takes more stack than before the cure\n"
+    assert shop.stacks("f.o") == {"f": 8}
+
+
+def test_a_right_object_never_gives_way_to_a_deeper_one(shop):
+    shop.write("f.c", CROWDED)
+    done = shop.cc("-c", "f.c", "-o-", release="23", env={"BPFSPILL_ALLOW_CALLS": "memset"})
+    assert (done.stdout, done.stderr) == (shop.clang("-c", "f.c", "-o-", release="23").stdout, "")
+
+
+def test_a_cure_that_outgrows_a_jump_is_refused_or_dropped(shop):
+    def write(size):
+        filler = 'asm volatile(".rept 32700\\nr0 = r0\\n.endr");'
+        copy = f"__builtin_memcpy(d, from, {size});"
+        shop.write("f.c", f"int from[999]; void f(char *d) {{ if (d) {{ {copy} }} {filler} }}")
+
+    write(2000)
+    done = shop.cc("-c", "f.c", release="14")
+    assert (done.returncode, done.stderr) == (1, "f.c: error: 'f' grows too long for its jumps\n")
+    assert not (shop.folder / "f.o").exists()
+    write(64)
+    ours, theirs = (run("-c", "f.c", "-o-", release="14") for run in (shop.cc, shop.clang))
+    assert shop.stacks(theirs.stdout)["f"] > 0 and ours.stdout == theirs.stdout
+
+
+def test_bytes_that_move_through_one_register_are_no_sign(shop):
+    shop.write(
+        "f.c",
+        """void use(void *);
+        char f(volatile char *d, volatile char *s) {
+            char l[4]; use(l);
+            _Pragma("unroll") for (int i = 0; i < 12; i++) d[i] = s[i];
+            use(l); return l[1];
+        }""",
+    )
+    assert not Signs(shop.clang("-c", "f.c", "-o-").stdout).suspects
 
 
 def test_a_local_that_is_too_large_stays_clangs_error(shop):

@@ -49,6 +49,13 @@ def test_warnings_come_once_and_dependencies_are_written(shop, release, size):
     assert done.stderr.count("unused variable") == 1
     assert shop.read("out.d") == b"out.o: f.c size.h\n"
     assert shop.stacks("out.o") == {"f": 0}
+    assert not list(shop.folder.glob("f-*")), "the crash's reproducer is left"
+
+
+def test_split_debug_info_leaves_no_stray_file(shop):
+    assert shop.cc("-g", "-gsplit-dwarf", "-c", "t.c").returncode == 0
+    assert {path.stem for path in shop.folder.iterdir()} == {"t", "fine"}
+    assert b"-.dwo" not in shop.read("t.o") and b".debug_info" in shop.read("t.o")
 
 
 def test_stack_usage_is_the_cured_one(shop):

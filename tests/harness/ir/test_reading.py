@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpfmodel.case import expand
+from bpfmodel.profile import Profile
 from bpfspill.compiler import Unit, optimised_ir
 from bpfspill.fixes.pairs import rewrite
 from bpfspill.ir import IrError, Locations, Module, find_operations
@@ -133,6 +134,35 @@ def test_cases_are_recognised(toolchain, release):
     assert len(found) == 7 and not any(found.values())
 
 
+@pytest.mark.parametrize("release", [9, 14, 22])
+def test_locals_constants_and_single_moves_are_recognised(toolchain, release):
+    patterns = (
+        "memcpy:21:stack2,global4:stack4,const1,ptr8",
+        "memset:8,21:stack8,ptr2:zero,byte,var",
+        "memmove:30:stack2:self3,self-40",
+        "memcpy:4:ptr1,stack4:ptr2,const1",
+    )
+    cases = {f"f{i}": c for i, c in enumerate(c for p in patterns for c in expand(p))}
+    others = """
+    void other(void *); long returns(void *);
+    typedef struct { char b[40]; } s; static const s text = {"some other bytes"};
+    void uninitialised(char *d) { s l; __builtin_memcpy(d, &l, 40); use(&l); }
+    void two_callees(void) { s l; use(&l); __builtin_memmove(l.b, l.b + 1, 39); other(&l); }
+    void larger(char *p) { s l; __builtin_memcpy(&l, p, 30); use(&l); }
+    void inside(char *p) { s l; __builtin_memcpy(&l, p, 40); use(l.b + 1); }
+    void result(char *p) { s l; __builtin_memcpy(&l, p, 40); returns(&l); }
+    void constant(char *d) { __builtin_memcpy(d, &text, 40); }
+    void touched(volatile long *d, long *p) { *d = *p; }
+    void seven(long *d) { *d = 7; }
+    """
+    source = "#define use hand_over\n" + batch_source(cases.items()) + others
+    module = Module(optimised_ir(toolchain(str(release)), Unit(source.encode(), ("-g",))))
+    found = {name: recognise(module, name, Profile(release, "v3")) for name in module.functions}
+    assert found["f1"].symbols == {"dst": "f1_dst", "use": "hand_over"}
+    assert {name: found.pop(name).case for name in cases} == cases
+    assert len(found) == 8 and not any(found.values())
+
+
 FRAGMENTS = [*'()[]{}<>,*"%@!\n 0-', "align 3", "i0", "9" * 5000, "{" * 3000, "%struct.s", "ptr"]
 edits = st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from(["", *FRAGMENTS]))
 
@@ -153,7 +183,7 @@ def test_damaged_ir_gives_a_result_or_one_line(ir, release, changes):
         rewritten = rewrite(module, int(release))
         for operation in rewritten.cured:
             Locations(module).of(operation.debug)
-            recognise(module, operation.function)
+            recognise(module, operation.function, Profile(int(release), "v3"))
     except IrError as error:
         assert "\n" not in str(error) and len(str(error)) < 300
     else:

@@ -12,9 +12,12 @@ import pytest
 
 from bpfmodel.case import parse_case
 from bpfspill import kernel
+from bpfspill.compiler import Unit, build
+from bpfspill.fixes.apply import prepare
 from bpfspill.kernel.syscall import Program, Refused, Value, load
 from bpfspill.observe.elf import read_object
 from bpfspill.observe.instructions import EXIT, Instruction
+from bpfspill.source import case_source
 
 pytestmark = pytest.mark.skipif(bool(kernel.unavailable()), reason=str(kernel.unavailable()))
 
@@ -134,6 +137,13 @@ def test_a_cured_program_keeps_its_core_relocations(cure):
         assert value.read() == PACKET[6:1027] + bytes(3)
 
 
+def opinion_of(text, compiler, *flags, fix="none"):
+    case = parse_case(text)
+    unit = prepare(compiler, Unit(case_source(case).encode(), ("-mcpu=v3", *flags)), fix)
+    elf = read_object(build(compiler, unit).object)
+    return kernel.ask_kernel_about(case, elf, elf.functions["f"])
+
+
 @pytest.mark.parametrize(
     ("release", "case", "stack"),
     [
@@ -146,13 +156,13 @@ def test_a_cured_program_keeps_its_core_relocations(cure):
     ],
 )
 def test_cured_cases_pass(toolchain, release, case, stack):
-    opinion = kernel.ask_kernel(parse_case(case), toolchain(release), ["-mcpu=v3"], "pairs")
+    opinion = opinion_of(case, toolchain(release), fix="pairs")
     assert opinion == ("accepted", "", stack, True)
 
 
 def test_faults_show(toolchain):
     def ask(case, release, *flags):
-        return kernel.ask_kernel(parse_case(case), toolchain(release), ["-mcpu=v3", *flags])
+        return opinion_of(case, toolchain(release), *flags)
 
     assert ask("memcpy:40:ptr1:global4", "22").stack == 24
     assert ask("memcpy:1280:ptr16:ptr16", "22").right_bytes is False

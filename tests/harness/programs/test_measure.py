@@ -5,7 +5,7 @@ import pytest
 
 from bpfspill.compiler import SourceError, Unit, backend_flags, build, file_unit
 from bpfspill.process import run
-from bpfspill.programs import measure, measure_build, measure_object
+from bpfspill.programs import measure, measure_object
 
 HALF_COPY = b"""typedef struct { long words[200]; } __attribute__((aligned(32))) sheet;
 void duplicate(sheet *to, sheet *from) {
@@ -120,7 +120,6 @@ def test_half_copies_that_leave_little_trace(toolchain, size, align, flags, outc
     )
     unit, compiler = Unit(source.encode(), flags), toolchain("22")
     assert only(measure(compiler, unit)).outcome == outcome
-    assert only(measure_build(compiler, unit, build(compiler, unit))).outcome == outcome
 
 
 def test_a_half_copy_is_told_from_a_strided_loop(toolchain):
@@ -178,3 +177,12 @@ def test_a_timeout_is_one_record(wrapped_clang, toolchain):
 def test_a_source_that_the_front_end_refuses(toolchain):
     with pytest.raises(SourceError, match="undeclared identifier 'missing'"):
         measure(toolchain("22"), Unit(b"int f(void) { return missing; }"))
+
+
+def test_a_truncated_packet_pointer_is_a_warning(toolchain):
+    source = b"""__attribute__((section("xdp"))) int f(unsigned *ctx) {
+        volatile unsigned at = ctx[0]; return *(char *)(long)at; }"""
+    compiler, unit = toolchain("22"), Unit(source)
+    for uses in (measure(compiler, unit), measure_object(build(compiler, unit).object, "f.o")):
+        (finding,) = only(uses).findings
+        assert only(uses).outcome == "ok" and "data is truncated" in finding.message

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bpfmodel.allocate import Allocation, allocate, behaviours
+from bpfmodel import behaviours
+from bpfmodel.allocate import Allocation, allocate
 from bpfmodel.allocate.slots import SpillSlot, colour_slots
 from bpfmodel.allocate.weights import single
 from bpfmodel.case import parse_case

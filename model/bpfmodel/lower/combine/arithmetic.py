@@ -1,6 +1,6 @@
 """The rules for sums, products, ANDs and ORs."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import low
 from bpfmodel.lower.combine.demanded import simplify
 from bpfmodel.lower.combine.worklist import Worklist

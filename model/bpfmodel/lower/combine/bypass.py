@@ -1,6 +1,6 @@
 """Looks through a node that has other uses, for one user who needs only some of its bits."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import low, shift_left, trailing_zeros
 from bpfmodel.lower.fold import binary
 from bpfmodel.lower.graph import Graph

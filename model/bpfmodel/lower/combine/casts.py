@@ -1,6 +1,6 @@
 """The rules for truncations and extensions."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import low
 from bpfmodel.lower.combine.bypass import bypass_early
 from bpfmodel.lower.combine.demanded import simplify

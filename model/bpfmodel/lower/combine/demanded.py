@@ -1,6 +1,6 @@
 """Simplifies a value of which only some bits are needed."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import fits, low, shift_left, shift_right
 from bpfmodel.lower.combine.bypass import bypass, deciding_operand, shifts_only_sign_bits
 from bpfmodel.lower.combine.worklist import Worklist

@@ -1,6 +1,6 @@
 """The rules for loads and stores."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import low
 from bpfmodel.lower.combine.aliases import better_chain
 from bpfmodel.lower.combine.bypass import bypass, bypass_early

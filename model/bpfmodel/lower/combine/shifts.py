@@ -1,6 +1,6 @@
 """The rules for shifts by a constant."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.bits import low, shift_left, shift_right
 from bpfmodel.lower.combine.demanded import simplify
 from bpfmodel.lower.combine.worklist import Worklist

@@ -1,7 +1,7 @@
 """The combiner's worklist. Most of its rules depend on how many uses a node has at the moment
 when it is visited, so the result depends on this order."""
 
-from bpfmodel.lower import behaviours
+from bpfmodel import behaviours
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import COPY_FROM, LOAD, Op
 
