@@ -14,7 +14,7 @@ from bpfmodel.lower.block import Block
 from bpfmodel.lower.optimise import optimise
 from bpfmodel.lower.program import Address, Buffer, Intrinsic, Marker, Program, Step
 from bpfmodel.lower.target import Target
-from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE, Profile
+from bpfmodel.profile import Profile
 from bpfspill.ir.constants import constant_bytes
 from bpfspill.ir.layout import Type
 from bpfspill.ir.module import Module
@@ -31,18 +31,11 @@ class Recognised(NamedTuple):
     symbols: dict[str, str]
 
 
-def recognise(module: Module, name: str, profile: Profile | None = None) -> Recognised | None:
-    """The case that the function is on that release, or on all of them. None if in any doubt."""
+def recognise(module: Module, name: str, profile: Profile) -> Recognised | None:
+    """The case that the function is on that release, or None if in any doubt."""
     found = outline(module, module.functions[name])
     if not found or not 0 < found.work.size <= MAX_SIZE:
         return None
-    if profile:
-        return _match(module, found, profile)
-    old, new = (_match(module, found, Profile(r, "v3")) for r in (OLDEST_RELEASE, NEWEST_RELEASE))
-    return new if new == old and not found.locals else None
-
-
-def _match(module: Module, found: Outline, profile: Profile) -> Recognised | None:
     profile = profile._replace(big_endian=module.layout.byte_order == "big")
     dst, src = found.work.dst, found.work.src
     bases = {"dst": dst.base, "x": dst.base, "src": src.base if src else ""}

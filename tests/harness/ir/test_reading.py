@@ -1,3 +1,4 @@
+import json
 from functools import cache
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from bpfmodel.case import expand
 from bpfmodel.profile import Profile
+from bpfspill.cli import main
 from bpfspill.compiler import Unit, optimised_ir
 from bpfspill.fixes.pairs import rewrite
 from bpfspill.ir import IrError, Locations, Module, find_operations
@@ -127,7 +129,9 @@ def test_cases_are_recognised(toolchain, release):
     """
     source = batch_source(cases.items()) + others
     module = Module(optimised_ir(toolchain(release), Unit(source.encode(), ("-g",))))
-    found = {name: recognise(module, name) for name in module.functions}
+    found = {
+        name: recognise(module, name, Profile(int(release), "v3")) for name in module.functions
+    }
     assert {name: found.pop(name).case for name in cases} == cases
     case, symbols = found.pop("cpy")
     assert (str(case), symbols) == ("memcpy:512:ptr1:global4", {"src": "meow"})
@@ -161,6 +165,22 @@ def test_locals_constants_and_single_moves_are_recognised(toolchain, release):
     assert found["f1"].symbols == {"dst": "f1_dst", "use": "hand_over"}
     assert {name: found.pop(name).case for name in cases} == cases
     assert len(found) == 8 and not any(found.values())
+
+
+def test_a_recognised_file_is_predicted_and_executed(toolchain, tmp_path, capsys):
+    toolchain("22")
+    (tmp_path / "f.c").write_text(
+        """void sink(char *); int buf[20], buf2[20];
+        void local(char *p) { char b[30]; __builtin_memcpy(b, p, 30); sink(b); }
+        void alike(void) { __builtin_memcpy(buf, buf2, 80); }
+        void single(long *d, long *s) { *d = *s; }"""
+    )
+    assert main(["check", str(tmp_path / "f.c"), "--llvm", "22", "--format", "json"]) == 0
+    assert [result["case"] for result in json.loads(capsys.readouterr().out)["results"]] == [
+        "memcpy:30:stack1:ptr1",
+        "memcpy:80:global4:global4",
+        "memcpy:8:ptr8:ptr8",
+    ]
 
 
 FRAGMENTS = [*'()[]{}<>,*"%@!\n 0-', "align 3", "i0", "9" * 5000, "{" * 3000, "%struct.s", "ptr"]
