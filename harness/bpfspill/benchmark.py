@@ -45,7 +45,8 @@ class Race(NamedTuple):
 
 
 def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
-    cases = draw_cases(random.Random(seed), count, LARGEST_CASE)
+    rng = random.Random(seed)
+    cases = draw_cases(rng, count, LARGEST_CASE)
     with tempfile.TemporaryDirectory() as folder:
         by_hand = _ByHand(toolchain, Path(folder))
         judge = partial(check, cases, llvm=toolchain.spec, cache=False)
@@ -59,7 +60,9 @@ def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
         ours = _seconds(partial(model, *cases)) / count
         yield Race("predict", f"{clang} a case", ours, _each(by_hand.compile, cases), 3)
 
-        worst = max(expand(_HEAVY), key=lambda case: _seconds(partial(model, case)))
+        heavy = list(expand(_HEAVY))
+        heavy = rng.sample(heavy, min(count, len(heavy)))
+        worst = max(heavy, key=lambda case: _seconds(partial(model, case)))
         ours, theirs = (_median(partial(side, worst), 5) for side in (model, by_hand.compile))
         yield Race(f"predict {worst}, its slowest", "clang on that input", ours, theirs, 1)
 

@@ -38,11 +38,12 @@ def _status_of(words: list[str]) -> int:
         return _top_level(words)
     except BpfspillError as error:
         return _fail(error, error.exit_status)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except OSError as error:
-        return _fail(error, BpfspillError.exit_status)
+        # Python would try to write the rest of the report again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return (
+            141 if isinstance(error, BrokenPipeError) else _fail(error, BpfspillError.exit_status)
+        )
     except KeyboardInterrupt as stop:
         from bpfspill.signals import exit_status
 

@@ -1,3 +1,4 @@
+import random
 import sqlite3
 
 import pytest
@@ -60,8 +61,6 @@ def test_a_cache_that_cannot_be_written_is_passed_over(caplog):
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    import random
-
     monkeypatch.setattr(cache, "MAX_BYTES", 200_000)
     for index in range(100):
         store((index, random.Random(index).randbytes(10_000)))

@@ -117,3 +117,32 @@ def test_a_mistake_is_one_line(bpfspill, tmp_path, words, status, cause):
     ran = bpfspill("check", *words, cwd=tmp_path)
     assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (status, "", 1)
     assert cause in ran.stderr
+
+
+def test_names_that_begin_alike_or_have_accents_are_told_apart(tmp_path):
+    source = tmp_path / "names.c"
+    source.write_text(
+        "int g[16], g2[16], café[16];\n"
+        "void f(void) { __builtin_memcpy(g, g2, 64); }\n"
+        "void é(char *d) { __builtin_memcpy(d, café, 64); }\n"
+    )
+    results = api.check(source, schedule=True).results
+    assert [(r.function, r.agrees, r.bytes_right) for r in results] == [
+        ("f", True, True),
+        ("é", True, True),
+    ]
+    assert all(result.real.accesses for result in results)
+
+
+def test_a_refused_source_is_an_input_error_and_the_rest_arrives(bpfspill, tmp_path):
+    (tmp_path / "broken.c").write_text("int f( {")
+    ran = bpfspill("check", "memcpy:8:ptr1:ptr1", "broken.c", "--format", "json", cwd=tmp_path)
+    assert (ran.returncode, len(ran.json["results"]), len(ran.json["skipped"])) == (2, 1, 1)
+
+
+def test_a_changed_header_is_noticed(tmp_path):
+    source, header = tmp_path / "t.c", tmp_path / "size.h"
+    source.write_text("int m[128]; void f(char *d) { __builtin_memcpy(d, m, N); }")
+    for size, stack in ((16, 0), (512, 968)):
+        header.write_text(f"#define N {size}")
+        assert api.check(source, flags=[f"--include={header}"]).results[0].real.stack == stack
