@@ -130,7 +130,8 @@ def _judge_function(
     if rule is None:
         return result
     return result._replace(
-        disagreement=rule.disagreement or result.disagreement, notes=(*result.notes, *rule.findings)
+        disagreement=rule.disagreement or result.disagreement,
+        notes=tuple(dict.fromkeys((*result.notes, *rule.findings))),
     )
 
 
