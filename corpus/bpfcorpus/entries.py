@@ -3,7 +3,7 @@
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bpfmodel.case import Case, parse_case
 
@@ -29,8 +29,18 @@ class Entry(NamedTuple):
 
 
 @cache
+def _listing() -> dict[str, Any]:
+    return tomllib.loads((FOLDER / "entries.toml").read_text(encoding="utf-8"))
+
+
+def signs_of(fault: str) -> list[str]:
+    """The mechanisms or outcomes that show a fault. Its inputs may fail in other ways too."""
+    return list(_listing()["signs"].get(fault, [fault]))
+
+
+@cache
 def entries() -> tuple[Entry, ...]:
-    tables = tomllib.loads((FOLDER / "entries.toml").read_text(encoding="utf-8"))["entry"]
+    tables = _listing()["entry"]
     return tuple(
         Entry(**{key: tuple(v) if isinstance(v, list) else v for key, v in table.items()})  # type: ignore[arg-type]
         for table in tables

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from bpfcorpus import Entry
 from bpfmodel.case import Case
-from bpfspill.cache import ResultCache
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.setup import Job, Setup
 from bpfspill.executor import Workers
 from bpfspill.files import read_text
-from bpfspill.fuzzing.cause import Cause
+from bpfspill.fuzzing.cause import ONLY_ALU32, Cause
 from bpfspill.fuzzing.hits import Hit, causes_among
-from bpfspill.fuzzing.judging import Subject, judge_subjects
 from bpfspill.fuzzing.rounds import Plan
+from bpfspill.process import TIMEOUT
 from bpfspill.results import Result
 from bpfspill.toolchains import resolve
 
@@ -29,13 +28,13 @@ class KnownFaults(NamedTuple):
         return self.names.get((cause, releases))
 
     def name_of(self, hit: Hit) -> str | None:
-        """A spill that both releases are known to have is no new fault for reaching other cases."""
+        """A fault that a release is known to have is no new one for reaching other cases there."""
         cause, releases = hit.cause, [setup.llvm for setup in hit.setups]
-        if cause == Cause("regression", cause.mechanism):
-            spills = [self.name_on(Cause("spills", cause.mechanism), each) for each in releases]
-            if all(spills):
-                return spills[-1]
-        return self.name_on(cause, *releases)
+        exact = self.name_on(cause, *releases)
+        if exact or cause.contrast not in ("", ONLY_ALU32) or len(releases) < 2:
+            return exact
+        kind = "spills" if cause.kind == "regression" else cause.kind
+        return self.name_on(Cause(kind, cause.mechanism), releases[-1])
 
 
 class _Function(NamedTuple):
@@ -77,34 +76,16 @@ def _best_name(cause: Cause, names: list[str]) -> str:
 
 
 def _judged(jobs: Sequence[Job], workers: Workers, cache: bool) -> Iterator[tuple[Job, Result]]:
-    cases: dict[Setup, list[Case]] = defaultdict(list)
-    for subject, setup in jobs:
-        if isinstance(subject, Case):
-            cases[setup].append(subject)
-    keys = {s: ("corpus", resolve(s.llvm).fingerprint, s, batch) for s, batch in cases.items()}
-    with ResultCache(cache) as store:
-        judged = {setup: found for setup, key in keys.items() if (found := store.get(key))}
-        missing = [(setup, batch) for setup, batch in cases.items() if setup not in judged]
-        for (setup, _), found in workers.run(_observe, missing):
-            judged[setup] = found
-            if not any(r.real and r.real.outcome == "timeout" for r in found.values()):
-                store.put([(keys[setup], found)])
-    yield from ((Job(case, s), judged[s][case]) for s, batch in cases.items() for case in batch)
-    sources = [job for job in jobs if not isinstance(job.subject, Case)]
-    for job, verdicts in run_jobs(sources, workers, cache):
+    for job, verdicts in run_jobs(jobs, workers):
         yield from ((job, verdict) for verdict in verdicts if isinstance(verdict, Result))
 
 
 def _setups(plan: Plan, release: str, entry: Entry) -> list[Setup]:
     """The entry's own CPUs, with no fix and with those of its fixes that the plan tries."""
-    base = plan.setups[0]._replace(llvm=release)
+    base = plan.setups[0]._replace(llvm=release, timeout=TIMEOUT)
     fixes = {"none", *(setup.fix for setup in plan.setups if setup.fix in entry.fixes)}
     setups = (
         base._replace(cpu=cpu, fix=fix, flags=(*entry.flags, *base.flags))
         for cpu, fix in product(entry.cpus, sorted(fixes))
     )
     return [setup for setup in setups if not setup.impossible(resolve(release))]
-
-
-def _observe(batch: tuple[Setup, Sequence[Subject]]) -> dict[Subject, Result]:
-    return judge_subjects(*batch)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from bpfcorpus import signs_of
 from bpfspill.accuracy.tables import Share
 from bpfspill.nightly.differences import Difference, simplicity
 from bpfspill.nightly.history import Run, changes_since, run_of
-from bpfspill.nightly.judging import FIXED, KNOWN_FAULT, REGRESSION, Cell
+from bpfspill.nightly.judging import FIXED, REGRESSION, Cell
 from bpfspill.nightly.night import Night
 from bpfspill.report.document import Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.verdicts import remarks
@@ -111,7 +112,15 @@ def summary_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
 
 
 def _standing(cells: Sequence[Cell]) -> Standing | None:
-    for kind, word in ((REGRESSION, "WORSE"), (FIXED, "FIXED"), (KNOWN_FAULT, "yes")):
-        if showing := [cell for cell in cells if cell.kind == kind]:
+    def shows(cell: Cell) -> bool:
+        signs = signs_of(cell.fault or "")
+        return bool(cell.cause and (cell.cause.kind in signs or cell.cause.mechanism in signs))
+
+    for word, showing in (
+        ("WORSE", [cell for cell in cells if cell.kind == REGRESSION]),
+        ("FIXED", [cell for cell in cells if cell.kind == FIXED]),
+        ("yes", [cell for cell in cells if shows(cell)]),
+    ):
+        if showing:
             return Standing(word, min(showing, key=simplicity))
     return Standing("no", min(cells, key=simplicity)) if cells else None
