@@ -5,14 +5,13 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bpfcorpus import Entry
 from bpfmodel.outcome import OUTCOMES
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.checking.jobs import Verdicts
 from bpfspill.checking.setup import Job
 from bpfspill.fuzzing.cause import Cause, cause_of
 from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fetched, look_up
-from bpfspill.nightly.matrix import key_of
+from bpfspill.nightly.matrix import Origin, key_of
 from bpfspill.results import Result
 from bpfspill.toolchains import Toolchain
 
@@ -38,9 +37,7 @@ class Cell(NamedTuple):
     topic: str
     expected: Known | None
     cause: Cause | None
-    # The corpus's name for the fault that its input shows on some release.
-    fault: str | None
-    is_in_corpus: bool
+    origin: Origin
 
     @property
     def command(self) -> str:
@@ -56,32 +53,31 @@ def reproduce_command(job: Job) -> str:
 
 
 def cells_of(
-    toolchain: Toolchain, job: Job, entry: Entry | None, verdicts: Verdicts, known: Expectations
+    toolchain: Toolchain, job: Job, origin: Origin, verdicts: Verdicts, known: Expectations
 ) -> Iterator[Cell]:
     _, recorded = look_up(known, key_of(job), column_of(toolchain)) or ("", {})
-    fault = entry.fault if entry else None
     for result in verdicts:
         if not isinstance(result, Result) or not result.real:
             continue
         expected, cause = _expected(toolchain, result, recorded), cause_of(result)
-        kind, topic = classify(result, expected, cause, fault, entry is None)
+        kind, topic = classify(result, expected, cause, origin)
         schedule = sys.intern("\n".join(result.real.schedule or ()))
         real, model = (
             side and side._replace(schedule=None, accesses=None)
             for side in (result.real, result.model)
         )
         bare = result._replace(real=real, model=model)
-        yield Cell(job, bare, schedule, kind, topic, expected, cause, fault, entry is not None)
+        yield Cell(job, bare, schedule, kind, topic, expected, cause, origin)
 
 
 def classify(
-    result: Result, expected: Known | None, cause: Cause | None, fault: str | None, is_swept: bool
+    result: Result, expected: Known | None, cause: Cause | None, origin: Origin
 ) -> tuple[str, str]:
     seen = Known.of(result)
     if expected and gravity(seen) > gravity(expected):
         return REGRESSION, str(cause or "more stack")
     if expected and gravity(seen) < gravity(expected):
-        gone = fault or {"ok": "stack use", "over-limit": "spills"}.get(
+        gone = origin.fault or {"ok": "stack use", "over-limit": "spills"}.get(
             expected.outcome, expected.outcome
         )
         if result.bytes_right:
@@ -92,7 +88,7 @@ def classify(
         return INFRASTRUCTURE, f"{gone} looks better, but the code can't be run to confirm it"
     if result.disagreement and not (expected and expected.unmodelled):
         return MODEL_DRIFT, f"the model's {result.disagreement.stage}"
-    if cause and cause.is_fault and (fault or is_swept):
+    if cause and cause.is_fault and (origin.fault or origin.is_swept):
         return KNOWN_FAULT, str(cause)
     return AS_EXPECTED, ""
 

@@ -44,14 +44,23 @@ class Scope(NamedTuple):
     sweep: Sequence[Case]
 
 
-def planned(toolchain: Toolchain, scope: Scope) -> dict[Job, Entry | None]:
-    """Each job that the toolchain can run, with its entry if it is from the corpus."""
+class Origin(NamedTuple):
+    """Why a job runs. It may be both in the corpus and in the sweep."""
+
+    # The corpus's name for the fault that its input shows on some release.
+    fault: str | None = None
+    is_swept: bool = False
+
+
+def planned(toolchain: Toolchain, scope: Scope) -> dict[Job, Origin]:
+    """Each job that the toolchain can run."""
     base = Setup(toolchain.spec, schedule=True)
-    jobs: dict[Job, Entry | None] = {}
-    for job, entry in (*_corpus(base, toolchain, scope), *_sweep(base, scope)):
-        if not job.setup.impossible(toolchain):
-            jobs.setdefault(job, entry)
-    return jobs
+    jobs: dict[Job, Origin] = {}
+    for job, entry in _corpus(base, toolchain, scope):
+        jobs.setdefault(job, Origin(entry.fault))
+    for job in _sweep(base, scope):
+        jobs[job] = jobs.get(job, Origin())._replace(is_swept=True)
+    return {job: origin for job, origin in jobs.items() if not job.setup.impossible(toolchain)}
 
 
 def key_of(job: Job) -> str:
@@ -72,8 +81,8 @@ def _corpus(base: Setup, toolchain: Toolchain, scope: Scope) -> Iterator[tuple[J
                 yield Job(entry.subject, setup), entry
 
 
-def _sweep(base: Setup, scope: Scope) -> Iterator[tuple[Job, None]]:
+def _sweep(base: Setup, scope: Scope) -> Iterator[Job]:
     for fix in scope.fixes or DEFAULT_FIXES:
         cases = scope.sweep or cases_of(_SWEEP if fix == "none" else _FIX_SWEEP)
         for setup, case in product(variations(base, scope.cpus or CPUS, [fix]), cases):
-            yield Job(case, setup), None
+            yield Job(case, setup)

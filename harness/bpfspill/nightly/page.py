@@ -48,7 +48,7 @@ def night_page(night: Night, earlier: Sequence[Run]) -> str:
     details = _Details()
 
     def maps(cells: list[Cell]) -> str:
-        swept = {id(cell.result): cell for cell in cells if not cell.is_in_corpus}
+        swept = {id(cell.result): cell for cell in cells if cell.origin.is_swept}
         results = (cell.result for cell in swept.values())
         return heat_maps(results, lambda result: details.link_to(swept[id(result)]))
 

@@ -72,9 +72,14 @@ def explanation(difference: Difference) -> list[str]:
 
 def fault_matrix(night: Night) -> dict[str, list[Standing | None]]:
     """Each of the corpus's faults on each toolchain. None where no entry for it could run."""
-    faults = dict.fromkeys(c.fault for cells in night.cells.values() for c in cells if c.fault)
+    faults = dict.fromkeys(
+        c.origin.fault for cells in night.cells.values() for c in cells if c.origin.fault
+    )
     return {
-        fault: [_standing([c for c in cells if c.fault == fault]) for cells in night.cells.values()]
+        fault: [
+            _standing([c for c in cells if c.origin.fault == fault])
+            for cells in night.cells.values()
+        ]
         for fault in faults
     }
 
@@ -113,7 +118,7 @@ def summary_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
 
 def _standing(cells: Sequence[Cell]) -> Standing | None:
     def shows(cell: Cell) -> bool:
-        signs = signs_of(cell.fault or "")
+        signs = signs_of(cell.origin.fault or "")
         return bool(cell.cause and (cell.cause.kind in signs or cell.cause.mechanism in signs))
 
     for word, showing in (

@@ -77,8 +77,9 @@ def _patches(
 
     def look(numbered: tuple[int, Result]) -> tuple[object, ...]:
         index, result = numbered
-        # The first term changes where this sweep lacks a size that another has.
-        return columns[size_of(result)] - index, outcome_of(result), _stack(result), result.agrees
+        # Sizes stay apart across a gap in the sweep, and where each has a link of its own.
+        place = columns[size_of(result)] - (0 if link else index)
+        return place, outcome_of(result), _stack(result), result.agrees
 
     for _, members in groupby(enumerate(sweep), look):
         run = [result for _, result in members]
