@@ -81,7 +81,8 @@ class Ledger:
         if hit.cause.contrast != ONLY_ALU32:
             return True
         plain = self._known.name_on(hit.cause._replace(contrast=""), hit.trial.setup.llvm)
-        return plain is not None and self._known.name_of(hit) is None
+        releases = (setup.llvm for setup in hit.setups)
+        return plain is not None and self._known.name_on(hit.cause, *releases) is None
 
 
 def _gravity(hit: Hit) -> tuple[int, ...]:
