@@ -22,7 +22,7 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 def address_and_workers(tmp_path, toolchain):
     """Each worker has a working folder and a cache of its own."""
     scheduler = distributed.LocalCluster(
-        0, host="127.0.0.1", dashboard_address="127.0.0.1:0", processes=True
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", processes=True
     )
     workers = []
     for name in ("a", "b"):

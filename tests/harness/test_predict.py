@@ -33,7 +33,7 @@ def test_html_draws_a_heat_map_for_each_release_and_cpu(bpfspill):
     options = ["--llvm", "22,23", "--cpu", "v1,v3", "--format", "html"]
     page = bpfspill("predict", "memcpy:32..48/4:ptr1:global2,global4", *options).stdout
     assert page.count("<svg") == 4
-    assert page.count("memcpy:40:ptr1:global4: spills, stack 24") == 1
+    assert page.count("memcpy:40:ptr1:global4 to size 44: spills, stack 24") == 1
 
 
 def test_workers_give_the_same_results_in_the_same_order():

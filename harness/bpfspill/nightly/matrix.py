@@ -59,7 +59,9 @@ def planned(toolchain: Toolchain, scope: Scope) -> dict[Job, Origin]:
     for job, entry in _corpus(base, toolchain, scope):
         jobs.setdefault(job, Origin(entry.fault))
     for job in _sweep(base, scope):
-        jobs[job] = jobs.get(job, Origin())._replace(is_swept=True)
+        logged = job._replace(setup=job.setup._replace(isel=True))
+        same = logged if logged in jobs else job
+        jobs[same] = jobs.get(same, Origin())._replace(is_swept=True)
     return {job: origin for job, origin in jobs.items() if not job.setup.impossible(toolchain)}
 
 

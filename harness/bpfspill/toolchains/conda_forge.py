@@ -22,7 +22,7 @@ from bpfspill.files import cache_folder
 from bpfspill.toolchains import store
 
 Answer = TypeVar("Answer")
-_FAILURES = tuple(getattr(exceptions, name) for name in exceptions.__all__ if "Error" in name)
+_FAILURES = tuple(kind for name, kind in vars(exceptions).items() if name.endswith("Error"))
 
 
 class Offer(NamedTuple):

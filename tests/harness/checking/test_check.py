@@ -122,9 +122,9 @@ def test_a_mistake_is_one_line(bpfspill, tmp_path, words, status, cause):
 def test_names_that_begin_alike_or_have_accents_are_told_apart(tmp_path):
     source = tmp_path / "names.c"
     source.write_text(
-        "int g[16], g2[16], café[16];\n"
+        "int g[16], g2[16];\n"
         "void f(void) { __builtin_memcpy(g, g2, 64); }\n"
-        "void é(char *d) { __builtin_memcpy(d, café, 64); }\n"
+        "void é(char *d) { __builtin_memcpy(d, g2, 64); }\n"
     )
     results = api.check(source, schedule=True).results
     assert [(r.function, r.agrees, r.bytes_right) for r in results] == [

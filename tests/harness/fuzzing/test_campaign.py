@@ -101,7 +101,7 @@ def test_a_cause_is_known_only_where_a_faulty_entry_shows_it(toolchain, tmp_path
         ("spills", "gather spill", "22", "gather"),
         ("spills", "gather spill", "23", None),
         ("spills", "scatter spill", "22", "scatter"),
-        ("spills", "scatter spill (only with 32-bit registers)", "22", None),
+        ("spills", "scatter spill (only with 32-bit registers)", "22", "scatter"),
         ("spills", "memmove spill", "22", None),
     }
 
