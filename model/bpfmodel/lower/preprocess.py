@@ -9,6 +9,7 @@ from bpfmodel.lower.block import Block
 from bpfmodel.lower.known import base_and_offset
 from bpfmodel.lower.ops import ADDRESS, FRAME, LOAD, STORE, Op
 from bpfmodel.lower.optimise import constant_value
+from bpfmodel.profile import OutsideModel
 
 
 def fold_constant_loads(block: Block) -> None:
@@ -16,10 +17,19 @@ def fold_constant_loads(block: Block) -> None:
     constants = [symbol for symbol, buffer in graph.globals.items() if buffer.kind == "const"]
     if not constants:
         return
+    offsets: set[int] = set()
+    values: set[int] = set()
     for load in [op for op in graph.ops if op.kind == LOAD]:
         base, offset = base_and_offset(graph, load.pointer())
         if base.kind == ADDRESS and base.operand(0).number in constants:
-            _replace(block, load, constant_value(offset, load.access.size, graph.target.big_endian))
+            value = constant_value(offset, load.access.size, graph.target.big_endian)
+            _replace(block, load, value)
+            offsets.add(offset)
+            values.add(value)
+    # The loads' dead address sums stay in the real DAG. ScheduleDAGLinearize waits for every user
+    # of a node, so it never emits a constant that is also one of their offsets.
+    if graph.target.profile.fix == "linearize" and offsets & values:
+        raise OutsideModel("the compiler reads a register that it never made, which is undefined")
     graph.remove_unused()
 
 

@@ -28,3 +28,8 @@ def test_copies_between_pointers_and_globals_agree_on_every_cpu():
     pattern = "memcpy:13,40,195:ptr1,global2:global4,ptr4"
     results = check(pattern, llvm="22,23", cpu="v1,v2,v3,v4", cache=False).results
     assert [result.agrees for result in results] == [True] * 96
+
+
+def test_linearize_on_a_folded_constant_is_undefined_and_so_outside_the_model():
+    results = check("memcpy:3:ptr1:const1,const8", llvm=14, cpu="v1", fix="linearize").results
+    assert [(r.real.outcome, r.agrees) for r in results] == [("miscompile", None), ("ok", True)]
