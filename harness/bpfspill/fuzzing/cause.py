@@ -5,11 +5,14 @@ their schedule: judge them with `Setup(schedule=True)`.
 """
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
+from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_graver
 from bpfmodel.profile import STACK_LIMIT
+from bpfspill.files import read_text
 from bpfspill.fuzzing.pressure import MEMMOVE, OWN_VALUES, spill_mechanism
 from bpfspill.results import Result
 
@@ -34,6 +37,10 @@ class Cause(NamedTuple):
     def is_fault(self) -> bool:
         """False where the program asks for more than BPF has, which is not the compiler's doing."""
         return self.mechanism not in (LARGE_LOCALS, OWN_VALUES)
+
+
+def may_hold_memmove(subject: Case | Path) -> bool:
+    return "memmove" in (str(subject) if isinstance(subject, Case) else read_text(subject))
 
 
 def cause_of(result: Result, limit: int = STACK_LIMIT, may_overlap: bool = True) -> Cause | None:

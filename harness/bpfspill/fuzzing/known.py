@@ -11,8 +11,7 @@ from bpfmodel.case import Case
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.setup import Job, Setup
 from bpfspill.executor import Workers
-from bpfspill.files import read_text
-from bpfspill.fuzzing.cause import ONLY_ALU32, Cause
+from bpfspill.fuzzing.cause import ONLY_ALU32, Cause, may_hold_memmove
 from bpfspill.fuzzing.hits import Hit, causes_among
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.process import TIMEOUT
@@ -59,8 +58,8 @@ def known_faults(
     is_cached = cache and not plan.setups[0].flags
     results: dict[Setup, dict[_Function, Result]] = {job.setup: {} for job in jobs}
     for job, result in _judged(list(jobs), workers, is_cached):
-        text = str(job.subject) if isinstance(job.subject, Case) else read_text(job.subject)
-        results[job.setup][_Function(jobs[job].input, result.function, "memmove" in text)] = result
+        function = _Function(jobs[job].input, result.function, may_hold_memmove(job.subject))
+        results[job.setup][function] = result
     names = {entry.input: str(entry.fault) for entry in reversed(faulty)}
     showing: dict[tuple[Cause, tuple[str, ...]], list[str]] = defaultdict(list)
     for cause, function, *trials in causes_among(results, lambda function: function.may_overlap):

@@ -9,7 +9,7 @@ from bpfmodel.outcome import OUTCOMES
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.checking.jobs import Verdicts
 from bpfspill.checking.setup import Job
-from bpfspill.fuzzing.cause import Cause, cause_of
+from bpfspill.fuzzing.cause import Cause, cause_of, may_hold_memmove
 from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fetched, look_up
 from bpfspill.nightly.matrix import Origin, key_of
 from bpfspill.results import Result
@@ -56,10 +56,14 @@ def cells_of(
     toolchain: Toolchain, job: Job, origin: Origin, verdicts: Verdicts, known: Expectations
 ) -> Iterator[Cell]:
     _, recorded = look_up(known, key_of(job), column_of(toolchain)) or ("", {})
+    may_overlap = may_hold_memmove(job.subject)
     for result in verdicts:
         if not isinstance(result, Result) or not result.real:
             continue
-        expected, cause = _expected(toolchain, result, recorded), cause_of(result)
+        expected, cause = (
+            _expected(toolchain, result, recorded),
+            cause_of(result, may_overlap=may_overlap),
+        )
         kind, topic = classify(result, expected, cause, origin)
         schedule = sys.intern("\n".join(result.real.schedule or ()))
         real, model = (
