@@ -1,6 +1,7 @@
 """The one place that puts a compiler's command line together and runs it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,6 +96,20 @@ def target_of(flags: Sequence[str]) -> str:
     return target
 
 
+def is_big_endian(flags: Sequence[str]) -> bool:
+    return target_of(flags).startswith(("bpfeb", "bpf_be"))
+
+
+def backend_options(flags: Sequence[str]) -> list[str]:
+    """The reverse of `backend_flags`."""
+    return [flag for last, flag in pairwise(flags) if last == "-mllvm"]
+
+
+def target_features(flags: Sequence[str]) -> list[str]:
+    """Each comes as `-Xclang -target-feature -Xclang FEATURE`."""
+    return [flag for key, flag in zip(flags, flags[2:], strict=False) if key == "-target-feature"]
+
+
 def build(toolchain: Toolchain, unit: Unit) -> Build:
     """Compiles to an object. Raises SourceError if the front end refuses."""
     remarks, options = frame_requests(toolchain.abilities)
@@ -176,11 +191,8 @@ def _without_backend_flags(unit: Unit) -> Unit:
 def llc_options(toolchain: Toolchain, flags: Sequence[str]) -> list[str]:
     """What clang's flags mean for the backend, as llc takes it."""
     options = [f"-mtriple={target_of(flags)}", f"-mcpu={effective_cpu(toolchain, flags)}"]
-    for index, flag in enumerate(flags):
-        if flag == "-mllvm":
-            options += flags[index + 1 : index + 2]
-        elif flag == "-target-feature":
-            options += [f"-mattr={feature}" for feature in flags[index + 2 : index + 3]]
+    options += backend_options(flags)
+    options += [f"-mattr={feature}" for feature in target_features(flags)]
     return options + [flag for flag in flags if flag in ("-O0", "-O1", "-O2", "-O3")][-1:]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.profile import STACK_LIMIT, Profile
-from bpfspill.compiler import effective_cpu, target_of
+from bpfspill.compiler import effective_cpu, is_big_endian
 from bpfspill.fixes.apply import unavailable
 from bpfspill.process import TIMEOUT
 from bpfspill.results import Result, Skipped
@@ -37,7 +37,7 @@ class Setup(NamedTuple):
             toolchain.release,
             effective_cpu(toolchain, self.clang_flags),
             self.assume or self.fix,
-            target_of(self.flags).startswith(("bpfeb", "bpf_be")),
+            is_big_endian(self.flags),
             toolchain.abilities.assertions,
         )
 

@@ -11,7 +11,7 @@ from bpfspill.explaining.sides import Side
 from bpfspill.report.document import Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.page import templates
 from bpfspill.report.records import result_record
-from bpfspill.report.verdicts import figures_sentence, label, skipped_parts
+from bpfspill.report.verdicts import BYTES_WORDS, figures_sentence, label, skipped_parts
 from bpfspill.results import Result
 
 # The lines shown before and after the one where the registers run out.
@@ -160,7 +160,7 @@ def _side_by_side(sides: Sequence[Side], whole: bool) -> str:
 
 def _cure_row(result: Result) -> tuple[str | int | None, ...]:
     assert result.real
-    real, right = result.real, {True: "right", False: "WRONG", None: None}[result.bytes_right]
+    real, right = result.real, BYTES_WORDS[result.bytes_right]
     return result.fix, result.cpu, real.outcome, real.stack, real.spill, real.instructions, right
 
 

@@ -3,10 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-from bpfspill.compiler import Unit, backend_log, effective_cpu, optimised_ir, target_of
+from bpfspill.compiler import (
+    Unit,
+    backend_log,
+    backend_options,
+    effective_cpu,
+    is_big_endian,
+    optimised_ir,
+    target_features,
+)
 from bpfspill.observe.assertion_build_process import run_in_llvmlite
 from bpfspill.observe.diagnostics import cause_of_death, parse_errors
 from bpfspill.process import TIMEOUT, Finished
@@ -19,7 +26,6 @@ _OPTIONS = ("-dag-dump-verbose", "-stop-before=finalize-isel")
 _FUNCTION_END = re.compile(r"at end of ISel \*\*\*\n(?s:.*?)\n# End machine code for function .*\n")
 # Release 23 writes this in memory attributes. BPF has no such memory, and 22 can't parse it.
 _NEWER_MEMORY_LOCATION = re.compile(r", target_mem: (?:none|read|write|readwrite)(?=\))")
-_FEATURE = "-target-feature"
 
 
 class NoDump(Exception):
@@ -55,9 +61,9 @@ def isel_log(toolchain: Toolchain, unit: Unit) -> IselLog:
     return llvmlite_log(
         optimised_ir(toolchain, unit),
         effective_cpu(toolchain, flags),
-        big_endian=target_of(flags).startswith(("bpfeb", "bpf_be")),
-        options=[flag for last, flag in pairwise(flags) if last == "-mllvm"],
-        features=[flag for key, flag in zip(flags, flags[2:], strict=False) if key == _FEATURE],
+        big_endian=is_big_endian(flags),
+        options=backend_options(flags),
+        features=target_features(flags),
         timeout=unit.timeout,
     )
 

@@ -11,6 +11,7 @@ from bpfspill.results import Result, Results, Skipped
 
 Namer = Callable[[Result], str]
 _MOST_REMARKS = 20
+BYTES_WORDS = {True: "right", False: "WRONG", None: None}
 _YES_NO = {True: "yes", False: "NO", None: None}
 
 
@@ -101,7 +102,7 @@ def _check_table(results: Sequence[Result], name: Namer) -> Table:
             *_key(result, name),
             *_figures(result.real)[:2],
             _model_stack(result),
-            {True: "right", False: "WRONG", None: None}[result.bytes_right],
+            BYTES_WORDS[result.bytes_right],
             _YES_NO[result.agrees],
         ]
         for result in results

@@ -99,6 +99,3 @@ def _companion(program: Path, name: str, version: str) -> Path | None:
         if candidate and probe.version_of(candidate) == version:
             return candidate
     return None
-
-
-__all__ = ["DEFAULT_RELEASE", "Specs", "expand_specs", "resolve", "resolve_all"]
