@@ -60,6 +60,8 @@ def run_jobs(
             subjects: Sequence[Case | Path] = [batch.path] if batch.path else batch.cases
             done = [Job(subject, batch.setup) for subject in subjects]
             answers = list(zip(done, verdicts, strict=True))
+            # Before the slower step of caching them, which Ctrl-C may cut short.
+            yield from answers
             # A file or a compiler that changed meanwhile leaves a verdict on neither state.
             now = resolve(batch.setup.llvm)
             store.put(
@@ -67,7 +69,6 @@ def run_jobs(
                 for job, found in answers
                 if keys[job] and keys[job] == _key(now, job) and _is_repeatable(found)
             )
-            yield from answers
 
 
 @rare_collections()
