@@ -14,10 +14,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMPILED = (
     "bpfmodel/**/*.py",
-    "bpfspill/compare/schedule.py",
-    "bpfspill/execute/machine.py",
-    "bpfspill/observe/depth.py",
-    "bpfspill/observe/mir.py",
+    "bpfspill/core/compare/schedule.py",
+    "bpfspill/core/oracle/execute/machine.py",
+    "bpfspill/core/measure/depth.py",
+    "bpfspill/llvm/formats/mir.py",
 )
 SETUP = """
 import sys

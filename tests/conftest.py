@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bpfspill.toolchains import resolve
+from bpfspill.llvm.toolchains import resolve
 
 settings.register_profile(
     "seeded",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import rattler
 
-from bpfspill.toolchains.conda_forge import channel
+from bpfspill.llvm.toolchains.conda_forge import channel
 
 WORKFLOW = Path(__file__).parent.parent / ".github" / "workflows" / "nightly.yml"
 

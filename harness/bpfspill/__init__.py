@@ -4,12 +4,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bpfspill.bisecting import bisect
     from bpfspill.checking.api import check
-    from bpfspill.errors import InputError, ToolchainError
     from bpfspill.explaining.api import explain
     from bpfspill.fuzzing.api import fuzz
     from bpfspill.predicting import predict
     from bpfspill.programs.api import stack
     from bpfspill.reducing import reduce
+    from bpfspill.system.errors import InputError, ToolchainError
 
 __all__ = [
     "InputError",
@@ -25,8 +25,8 @@ __all__ = [
 
 # Imported on first use, since every start of bpfspill-cc passes through here.
 _HOMES = {
-    "InputError": "errors",
-    "ToolchainError": "errors",
+    "InputError": "system.errors",
+    "ToolchainError": "system.errors",
     "bisect": "bisecting",
     "check": "checking.api",
     "explain": "explaining.api",

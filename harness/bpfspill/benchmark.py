@@ -15,11 +15,11 @@ from typing import NamedTuple
 from bpfmodel.case import Case, expand
 from bpfspill.accuracy.draws import draw_cases
 from bpfspill.checking.api import check
-from bpfspill.errors import ToolchainError
-from bpfspill.executor import core_count
+from bpfspill.core.inputs.case_source import case_source
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.predicting import predict
-from bpfspill.source import case_source
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import ToolchainError
+from bpfspill.system.workers import core_count
 
 LARGEST_CASE = 400
 _SMALL_CASE = "memcpy:40:ptr1:global4"

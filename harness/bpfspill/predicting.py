@@ -7,12 +7,12 @@ from typing import NamedTuple
 from bpfmodel import predict as model
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, STACK_LIMIT, OutsideModel, Profile
-from bpfspill.choices import Choices, choose
-from bpfspill.collector import rare_collections
-from bpfspill.errors import InputError
-from bpfspill.inputs import Inputs, cases_of, require_few_enough
-from bpfspill.results import Result, Results, Skipped
-from bpfspill.specs import Specs, major_of, split_specs
+from bpfspill.core.compare.results import Result, Results, Skipped
+from bpfspill.core.inputs.subjects import Inputs, cases_of, require_few_enough
+from bpfspill.llvm.specs import Specs, major_of, split_specs
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.collector import rare_collections
+from bpfspill.system.errors import InputError
 
 # Fewer predictions than this take less time than starting a process.
 _CHUNK = 100
@@ -47,8 +47,8 @@ def predict(
     ]
     if len(chunks) <= 1:
         return Results([result for chunk in chunks for result in _predict_chunk(chunk)], skipped)
-    from bpfspill.executor import open_workers
-    from bpfspill.progress import progress
+    from bpfspill.system.progress import progress
+    from bpfspill.system.workers import open_workers
 
     with open_workers(jobs) as workers:
         answers = progress(workers.run(_predict_chunk, chunks), len(chunks), "predicting")

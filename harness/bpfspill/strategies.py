@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bpfmodel.case import ALIGNMENTS, FILLS, MAX_SIZE, OPERATIONS, PLACES, Case, Place
 from bpfmodel.predict import missing_option
 from bpfmodel.profile import CPUS, NEWEST_RELEASE, OLDEST_RELEASE, Profile
-from bpfspill.fuzzing.program import Field, Member, Program, Record, Step
+from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step
 
 __all__ = ["alignments", "cases", "near", "places", "profiles", "programs", "sizes"]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
-from bpfspill.compare.log import require_modelled
-from bpfspill.compare.schedule import block_differences
-from bpfspill.compiler import CompilerDied, Unit, effective_cpu
-from bpfspill.errors import InputError
-from bpfspill.executor import Workers
-from bpfspill.observe.assertion_build import NoDump, isel_log
-from bpfspill.observe.isel_log import LoggedFunction, parse_isel_log
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare.log import require_modelled
+from bpfspill.core.compare.schedule import block_differences
+from bpfspill.llvm.assertion_build import NoDump, isel_log
+from bpfspill.llvm.compiler import CompilerDied, Unit, effective_cpu
+from bpfspill.llvm.formats.isel_log import LoggedFunction, parse_isel_log
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.workers import Workers
 
 
 class BlockAccuracy(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bpfspill.accuracy.draws import draw_cases
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare.results import Result
+from bpfspill.llvm.toolchains import Toolchain
 
 _BEFORE_ALLOCATION = ("compile", "selection", "schedule")
 

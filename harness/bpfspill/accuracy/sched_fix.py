@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import Rules
-from bpfspill.compiler import (
+from bpfspill.core.fixes.sched import reschedule, with_named_locals
+from bpfspill.llvm.assertion_build import NoDump, isel_log
+from bpfspill.llvm.compiler import (
     CompilerDied,
     Unit,
     build_from_mir,
@@ -14,13 +16,11 @@ from bpfspill.compiler import (
     machine_ir,
     optimised_ir,
 )
-from bpfspill.errors import InputError
-from bpfspill.executor import Workers
-from bpfspill.fixes.sched import reschedule, with_named_locals
-from bpfspill.observe.assertion_build import NoDump, isel_log
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.isel_log import parse_isel_log
-from bpfspill.toolchains import Toolchain
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.isel_log import parse_isel_log
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.workers import Workers
 
 
 class Cost(NamedTuple):

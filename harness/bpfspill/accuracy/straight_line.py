@@ -7,11 +7,11 @@ from typing import NamedTuple
 from bpfmodel.allocate import Allocation, allocate
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill.compiler import Build, CompilerDied, Unit, build, machine_ir
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.mir import parse_mir
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.llvm.compiler import Build, CompilerDied, Unit, build, machine_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.mir import parse_mir
+from bpfspill.llvm.toolchains import Toolchain
 
 _TYPES = ("u64", "u64", "u64", "u32", "u32", "u32", "u16", "u8", "s64", "s32", "s16", "s8")
 _PRELUDE = """\

@@ -13,15 +13,15 @@ from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.cases import draw_jobs, score
 from bpfspill.accuracy.sched_fix import measure_fix
 from bpfspill.checking.jobs import run_jobs
-from bpfspill.compiler import Unit
-from bpfspill.executor import Workers
-from bpfspill.programs.database import read_database
-from bpfspill.programs.recipe import last_step
-from bpfspill.progress import progress
+from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.database import read_database
+from bpfspill.core.inputs.recipe import last_step
+from bpfspill.llvm.compiler import Unit
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.report.verdicts import label
-from bpfspill.results import Result
 from bpfspill.rules import accuracy as rules
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.progress import progress
+from bpfspill.system.workers import Workers
 
 _RULES = {
     "zero extensions": rules.measure_extensions,

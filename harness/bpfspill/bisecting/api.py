@@ -18,12 +18,12 @@ from bpfspill.bisecting.flips import Flip, explain
 from bpfspill.bisecting.lines import Line, ListedLine, ReleaseLine
 from bpfspill.bisecting.search import Boundary, Search
 from bpfspill.bisecting.trials import Trial, Trials, one_setup, one_subject
-from bpfspill.choices import Choices
-from bpfspill.errors import InputError
-from bpfspill.inputs import Input
-from bpfspill.process import TIMEOUT
-from bpfspill.specs import Spec, Specs, major_of
-from bpfspill.toolchains import expand_specs
+from bpfspill.core.inputs.subjects import Input
+from bpfspill.llvm.specs import Spec, Specs, major_of
+from bpfspill.llvm.toolchains import expand_specs
+from bpfspill.system.choices import Choices
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
 
 
 class Bisection(NamedTuple):

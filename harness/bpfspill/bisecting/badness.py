@@ -6,9 +6,9 @@ from typing import NamedTuple
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.bisecting.observing import is_case
 from bpfspill.bisecting.trials import Trial
-from bpfspill.choices import Choices, choose
-from bpfspill.errors import InputError
-from bpfspill.results import Result
+from bpfspill.core.compare.results import Result
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
 
 GOOD, BAD, UNTESTABLE = "good", "bad", "untestable"
 # A compiler that ends so leaves no code to look at.

@@ -13,7 +13,7 @@ import psutil
 import subprocess_tee
 
 from bpfspill.bisecting import relay
-from bpfspill.errors import InputError
+from bpfspill.system.errors import InputError
 
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
 

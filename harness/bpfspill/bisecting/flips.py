@@ -7,9 +7,9 @@ from bpfspill.bisecting.observing import unit_of
 from bpfspill.bisecting.search import Boundary
 from bpfspill.bisecting.stages import Difference, first_difference
 from bpfspill.bisecting.trials import Trial, Trials
-from bpfspill.compiler import CompilerDied
-from bpfspill.errors import InputError
-from bpfspill.fixes.apply import prepare
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.llvm.compiler import CompilerDied
+from bpfspill.system.errors import InputError
 
 
 class Flip(NamedTuple):

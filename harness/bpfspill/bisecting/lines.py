@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Protocol
 
 from bpfspill.bisecting.trials import Trial
-from bpfspill.errors import ToolchainError
-from bpfspill.toolchains import store
+from bpfspill.llvm.toolchains import store
+from bpfspill.system.errors import ToolchainError
 
 
 class Line(Protocol):
@@ -76,7 +76,7 @@ class ReleaseLine:
     def _offered(self) -> list[str]:
         offered, reason = [], ""
         if self.fetch:
-            from bpfspill.toolchains import conda_forge
+            from bpfspill.llvm.toolchains import conda_forge
 
             try:
                 offered = [offer.version for offer in conda_forge.offers()]

@@ -11,12 +11,12 @@ from bpfmodel.outcome import OUTCOMES
 from bpfspill.checking.compiled_cases import observe_cases, separable
 from bpfspill.checking.jobs import Batch, run_batch
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import Unit, file_unit
-from bpfspill.errors import InputError
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.core.inputs.case_source import case_source
+from bpfspill.llvm.compiler import Unit, file_unit
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs import measure
-from bpfspill.results import Result, Skipped
-from bpfspill.source import case_source
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import InputError
 
 Subject = Case | Path
 

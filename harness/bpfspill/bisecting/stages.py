@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from bpfmodel.mir import Function, Instr, Operand, Reg
 from bpfspill.bisecting.plain_ir import plain_functions
-from bpfspill.compiler import CompilerDied, Unit, build, machine_ir, optimised_ir
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.instructions import FRAME_POINTER, Instruction
-from bpfspill.observe.mir import parse_mir
-from bpfspill.toolchains import Toolchain
+from bpfspill.llvm.compiler import CompilerDied, Unit, build, machine_ir, optimised_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.instructions import FRAME_POINTER, Instruction
+from bpfspill.llvm.formats.mir import parse_mir
+from bpfspill.llvm.toolchains import Toolchain
 
 _RENAMED = {"LDIMM64": "LD_imm64"}
 _NOTHING = "nothing"

@@ -8,7 +8,7 @@ from bpfspill.bisecting.api import end_trial, settled
 from bpfspill.bisecting.badness import BAD, GOOD, UNTESTABLE, Badness, Judgement
 from bpfspill.bisecting.building import run_builds, split_command
 from bpfspill.bisecting.trials import Trial, Trials
-from bpfspill.errors import InputError
+from bpfspill.system.errors import InputError
 
 EXIT_STATUSES = {GOOD: 0, BAD: 1, UNTESTABLE: 125}
 

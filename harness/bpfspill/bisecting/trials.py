@@ -8,13 +8,13 @@ from typing import NamedTuple
 from bpfmodel.profile import CPUS, FIXES
 from bpfspill.bisecting.observing import Subject, results_on
 from bpfspill.checking.setup import Setup
-from bpfspill.choices import choose
-from bpfspill.compiler import SOURCE_SUFFIXES
-from bpfspill.errors import BpfspillError, InputError
-from bpfspill.inputs import Input, subjects_of
-from bpfspill.programs.flags import harmless
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain, resolve
+from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.subjects import Input, subjects_of
+from bpfspill.llvm.compiler import SOURCE_SUFFIXES
+from bpfspill.llvm.toolchains import Toolchain, resolve
+from bpfspill.system.choices import choose
+from bpfspill.system.errors import BpfspillError, InputError
 
 
 class Trial(NamedTuple):

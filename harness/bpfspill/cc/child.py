@@ -5,7 +5,7 @@
 import os
 import sys
 
-from bpfspill.errors import ToolchainError
+from bpfspill.system.errors import ToolchainError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from bpfspill.errors import InputError, ToolchainError
+from bpfspill.system.errors import InputError, ToolchainError
 
 _OWN_NAME = "bpfspill-cc"
 # The clangs that the bpfspill-cc processes above this one have started.
@@ -91,9 +91,9 @@ def _resolve(spec: str, is_default: bool) -> Clang:
     from contextlib import suppress
     from pathlib import Path
 
-    from bpfspill.files import write_atomically
-    from bpfspill.process import run
-    from bpfspill.toolchains import DEFAULT_RELEASE, expand_specs, resolve
+    from bpfspill.llvm.toolchains import DEFAULT_RELEASE, expand_specs, resolve
+    from bpfspill.system.files import write_atomically
+    from bpfspill.system.process import run
 
     specs = [spec] if "/" in spec else expand_specs(spec or None)
     if len(specs) != 1:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from bpfspill.cc.job import Job
-from bpfspill.fixes.pairs import Planner
-from bpfspill.ir import Locations, Module, Operation, find_operations
-from bpfspill.ir.operations import COMPARISONS
+from bpfspill.core.fixes.pairs import Planner
+from bpfspill.llvm.formats.ir import Locations, Module, Operation, find_operations
+from bpfspill.llvm.formats.ir.operations import COMPARISONS
 
 
 def complaints(job: Job, module: Module, left: Mapping[str, set[str]]) -> bytes:

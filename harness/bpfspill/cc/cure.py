@@ -9,10 +9,10 @@ from bpfspill.cc.complaints import complaints
 from bpfspill.cc.job import Job
 from bpfspill.cc.patient import Choices, Patient
 from bpfspill.cc.trial import Trial, baseline
-from bpfspill.errors import InputError, ToolchainError
-from bpfspill.ir import Module, find_operations
-from bpfspill.observe.diagnostics import cause_of_death
-from bpfspill.process import Finished
+from bpfspill.llvm.formats.diagnostics import cause_of_death
+from bpfspill.llvm.formats.ir import Module, find_operations
+from bpfspill.system.errors import InputError, ToolchainError
+from bpfspill.system.process import Finished
 
 # No cure helps with these, and the further runs, which write no files, wouldn't meet them.
 _FILE_ERRORS = (b"unable to open output file", b"error opening '")

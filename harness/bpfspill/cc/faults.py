@@ -5,9 +5,9 @@ from bpfmodel.pairs import WIDEST
 from bpfmodel.profile import Profile
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import CROWD
-from bpfspill.fixes.pairs import Planner
-from bpfspill.ir import Operation
-from bpfspill.ir.operations import COMPARISONS
+from bpfspill.core.fixes.pairs import Planner
+from bpfspill.llvm.formats.ir import Operation
+from bpfspill.llvm.formats.ir.operations import COMPARISONS
 
 # Past this many pieces the backend turns to its MEMCPY pseudo.
 _MOST_PIECES = 128

@@ -9,7 +9,7 @@ Conditionals are ignored: a false alarm only costs time.
 # ruff: noqa: PTH113, PTH116, PTH118, PTH120, PTH123
 import os
 
-from bpfspill.cc.arguments import Command
+from bpfspill.llvm.arguments import Command
 
 _SMALLEST = 512
 _MAX_LINE = 200

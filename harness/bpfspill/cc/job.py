@@ -6,9 +6,9 @@ import os
 import sys
 
 from bpfspill.cc import child
-from bpfspill.cc.arguments import Command
 from bpfspill.cc.child import Ran
 from bpfspill.cc.choice import Clang
+from bpfspill.llvm.arguments import Command
 
 # The optimiser is done. The flags that only a front end reads are still on the command line.
 _BACKEND_ONLY = ["-Xclang", "-disable-llvm-passes", "-Qunused-arguments", "-Wno-override-module"]
@@ -77,7 +77,7 @@ class Job:
         elif not is_in_place:
             from pathlib import Path
 
-            from bpfspill.files import write_atomically
+            from bpfspill.system.files import write_atomically
 
             write_atomically(Path(self.output), result.output)
         return result.status if result.status >= 0 else 128 - result.status

@@ -4,11 +4,11 @@ import os
 import sys
 
 from bpfspill.cc import child, choice
-from bpfspill.cc.arguments import Command
 from bpfspill.cc.huge_alignment import may_ask_for_huge_alignment
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import LIBRARY, Signs, is_object
-from bpfspill.errors import BpfspillError, InputError
+from bpfspill.llvm.arguments import Command
+from bpfspill.system.errors import BpfspillError, InputError
 
 # FOLDS_ANY_GLOBAL_LOAD and the half copy end here. The model takes too long to import.
 LAST_TO_FOLD_LOADS = 10

@@ -8,8 +8,8 @@ from bpfspill.cc.faults import is_large, is_miscompiled
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import Signs
 from bpfspill.cc.trial import Trial, Use, try_ir
-from bpfspill.fixes.pairs import Planner, rewrite
-from bpfspill.ir import Module, Operation, find_operations
+from bpfspill.core.fixes.pairs import Planner, rewrite
+from bpfspill.llvm.formats.ir import Module, Operation, find_operations
 
 
 class Treatment(NamedTuple):

@@ -5,9 +5,9 @@ import json
 import os
 from pathlib import Path
 
-from bpfspill.cc.arguments import Command, expand_response_files
-from bpfspill.errors import InputError
-from bpfspill.files import read_text, write_atomically
+from bpfspill.llvm.arguments import Command, expand_response_files
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, write_atomically
 
 _IDENTITY = ("directory", "file", "output")
 

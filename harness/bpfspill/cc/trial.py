@@ -5,9 +5,9 @@ from typing import NamedTuple
 from bpfspill.cc.child import Ran
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import LIBRARY, is_object
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import ObjectFunction, read_object
-from bpfspill.observe.instructions import CALL, EXIT, JMP, JMP32
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.llvm.formats.elf import ObjectFunction, read_object
+from bpfspill.llvm.formats.instructions import CALL, EXIT, JMP, JMP32
 
 # IR goes on to an llc whose CPU isn't known here. v2 spills like v1, and v4 like v3.
 _LIKELY_CPUS = ("v1", "v3")

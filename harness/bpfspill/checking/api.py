@@ -11,16 +11,16 @@ from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
 from bpfspill.checking.jobs import Verdicts, run_jobs
 from bpfspill.checking.logs import check_saved_log, is_source
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.choices import Choices, choose
-from bpfspill.errors import InputError
-from bpfspill.executor import open_workers
-from bpfspill.inputs import Inputs, listed, require_few_enough, subjects_of
-from bpfspill.process import TIMEOUT
-from bpfspill.programs.flags import harmless
-from bpfspill.progress import progress
-from bpfspill.results import Result, Results, Skipped
-from bpfspill.specs import Specs
-from bpfspill.toolchains import resolve_all
+from bpfspill.core.compare.results import Result, Results, Skipped
+from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.subjects import Inputs, listed, require_few_enough, subjects_of
+from bpfspill.llvm.specs import Specs
+from bpfspill.llvm.toolchains import resolve_all
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
+from bpfspill.system.progress import progress
+from bpfspill.system.workers import open_workers
 
 
 class Interrupted(KeyboardInterrupt):

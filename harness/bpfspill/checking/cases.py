@@ -10,9 +10,9 @@ from bpfspill.checking.isel import check_isel
 from bpfspill.checking.observation import Observation
 from bpfspill.checking.setup import Setup
 from bpfspill.checking.verdict import judge, with_isel
-from bpfspill.compiler import CompilerDied, SourceError
-from bpfspill.results import Result, Skipped
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.llvm.compiler import CompilerDied, SourceError
+from bpfspill.llvm.toolchains import Toolchain
 
 
 def prediction_of(case: Case, profile: Profile, limit: int) -> Prediction | str:

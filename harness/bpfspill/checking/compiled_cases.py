@@ -12,7 +12,14 @@ from bpfmodel.outcome import problems_of
 from bpfmodel.profile import OutsideModel
 from bpfspill.checking.observation import Observation, as_case_function, is_runnable
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import (
+from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.fixes.sched import Rescheduled, reschedule
+from bpfspill.core.inputs.case_source import batch_source
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.oracle.execute import Fault, wrong_behaviour
+from bpfspill.core.oracle.kernel import ask_kernel_about
+from bpfspill.llvm.compiler import (
     Build,
     CompilerDied,
     Unit,
@@ -21,17 +28,10 @@ from bpfspill.compiler import (
     build_from_mir,
     machine_ir,
 )
-from bpfspill.errors import ToolchainError
-from bpfspill.execute import Fault, wrong_behaviour
-from bpfspill.fixes.apply import prepare
-from bpfspill.fixes.sched import Rescheduled, reschedule
-from bpfspill.kernel import ask_kernel_about
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import BpfObject, ObjectFunction, read_object
-from bpfspill.observe.mir import split_functions
-from bpfspill.results import Disagreement
-from bpfspill.source import batch_source
-from bpfspill.toolchains import Toolchain
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, read_object
+from bpfspill.llvm.formats.mir import split_functions
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import ToolchainError
 
 Subject = TypeVar("Subject")
 

@@ -18,18 +18,18 @@ from bpfspill.checking.isel import check_isel
 from bpfspill.checking.observation import Observation, as_case_function, is_runnable
 from bpfspill.checking.setup import Setup
 from bpfspill.checking.verdict import judge, with_isel
-from bpfspill.compiler import CompilerDied, SourceError, file_unit, machine_ir, optimised_ir
-from bpfspill.execute import wrong_behaviour
-from bpfspill.ir import Module
-from bpfspill.ir.cases import Recognised, recognise
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.mir import parse_function, split_functions
+from bpfspill.core.compare.results import Disagreement, FrameBounds, Result, Skipped
+from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
+from bpfspill.core.oracle.execute import wrong_behaviour
+from bpfspill.llvm.compiler import CompilerDied, SourceError, file_unit, machine_ir, optimised_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.ir import Module
+from bpfspill.llvm.formats.ir.cases import Recognised, recognise
+from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs import FunctionUse, Impossible
 from bpfspill.programs.measuring import measure_recipe
-from bpfspill.programs.recipe import Compiled, Recipe, compile_recipe
-from bpfspill.results import Disagreement, FrameBounds, Result, Skipped
 from bpfspill.rules import RuleCheck, check_rules
-from bpfspill.toolchains import Toolchain
 
 _FROM_FIGURES = ("over-limit", "spills")
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from bpfmodel.mir import Function
 from bpfspill.checking.setup import Setup
-from bpfspill.compare import compare_schedules
-from bpfspill.compare.log import LogCheck, check_log
-from bpfspill.compiler import CompilerDied, Unit
-from bpfspill.observe.assertion_build import NoDump, isel_log
-from bpfspill.results import IselCheck
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare import compare_schedules
+from bpfspill.core.compare.log import LogCheck, check_log
+from bpfspill.core.compare.results import IselCheck
+from bpfspill.llvm.assertion_build import NoDump, isel_log
+from bpfspill.llvm.compiler import CompilerDied, Unit
+from bpfspill.llvm.toolchains import Toolchain
 
 
 class LoggedCheck(NamedTuple):

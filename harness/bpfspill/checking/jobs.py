@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from bpfcorpus import SOURCES
 from bpfmodel.case import Case
-from bpfspill.cache import ResultCache
 from bpfspill.checking.cases import check_cases
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.collector import rare_collections
-from bpfspill.executor import Workers
-from bpfspill.results import Result, Skipped
-from bpfspill.toolchains import Toolchain, resolve
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.llvm.toolchains import Toolchain, resolve
+from bpfspill.system.cache import ResultCache
+from bpfspill.system.collector import rare_collections
+from bpfspill.system.workers import Workers
 
 Verdicts = list[Result | Skipped]
 

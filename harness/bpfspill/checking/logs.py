@@ -10,14 +10,14 @@ from bpfmodel.predict import finish
 from bpfmodel.profile import NEWEST_RELEASE, OutsideModel, Profile
 from bpfspill.checking.isel import summarise
 from bpfspill.checking.setup import Setup
-from bpfspill.compare.log import LogCheck, check_log
-from bpfspill.compiler import SOURCE_SUFFIXES
-from bpfspill.errors import InputError
-from bpfspill.files import read_text
-from bpfspill.observe.isel_log import is_isel_log
-from bpfspill.results import IselCheck, Result, Skipped
-from bpfspill.specs import Specs, major_of, split_specs
-from bpfspill.toolchains import resolve
+from bpfspill.core.compare.log import LogCheck, check_log
+from bpfspill.core.compare.results import IselCheck, Result, Skipped
+from bpfspill.llvm.compiler import SOURCE_SUFFIXES
+from bpfspill.llvm.formats.isel_log import is_isel_log
+from bpfspill.llvm.specs import Specs, major_of, split_specs
+from bpfspill.llvm.toolchains import resolve
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text
 
 _UNKNOWN = "unknown"
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
-from bpfspill.execute import Fault
-from bpfspill.ir.tokens import plain_name
-from bpfspill.kernel import Opinion
-from bpfspill.observe.mir import parse_function
-from bpfspill.results import Disagreement
+from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.oracle.execute import Fault
+from bpfspill.core.oracle.kernel import Opinion
+from bpfspill.llvm.formats.ir.tokens import plain_name
+from bpfspill.llvm.formats.mir import parse_function
 
 _SYMBOL = re.compile(r'@(?:"[^"\n]*"|[-\w.$]+)')
 

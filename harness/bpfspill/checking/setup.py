@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.profile import STACK_LIMIT, Profile
-from bpfspill.compiler import effective_cpu, is_big_endian
-from bpfspill.fixes.apply import unavailable
-from bpfspill.process import TIMEOUT
-from bpfspill.results import Result, Skipped
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.core.fixes.apply import unavailable
+from bpfspill.llvm.compiler import effective_cpu, is_big_endian
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.process import TIMEOUT
 
 
 class Setup(NamedTuple):

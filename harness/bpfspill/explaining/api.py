@@ -13,18 +13,18 @@ from bpfspill.checking.isel import check_isel
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.logs import is_source, judge_saved_log
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.choices import Choices, choose
-from bpfspill.compiler import file_unit, machine_ir
-from bpfspill.errors import InputError
-from bpfspill.executor import open_workers
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.recipe import Recipe, compile_recipe
+from bpfspill.core.inputs.subjects import Input, subjects_of
 from bpfspill.explaining.sides import Side, side_of
-from bpfspill.inputs import Input, subjects_of
-from bpfspill.observe.mir import parse_function, split_functions
-from bpfspill.programs.flags import harmless
-from bpfspill.programs.recipe import Recipe, compile_recipe
-from bpfspill.results import Result, Skipped
-from bpfspill.specs import Specs
-from bpfspill.toolchains import resolve, resolve_all
+from bpfspill.llvm.compiler import file_unit, machine_ir
+from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.specs import Specs
+from bpfspill.llvm.toolchains import resolve, resolve_all
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.workers import open_workers
 
 MAX_SIDES = 4
 

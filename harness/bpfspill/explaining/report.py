@@ -6,13 +6,13 @@ from itertools import zip_longest
 
 from bpfmodel.allocate.opcodes import REGISTER_COUNT
 from bpfmodel.schedule import Blame
+from bpfspill.core.compare.results import Result
 from bpfspill.explaining.api import Explanation
 from bpfspill.explaining.sides import Side
 from bpfspill.report.document import Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.page import templates
 from bpfspill.report.records import result_record
 from bpfspill.report.verdicts import BYTES_WORDS, figures_sentence, label, skipped_parts
-from bpfspill.results import Result
 
 # The lines shown before and after the one where the registers run out.
 _BEFORE, _AFTER = 40, 8

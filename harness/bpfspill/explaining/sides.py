@@ -10,7 +10,7 @@ from bpfmodel.dag import SelectedFunction
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import Blame, blame_pressure, explain_schedule
-from bpfspill.results import Result
+from bpfspill.core.compare.results import Result
 
 
 class Side(NamedTuple):

@@ -13,20 +13,20 @@ from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
 from bpfspill.accuracy.draws import fresh_seed
 from bpfspill.checking.setup import Setup
-from bpfspill.choices import Choices, choose
-from bpfspill.errors import InputError
-from bpfspill.executor import Workers, open_workers
-from bpfspill.files import cache_folder
+from bpfspill.core.compare.results import Skipped
+from bpfspill.core.inputs.flags import harmless
 from bpfspill.fuzzing.finding import Finding, load
 from bpfspill.fuzzing.hits import Hit, hits_on
 from bpfspill.fuzzing.known import known_faults
 from bpfspill.fuzzing.ledger import Ledger
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.fuzzing.tasks import Explore, Explored, Shrink, perform
-from bpfspill.programs.flags import harmless
-from bpfspill.results import Skipped
-from bpfspill.specs import Spec, Specs
-from bpfspill.toolchains import resolve, resolve_all
+from bpfspill.llvm.specs import Spec, Specs
+from bpfspill.llvm.toolchains import resolve, resolve_all
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import cache_folder
+from bpfspill.system.workers import Workers, open_workers
 
 DEFAULT_SECONDS = 60
 DEFAULT_FIXES = ("pairs", "sched")

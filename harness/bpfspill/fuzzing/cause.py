@@ -12,9 +12,9 @@ from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_graver
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.files import read_text
+from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.pressure import MEMMOVE, OWN_VALUES, spill_mechanism
-from bpfspill.results import Result
+from bpfspill.system.files import read_text
 
 LARGE_LOCALS = "large locals"
 ONLY_ALU32 = "only with 32-bit registers"

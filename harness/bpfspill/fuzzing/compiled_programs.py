@@ -6,12 +6,12 @@ from functools import partial
 from bpfspill.checking.compiled_cases import narrowed, observe_function, source_unit
 from bpfspill.checking.observation import Observation
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import CompilerDied, build, machine_ir
+from bpfspill.core.inputs.copy_programs import Program, programs_source
 from bpfspill.fuzzing.oracle import wrong_program_behaviour
-from bpfspill.fuzzing.program import Program, programs_source
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.mir import parse_mir
-from bpfspill.toolchains import Toolchain
+from bpfspill.llvm.compiler import CompilerDied, build, machine_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.mir import parse_mir
+from bpfspill.llvm.toolchains import Toolchain
 
 
 def observe_programs(

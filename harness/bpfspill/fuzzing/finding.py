@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from bpfmodel.case import Case, parse_case
 from bpfspill.checking.setup import Setup
-from bpfspill.errors import InputError
-from bpfspill.files import read_text, write_atomically
+from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step, programs_source
 from bpfspill.fuzzing.cause import Cause
 from bpfspill.fuzzing.hits import Hit
 from bpfspill.fuzzing.judging import Subject
-from bpfspill.fuzzing.program import Field, Member, Program, Record, Step, programs_source
 from bpfspill.report.records import result_record
-from bpfspill.results import Result
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, write_atomically
 
 FORMAT = 1
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, Profile
 from bpfspill.checking.setup import Setup
+from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.fuzzing.cause import Cause, cause_of, disagreement_of, worsening_of
 from bpfspill.fuzzing.judging import Subject, judge_subjects
-from bpfspill.fuzzing.program import Program
 from bpfspill.fuzzing.shrink import case_complexity
 from bpfspill.fuzzing.shrink_program import program_complexity
-from bpfspill.results import Result
 
 Key = TypeVar("Key")
 

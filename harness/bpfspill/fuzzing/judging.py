@@ -11,10 +11,10 @@ from bpfspill.checking.compiled_cases import observe_cases, separable
 from bpfspill.checking.observation import Observation
 from bpfspill.checking.setup import Setup
 from bpfspill.checking.verdict import judge
+from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.fuzzing.compiled_programs import observe_programs
-from bpfspill.fuzzing.program import Program
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain, resolve
+from bpfspill.llvm.toolchains import Toolchain, resolve
 
 Subject = Case | Program
 

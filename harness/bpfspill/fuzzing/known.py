@@ -10,13 +10,13 @@ from bpfcorpus import Entry
 from bpfmodel.case import Case
 from bpfspill.checking.jobs import run_jobs
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.executor import Workers
+from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.cause import ONLY_ALU32, Cause, may_hold_memmove
 from bpfspill.fuzzing.hits import Hit, causes_among
 from bpfspill.fuzzing.rounds import Plan
-from bpfspill.process import TIMEOUT
-from bpfspill.results import Result
-from bpfspill.toolchains import resolve
+from bpfspill.llvm.toolchains import resolve
+from bpfspill.system.process import TIMEOUT
+from bpfspill.system.workers import Workers
 
 
 class KnownFaults(NamedTuple):

@@ -3,11 +3,11 @@
 import random
 
 from bpfmodel.case import FILL_BYTE
-from bpfspill.execute import Fault, machine
-from bpfspill.execute.memory import Memory, compare_bytes
-from bpfspill.fuzzing.program import HELD_MASK, Member, Program, Record
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import BpfObject, ObjectFunction
+from bpfspill.core.inputs.copy_programs import HELD_MASK, Member, Program, Record
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.oracle.execute import Fault, machine
+from bpfspill.core.oracle.execute.memory import Memory, compare_bytes
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
 
 
 def wrong_program_behaviour(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.api import Campaign
 from bpfspill.fuzzing.finding import Finding, finding_record
 from bpfspill.report.document import Cell, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.verdicts import skipped_parts
-from bpfspill.results import Result
 
 
 def campaign_data(campaign: Campaign) -> dict[str, object]:

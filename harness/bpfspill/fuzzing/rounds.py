@@ -15,7 +15,7 @@ from bpfspill.checking.setup import Setup
 from bpfspill.fuzzing.aim import at_boundary, under_pressure
 from bpfspill.fuzzing.hits import has_alu32
 from bpfspill.fuzzing.judging import Subject
-from bpfspill.toolchains import resolve
+from bpfspill.llvm.toolchains import resolve
 
 Drawn = TypeVar("Drawn")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from bpfmodel.case import PLACES
-from bpfspill.fuzzing.program import Field, Member, Program, Record
+from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record
 from bpfspill.fuzzing.shrink import Asked
 
 

@@ -9,16 +9,16 @@ from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
 from bpfspill.checking.setup import Setup
-from bpfspill.collector import rare_collections
-from bpfspill.compiler import SourceError
+from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.fuzzing.hits import Hit, hits_among, hits_on
 from bpfspill.fuzzing.judging import Subject, judge_subjects
-from bpfspill.fuzzing.program import Program
 from bpfspill.fuzzing.rounds import BIG_ENDIAN, Plan, draw_round
 from bpfspill.fuzzing.shrink import simpler_cases
 from bpfspill.fuzzing.shrink_program import simpler_programs
-from bpfspill.results import Result, Skipped
-from bpfspill.toolchains import resolve
+from bpfspill.llvm.compiler import SourceError
+from bpfspill.llvm.toolchains import resolve
+from bpfspill.system.collector import rare_collections
 
 Candidate = TypeVar("Candidate", Case, Program)
 

@@ -12,11 +12,8 @@ import filelock
 import bpfcorpus
 from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, OLDEST_RELEASE
 from bpfspill.accuracy.draws import fresh_seed
-from bpfspill.choices import Choices, choose
-from bpfspill.errors import InputError
-from bpfspill.executor import open_workers
-from bpfspill.files import read_text, require_file, write_atomically
-from bpfspill.inputs import Inputs, cases_of
+from bpfspill.core.inputs.subjects import Inputs, cases_of
+from bpfspill.llvm.specs import Specs
 from bpfspill.nightly import expectations, history
 from bpfspill.nightly.matrix import Scope
 from bpfspill.nightly.night import Fuzzing, Night, run_night
@@ -25,7 +22,10 @@ from bpfspill.nightly.records import junit, night_data
 from bpfspill.nightly.summary import summary_parts
 from bpfspill.report.document import Report
 from bpfspill.report.render import render
-from bpfspill.specs import Specs
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, require_file, write_atomically
+from bpfspill.system.workers import open_workers
 
 DEFAULT_LLVM = f"{OLDEST_RELEASE}..{NEWEST_RELEASE}"
 DEFAULT_SECONDS = 60

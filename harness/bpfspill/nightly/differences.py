@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bpfspill.checking.setup import Job
+from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.cause import Cause
 from bpfspill.fuzzing.finding import Finding
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.nightly.expectations import Expectations, Known, column_of, look_up
 from bpfspill.nightly.judging import AS_EXPECTED, KNOWN_FAULT, MODEL_DRIFT, REGRESSION, Cell
 from bpfspill.nightly.matrix import key_of
 from bpfspill.report.verdicts import label
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
 
 
 class Difference(NamedTuple):

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.errors import InputError
-from bpfspill.files import read_text, write_atomically
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
+from bpfspill.core.compare.results import Result
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, write_atomically
 
 FORMAT = 1
 _LOCAL = "+local"

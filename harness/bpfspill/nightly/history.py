@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from bpfspill.files import write_atomically
 from bpfspill.nightly.judging import KNOWN_FAULT
 from bpfspill.nightly.night import Night
+from bpfspill.system.files import write_atomically
 
 FORMAT = 1
 _log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from bpfmodel.outcome import OUTCOMES
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.checking.jobs import Verdicts
 from bpfspill.checking.setup import Job
+from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.cause import Cause, cause_of, may_hold_memmove
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fetched, look_up
 from bpfspill.nightly.matrix import Origin, key_of
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
 
 REGRESSION = "regression"
 FIXED = "fixed"

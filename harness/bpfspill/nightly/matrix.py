@@ -10,8 +10,8 @@ from bpfmodel.case import Case
 from bpfmodel.profile import CPUS
 from bpfspill.checking.api import variations
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.inputs import cases_of
-from bpfspill.toolchains import DEFAULT_RELEASE, Toolchain
+from bpfspill.core.inputs.subjects import cases_of
+from bpfspill.llvm.toolchains import DEFAULT_RELEASE, Toolchain
 
 DEFAULT_FIXES = ("none", "pairs", "sched")
 # Close together where spills begin, and on both sides of the limits on stores and on the stack.

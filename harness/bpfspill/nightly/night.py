@@ -10,18 +10,18 @@ from typing import NamedTuple
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.checking.jobs import run_jobs
-from bpfspill.errors import BpfspillError, InputError, ToolchainError
-from bpfspill.executor import Workers
+from bpfspill.core.compare.results import Skipped
 from bpfspill.fuzzing.api import Campaign, fuzz
+from bpfspill.llvm.specs import Specs, split_specs
+from bpfspill.llvm.toolchains import Toolchain, expand_specs, resolve
 from bpfspill.nightly.differences import Difference, cell_differences, finding_differences
 from bpfspill.nightly.expectations import Expectations, column_of, look_up
 from bpfspill.nightly.judging import INFRASTRUCTURE, KINDS, REGRESSION, Cell, cells_of
 from bpfspill.nightly.matrix import Scope, key_of, planned
 from bpfspill.nightly.triage import triaged
-from bpfspill.progress import progress
-from bpfspill.results import Skipped
-from bpfspill.specs import Specs, split_specs
-from bpfspill.toolchains import Toolchain, expand_specs, resolve
+from bpfspill.system.errors import BpfspillError, InputError, ToolchainError
+from bpfspill.system.progress import progress
+from bpfspill.system.workers import Workers
 
 _log = logging.getLogger(__name__)
 

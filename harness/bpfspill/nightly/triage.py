@@ -6,14 +6,14 @@ from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE
 from bpfspill.bisecting import bisect
 from bpfspill.checking.setup import Job, Setup
-from bpfspill.errors import BpfspillError
 from bpfspill.fuzzing.cause import cause_of
 from bpfspill.fuzzing.judging import judge_subjects
 from bpfspill.fuzzing.shrink import shrink_case
+from bpfspill.llvm.toolchains import Toolchain, resolve
 from bpfspill.nightly.differences import Difference
 from bpfspill.nightly.expectations import Known, is_fetched
 from bpfspill.nightly.judging import gravity, reproduce_command
-from bpfspill.toolchains import Toolchain, resolve
+from bpfspill.system.errors import BpfspillError
 
 
 def triaged(difference: Difference) -> Difference:

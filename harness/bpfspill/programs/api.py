@@ -10,29 +10,29 @@ from pathlib import Path
 
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
-from bpfspill.choices import Choices, choose
-from bpfspill.compiler import effective_cpu
-from bpfspill.errors import InputError
-from bpfspill.inputs import Inputs, listed, require_few_enough, subjects_of
-from bpfspill.process import TIMEOUT
-from bpfspill.programs.chains import (
+from bpfspill.core.compare.results import Skipped
+from bpfspill.core.inputs.database import Database, read_database
+from bpfspill.core.inputs.entries import Entry, Failure, file_entry, shown
+from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.recipe import Impossible, unavailable_for
+from bpfspill.core.inputs.subjects import Inputs, listed, require_few_enough, subjects_of
+from bpfspill.core.measure.chains import (
     CURRENT_KERNEL,
     OLD_KERNEL,
     Counting,
     chains_of,
     with_chain_faults,
 )
-from bpfspill.programs.database import Database, read_database
-from bpfspill.programs.entries import Entry, Failure, file_entry, shown
-from bpfspill.programs.flags import harmless
-from bpfspill.programs.recipe import Impossible, unavailable_for
+from bpfspill.llvm.compiler import effective_cpu
+from bpfspill.llvm.specs import Specs
+from bpfspill.llvm.toolchains import Toolchain, resolve_all
 from bpfspill.programs.results import Compile, StackResult, StackResults
 from bpfspill.programs.tasks import Answer, Task, run_tasks
 from bpfspill.programs.uses import FunctionUse
-from bpfspill.progress import progress
-from bpfspill.results import Skipped
-from bpfspill.specs import Specs
-from bpfspill.toolchains import Toolchain, resolve_all
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
+from bpfspill.system.progress import progress
 
 DATABASE_NAME = "compile_commands.json"
 

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.errors import InputError
-from bpfspill.files import read_text, write_atomically
 from bpfspill.programs.changes import State, paired, state_of, trend
 from bpfspill.programs.results import Compile, StackResults
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, write_atomically
 
 KIND = "bpfspill stack baseline"
 FORMAT = 1

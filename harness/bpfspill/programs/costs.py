@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
-from bpfspill.compiler import CompilerDied, optimised_ir
-from bpfspill.ir import IrError, Locations, Module, Operation, find_operations
-from bpfspill.observe.btf import Btf, SourceLine
-from bpfspill.observe.elf import ObjectFunction, read_object
-from bpfspill.observe.frames import Frame
-from bpfspill.observe.instructions import FRAME_POINTER, STX
+from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
+from bpfspill.llvm.compiler import CompilerDied, optimised_ir
+from bpfspill.llvm.formats.btf import Btf, SourceLine
+from bpfspill.llvm.formats.elf import ObjectFunction, read_object
+from bpfspill.llvm.formats.frames import Frame
+from bpfspill.llvm.formats.instructions import FRAME_POINTER, STX
+from bpfspill.llvm.formats.ir import IrError, Locations, Module, Operation, find_operations
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.measuring import measure_recipe
-from bpfspill.programs.recipe import Compiled, Recipe, compile_recipe
 from bpfspill.programs.uses import FunctionUse
-from bpfspill.toolchains import Toolchain
 
 _PLACES = {"parameter": "pointer", "other": "pointer"}
 _REGISTER_BYTES = 8

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bpfmodel.profile import FIXES, STACK_LIMIT
-from bpfspill.choices import Choices, choose
-from bpfspill.errors import InputError
-from bpfspill.inputs import Input
-from bpfspill.process import TIMEOUT
+from bpfspill.core.inputs.entries import shown
+from bpfspill.core.inputs.subjects import Input
+from bpfspill.llvm.specs import DEFAULT_RELEASE, Spec
+from bpfspill.llvm.toolchains import resolve_all
 from bpfspill.programs.api import read_inputs, stack
 from bpfspill.programs.changes import State, paired, state_of, trend
 from bpfspill.programs.costs import Cost, costs_of, frame_costs
-from bpfspill.programs.entries import shown
 from bpfspill.programs.results import Compile, StackResult
-from bpfspill.specs import DEFAULT_RELEASE, Spec
-from bpfspill.toolchains import resolve_all
+from bpfspill.system.choices import Choices, choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
 
 
 class Effect(NamedTuple):

@@ -4,7 +4,7 @@ import linecache
 import shlex
 from collections.abc import Iterator
 
-from bpfspill.fixes.apply import FIX_FLAGS
+from bpfspill.core.fixes.apply import FIX_FLAGS
 from bpfspill.programs.explaining import Cure, ProgramExplanation
 from bpfspill.programs.records import result_record, state_record
 from bpfspill.programs.results import StackResult

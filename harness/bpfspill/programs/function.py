@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bpfmodel.figures import Figures
-from bpfspill.observe.btf import Btf
-from bpfspill.observe.depth import deepest_reach, stack_depth
-from bpfspill.observe.diagnostics import Diagnostic
-from bpfspill.observe.elf import ObjectFunction
-from bpfspill.observe.frames import Frame, Variable
-from bpfspill.observe.variables import Placed
-from bpfspill.programs.calls import made_up_calls
+from bpfspill.core.measure.calls import made_up_calls
+from bpfspill.core.measure.depth import deepest_reach, stack_depth
+from bpfspill.llvm.formats.btf import Btf
+from bpfspill.llvm.formats.diagnostics import Diagnostic
+from bpfspill.llvm.formats.elf import ObjectFunction
+from bpfspill.llvm.formats.frames import Frame, Variable
+from bpfspill.llvm.formats.variables import Placed
 from bpfspill.programs.uses import Finding, FunctionUse, Local
 
 _NAMED_LOCALS = 3

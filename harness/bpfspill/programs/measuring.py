@@ -8,17 +8,17 @@ from typing import NamedTuple
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import problems_of
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.compiler import CompilerDied, SourceError, Unit
-from bpfspill.errors import ToolchainError
-from bpfspill.observe.btf import Btf
-from bpfspill.observe.elf import BpfObject, read_object
-from bpfspill.observe.variables import frame_variables
-from bpfspill.programs.calls import call_graph
+from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
+from bpfspill.core.measure.calls import call_graph
+from bpfspill.core.measure.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
+from bpfspill.llvm.compiler import CompilerDied, SourceError, Unit
+from bpfspill.llvm.formats.btf import Btf
+from bpfspill.llvm.formats.elf import BpfObject, read_object
+from bpfspill.llvm.formats.variables import frame_variables
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.function import error_finding, examine, overflow, with_variables
-from bpfspill.programs.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
-from bpfspill.programs.recipe import Compiled, Recipe, compile_recipe
 from bpfspill.programs.uses import Finding, FunctionUse
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import ToolchainError
 
 _CRASHED_IN = re.compile(r"Running pass '.*' on function '@\"?(.+?)\"?'")
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_graver
-from bpfspill.programs.chains import Chain
-from bpfspill.programs.entries import Failure
+from bpfspill.core.compare.results import Skipped
+from bpfspill.core.inputs.entries import Failure
+from bpfspill.core.measure.chains import Chain
 from bpfspill.programs.uses import FunctionUse
-from bpfspill.results import Skipped
 
 
 class Compile(NamedTuple):

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.case import Case
-from bpfspill.cache import ResultCache
-from bpfspill.errors import InputError
-from bpfspill.executor import core_count, open_workers
-from bpfspill.programs import freshness
-from bpfspill.programs.entries import Entry
-from bpfspill.programs.freshness import Reads, Snapshot
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.inputs.recipe import Impossible
+from bpfspill.core.measure import freshness
+from bpfspill.core.measure.freshness import Reads, Snapshot
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.measuring import measure_object, measure_recipe
-from bpfspill.programs.recipe import Impossible
 from bpfspill.programs.uses import FunctionUse
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.cache import ResultCache
+from bpfspill.system.errors import InputError
+from bpfspill.system.workers import core_count, open_workers
 
 
 class Task(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.observe.frames import Variable
+from bpfspill.llvm.formats.frames import Variable
 
 
 class Finding(NamedTuple):

@@ -8,10 +8,8 @@ from bpfmodel.profile import STACK_LIMIT
 from bpfspill.bisecting.api import end_trial, one_spec, settled
 from bpfspill.bisecting.badness import Badness, named_badness, outcome, summary, worst
 from bpfspill.bisecting.trials import Trials, one_setup, one_subject
-from bpfspill.choices import choose
-from bpfspill.errors import InputError
-from bpfspill.inputs import Input
-from bpfspill.process import TIMEOUT
+from bpfspill.core.inputs.subjects import Input
+from bpfspill.llvm.specs import DEFAULT_RELEASE, Spec
 from bpfspill.reducing.fault import Fault
 from bpfspill.reducing.folder import fresh_folder, write_new
 from bpfspill.reducing.lit_test import CONFIG_NAME, TEST_NAME
@@ -20,7 +18,9 @@ from bpfspill.reducing.proof import good_compilers, prove
 from bpfspill.reducing.reducers import C_REDUCERS, c_reducer
 from bpfspill.reducing.report import C_NAME, REPORT_NAME, Reduction, bug_report
 from bpfspill.reducing.shrinking import Shrinking
-from bpfspill.specs import DEFAULT_RELEASE, Spec
+from bpfspill.system.choices import choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
 
 SECONDS = 300
 

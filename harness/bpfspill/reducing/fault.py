@@ -11,14 +11,14 @@ from bpfspill.bisecting.badness import DEATHS, outcome, worst
 from bpfspill.bisecting.observing import Subject, case_results, is_case, results_on, unit_of
 from bpfspill.checking.observation import is_runnable
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import CompilerDied, build
-from bpfspill.errors import InputError
-from bpfspill.execute import wrong_behaviour
-from bpfspill.fixes.apply import prepare
-from bpfspill.observe.elf import read_object
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.oracle.execute import wrong_behaviour
+from bpfspill.llvm.compiler import CompilerDied, build
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.reducing.marks import DISAGREEMENT, mechanism, symptoms
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import InputError
 
 
 class Text(NamedTuple):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from bpfspill.errors import InputError
+from bpfspill.system.errors import InputError
 
 
 @contextmanager

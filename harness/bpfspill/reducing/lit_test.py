@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from bpfspill.errors import ToolchainError
-from bpfspill.ir import Module, find_operations
-from bpfspill.process import run
+from bpfspill.core.compare.results import Result
+from bpfspill.llvm.formats.ir import Module, find_operations
 from bpfspill.reducing.marks import library_calls
 from bpfspill.report.render import cell_text
-from bpfspill.results import Result
+from bpfspill.system.errors import ToolchainError
+from bpfspill.system.process import run
 
 TEST_NAME = "reduced.ll"
 CONFIG_NAME = "lit.cfg"

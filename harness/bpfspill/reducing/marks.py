@@ -6,12 +6,12 @@ from bpfmodel.case import Case
 from bpfspill.bisecting.badness import depth
 from bpfspill.bisecting.observing import Subject, case_results, unit_of
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import backend_log, machine_ir
-from bpfspill.fixes.apply import prepare
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import prepare
 from bpfspill.fuzzing.cause import cause_of
-from bpfspill.observe.mir import parse_function, split_functions
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain
+from bpfspill.llvm.compiler import backend_log, machine_ir
+from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.toolchains import Toolchain
 
 DISAGREEMENT = "disagreement"
 _CALL = re.compile(

@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bpfspill.bisecting.badness import DEATHS, outcome
-from bpfspill.compiler import Unit, backend_log, llc_options
-from bpfspill.errors import ToolchainError
-from bpfspill.fixes.apply import FIX_FLAGS
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import FIX_FLAGS
+from bpfspill.llvm.compiler import Unit, backend_log, llc_options
+from bpfspill.llvm.toolchains import Toolchain, resolve, store
 from bpfspill.reducing.fault import Fault, Source, Text
 from bpfspill.reducing.lit_test import LitTest, lit_test, passes
 from bpfspill.reducing.shrinking import Shrinking
-from bpfspill.results import Result
-from bpfspill.toolchains import Toolchain, resolve, store
+from bpfspill.system.errors import ToolchainError
 
 
 class Run(NamedTuple):

@@ -12,11 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from bpfspill.errors import ToolchainError
-from bpfspill.process import kill_children, run
+from bpfspill.llvm.toolchains import DEFAULT_RELEASE, Toolchain, resolve
 from bpfspill.reducing import ask
 from bpfspill.reducing.candidate import OutOfTime, Smallest
-from bpfspill.toolchains import DEFAULT_RELEASE, Toolchain, resolve
+from bpfspill.system.errors import ToolchainError
+from bpfspill.system.process import kill_children, run
 
 # One test at a time is judged, so more at once would only be thrown away.
 C_REDUCERS = {

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.fixes.apply import FIX_FLAGS
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import FIX_FLAGS
 from bpfspill.reducing.lit_test import TEST_NAME
 from bpfspill.reducing.proof import Proof, Run
 from bpfspill.reducing.shrinking import Shrinking
 from bpfspill.report.document import Cell, Heading, Listing, Paragraph, Part, Report, Table
 from bpfspill.report.records import result_record
 from bpfspill.report.render import render
-from bpfspill.results import Result
 
 C_NAME = "reduced.c"
 REPORT_NAME = "report.md"

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from bpfmodel.case import Case
 from bpfspill.bisecting.observing import Subject, unit_of
-from bpfspill.compiler import CompilerDied, file_unit, optimised_ir, run_clang
-from bpfspill.errors import InputError, ToolchainError
-from bpfspill.fixes.apply import prepare
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.inputs.case_source import case_source
 from bpfspill.fuzzing.shrink import simpler_cases
-from bpfspill.ir import Module
-from bpfspill.ir.cases import recognise
+from bpfspill.llvm.compiler import CompilerDied, file_unit, optimised_ir, run_clang
+from bpfspill.llvm.formats.ir import Module
+from bpfspill.llvm.formats.ir.cases import recognise
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.reducing.candidate import OutOfTime, Smallest
 from bpfspill.reducing.fault import Fault, Source, Text, on_disk
 from bpfspill.reducing.marks import DISAGREEMENT
 from bpfspill.reducing.reducers import Reducer, llvm_reduce, run_reducer
 from bpfspill.reducing.tidy_ir import invented_addresses, portable, tidied
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
-from bpfspill.results import Result
-from bpfspill.source import case_source
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import InputError, ToolchainError
 
 # Older releases only warn of these, and a reducer would gladly bring them in.
 _SOUND_C = tuple(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, product
 
-from bpfspill.programs.flags import options_of
+from bpfspill.core.inputs.flags import options_of
 from bpfspill.reducing.candidate import Smallest
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|^[ \t]*#.*|\w+|\S""", re.MULTILINE)

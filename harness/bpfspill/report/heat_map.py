@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from bpfspill.core.compare.results import Result
 from bpfspill.report.page import templates
 from bpfspill.report.sweeps import Line, outcome_of, size_of, split_sweeps
-from bpfspill.results import Result
 
 _WIDTH = 900
 # Each outcome has a letter as well as a colour.

@@ -1,7 +1,7 @@
 """Results as the JSON that interface scripts read."""
 
 from bpfmodel.figures import Figures
-from bpfspill.results import Result, Results
+from bpfspill.core.compare.results import Result, Results
 
 
 def results_data(found: Results, has_real: bool = True) -> dict[str, object]:

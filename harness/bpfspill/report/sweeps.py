@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bpfmodel.case import Place
-from bpfspill.results import Result
+from bpfspill.core.compare.results import Result
 
 # Fewer sizes than this read better as rows.
 MIN_SWEEP = 5

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_graver
+from bpfspill.core.compare.results import Result, Results, Skipped
 from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
-from bpfspill.results import Result, Results, Skipped
 
 Namer = Callable[[Result], str]
 _MOST_REMARKS = 20

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.rules.target import features
-from bpfspill.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
-from bpfspill.errors import ToolchainError
-from bpfspill.kernel.syscall import Refused, load
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.mir import parse_mir
+from bpfspill.core.oracle.kernel.syscall import Refused, load
+from bpfspill.llvm.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.mir import parse_mir
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.rules import c_variations, ir_variations
 from bpfspill.rules.check import RuleCheck, check_rules
 from bpfspill.rules.extensions import PEEPHOLE_OFF
 from bpfspill.rules.features import features_used
 from bpfspill.rules.packets import truncated_packet_pointers
-from bpfspill.toolchains import Toolchain
+from bpfspill.system.errors import ToolchainError
 
 _NOT_BUILT = Build(b"", {}, [], None)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bpfmodel.profile import Profile
 from bpfmodel.rules.addresses import Address, Step, select_address
-from bpfspill.ir.tokens import integer
+from bpfspill.llvm.formats.ir.tokens import integer
 from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.ir_accesses import IrAccess, IrAccesses
 from bpfspill.rules.ir_code import Code, Instruction

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from bpfmodel.mir import Function
 from bpfmodel.profile import CPUS, Profile
-from bpfspill import ir as text_ir
-from bpfspill.compiler import Build, Unit
-from bpfspill.observe.elf import read_object
-from bpfspill.results import Disagreement
+from bpfspill.core.compare.results import Disagreement
+from bpfspill.llvm.compiler import Build, Unit
+from bpfspill.llvm.formats import ir as text_ir
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.rules.addresses import compare_addresses
 from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.constructs import Construct, constructs
@@ -27,7 +28,6 @@ from bpfspill.rules.machine_code import MachineCode
 from bpfspill.rules.operations import compare_operations
 from bpfspill.rules.packets import truncated_packet_pointers
 from bpfspill.rules.refusals import Refusal, compare_refusals, refusals_of
-from bpfspill.toolchains import Toolchain
 
 # The backend options and features that change none of the rules, or that the rules know of.
 _KNOWN_OPTION = re.compile(

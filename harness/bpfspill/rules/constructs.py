@@ -7,8 +7,8 @@ from typing import NamedTuple
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.rules import refusals
 from bpfmodel.rules.refusals import Atomic, Division, Faults
-from bpfspill.ir.layout import Type
-from bpfspill.ir.tokens import NAME, integer
+from bpfspill.llvm.formats.ir.layout import Type
+from bpfspill.llvm.formats.ir.tokens import NAME, integer
 from bpfspill.rules.ir_accesses import IrAccesses
 from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 

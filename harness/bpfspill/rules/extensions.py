@@ -8,11 +8,11 @@ from bpfmodel.allocate.extensions import zero_extensions
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.rules.extensions import erases_live_value
-from bpfspill.compiler import Unit, backend_log
-from bpfspill.observe.diagnostics import cause_of_death
-from bpfspill.observe.mir import parse_function, split_functions
+from bpfspill.llvm.compiler import Unit, backend_log
+from bpfspill.llvm.formats.diagnostics import cause_of_death
+from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.rules.comparison import Comparison
-from bpfspill.toolchains import Toolchain
 
 PEEPHOLE_OFF = "-disable-bpf-peephole"
 # The passes on either side of the peephole, which run even when it is off.

@@ -8,8 +8,8 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from bpfmodel.rules.refusals import ARGUMENT_REGISTERS
-from bpfspill.ir.pointers import Step, read_step
-from bpfspill.ir.tokens import NAME, integer
+from bpfspill.llvm.formats.ir.pointers import Step, read_step
+from bpfspill.llvm.formats.ir.tokens import NAME, integer
 from bpfspill.rules.ir_code import Code, Instruction, is_scalar
 from bpfspill.rules.machine_code import Place
 

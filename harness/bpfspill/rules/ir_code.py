@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from bpfspill.ir import Function, Module
-from bpfspill.ir.layout import Layout, Type
-from bpfspill.ir.tokens import NAME, Cursor
+from bpfspill.llvm.formats.ir import Function, Module
+from bpfspill.llvm.formats.ir.layout import Layout, Type
+from bpfspill.llvm.formats.ir.tokens import NAME, Cursor
 
 _LINE = re.compile(
     rf"\n(?:(?:; <label>:)?({NAME}):.*"

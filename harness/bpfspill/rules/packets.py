@@ -7,8 +7,8 @@ MOV_32_64 or a shift pair does, leaves a number, and the verifier refuses the pr
 
 from typing import NamedTuple
 
-from bpfspill.observe.elf import BpfObject, ObjectFunction
-from bpfspill.observe.instructions import (
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
+from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
     ALU,
     ALU64,

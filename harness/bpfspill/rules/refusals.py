@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.compiler import Build
-from bpfspill.ir import Module
-from bpfspill.observe.elf import BpfObject
+from bpfspill.llvm.compiler import Build
+from bpfspill.llvm.formats.elf import BpfObject
+from bpfspill.llvm.formats.ir import Module
 from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.constructs import Construct
 

@@ -1,8 +1,8 @@
 from bpfmodel.schedule import Rules
 from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.straight_line import batch_source
-from bpfspill.compiler import Unit
-from bpfspill.executor import Workers
+from bpfspill.llvm.compiler import Unit
+from bpfspill.system.workers import Workers
 
 UNITS = [
     Unit(b"int table[16]; void gather(char *s) { __builtin_memcpy(table, s, 64); }"),

@@ -1,7 +1,7 @@
 from bpfmodel.schedule import Rules
 from bpfspill.accuracy.sched_fix import measure_fix
-from bpfspill.compiler import Unit
-from bpfspill.executor import Workers
+from bpfspill.llvm.compiler import Unit
+from bpfspill.system.workers import Workers
 
 SOURCE = b"""
 int table[16];

@@ -4,10 +4,10 @@ import pytest
 
 from bpfspill.bisecting import bisect
 from bpfspill.bisecting.report import bisection_data, bisection_parts
-from bpfspill.errors import InputError, ToolchainError
-from bpfspill.files import cache_folder
 from bpfspill.report.document import Report
 from bpfspill.report.render import render
+from bpfspill.system.errors import InputError, ToolchainError
+from bpfspill.system.files import cache_folder
 
 ISSUE = "memcpy:512:ptr1:global4"
 ISSUE_C = "int meow[128];\nvoid cpy(char *dest) { __builtin_memcpy(dest, meow, 512); }\n"

@@ -2,7 +2,7 @@ import pytest
 
 from bpfspill.bisecting.plain_ir import plain_functions
 from bpfspill.bisecting.stages import first_difference
-from bpfspill.compiler import Unit, backend_flags, optimised_ir
+from bpfspill.llvm.compiler import Unit, backend_flags, optimised_ir
 
 RECORDS = b"""
 struct note { char kind; short size; long sum; char text[20]; } last;

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import read_object
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.llvm.formats.elf import read_object
 
 
 class Workshop:

@@ -4,9 +4,9 @@ from bpfmodel.behaviours import FOLDS_ANY_GLOBAL_LOAD
 from bpfmodel.case import parse_case
 from bpfspill.cc import faults, main
 from bpfspill.cc.screen import Signs
-from bpfspill.execute import wrong_behaviour
-from bpfspill.observe.elf import read_object
-from bpfspill.source import batch_source
+from bpfspill.core.inputs.case_source import batch_source
+from bpfspill.core.oracle.execute import wrong_behaviour
+from bpfspill.llvm.formats.elf import read_object
 
 VARIABLE = """static inline void copy(char *d, char *s, long n) {
     __builtin_memcpy(d, s, n);

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from bpfspill.cc.arguments import Command, expand_response_files
+from bpfspill.llvm.arguments import Command, expand_response_files
 
 HALF_COPY = """#include "size.h"
 struct s { char b[SIZE]; } __attribute__((aligned(16)));

@@ -9,7 +9,6 @@ import pytest
 import bpfcorpus
 from bpfmodel.case import parse_case
 from bpfspill.checking.setup import Setup
-from bpfspill.executor import Workers
 from bpfspill.fuzzing import judging
 from bpfspill.fuzzing.api import fuzz, replay
 from bpfspill.fuzzing.cause import Cause
@@ -18,6 +17,7 @@ from bpfspill.fuzzing.hits import hits_among, hits_on
 from bpfspill.fuzzing.known import known_faults
 from bpfspill.fuzzing.ledger import Ledger
 from bpfspill.fuzzing.rounds import Plan
+from bpfspill.system.workers import Workers
 
 ONE_ROUND = ("--llvm=23", "--cpu=v3", "--fix=none", "--rounds=1", "--seconds=300", "--jobs=1")
 

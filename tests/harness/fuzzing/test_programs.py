@@ -5,15 +5,15 @@ import pytest
 from bpfspill import strategies
 from bpfspill.checking.compiled_cases import source_unit
 from bpfspill.checking.setup import Setup
-from bpfspill.compiler import build
+from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step, programs_source
 from bpfspill.fuzzing.cause import Cause, cause_of
 from bpfspill.fuzzing.finding import Finding, finding_record, load, save
 from bpfspill.fuzzing.hits import hits_on
 from bpfspill.fuzzing.judging import judge_subjects
 from bpfspill.fuzzing.oracle import wrong_program_behaviour
-from bpfspill.fuzzing.program import Field, Member, Program, Record, Step, programs_source
 from bpfspill.fuzzing.rounds import examples
-from bpfspill.observe.elf import read_object
+from bpfspill.llvm.compiler import build
+from bpfspill.llvm.formats.elf import read_object
 
 X, Y = Record("x", "ptr", 16, 0), Record("y", "ptr", 16, 0)
 A, B = Field("a", 8, 24), Field("b", 8, 25)

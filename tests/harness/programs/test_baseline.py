@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.errors import InputError
 from bpfspill.programs import load_baseline
+from bpfspill.system.errors import InputError
 
 BASE = "base.json"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.compiler import build, file_unit, run_clang
+from bpfspill.llvm.compiler import build, file_unit, run_clang
 from bpfspill.programs import histories, stack
 from bpfspill.programs.explaining import explain_program
 from bpfspill.programs.explanation_report import explanation_data, explanation_parts

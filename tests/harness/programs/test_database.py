@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpfspill.errors import InputError
+from bpfspill.core.inputs.database import read_database
+from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.shell import split_command
 from bpfspill.programs import stack
-from bpfspill.programs.database import read_database
-from bpfspill.programs.flags import harmless
-from bpfspill.programs.shell import split_command
+from bpfspill.system.errors import InputError
 
 DATABASE = "compile_commands.json"
 SPILLS_AT_V3 = "int table[100]; void f(char *out) { __builtin_memcpy(out, table, 200); }"

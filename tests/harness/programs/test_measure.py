@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.compiler import SourceError, Unit, backend_flags, build, file_unit
-from bpfspill.process import run
+from bpfspill.llvm.compiler import SourceError, Unit, backend_flags, build, file_unit
 from bpfspill.programs import measure, measure_object
+from bpfspill.system.process import run
 
 HALF_COPY = b"""typedef struct { long words[200]; } __attribute__((aligned(32))) sheet;
 void duplicate(sheet *to, sheet *from) {
@@ -49,7 +49,7 @@ def test_a_failed_build_states_its_size_and_spares_the_other_functions(toolchain
 
 
 def test_frames_are_those_of_fstack_usage(toolchain, tmp_path):
-    source = Path(__file__).parents[1] / "compare" / "ordinary.c"
+    source = Path(__file__).parents[1] / "core" / "compare" / "ordinary.c"
     clang = toolchain("22").clang
     run([clang, "--target=bpf", "-O2", "-c", "-fstack-usage", source, "-o", tmp_path / "o.o"])
     listed = re.findall(r"(\w+)\t(\d+)", (tmp_path / "o.su").read_text())

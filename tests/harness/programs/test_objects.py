@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpfspill.compiler import Unit, build
-from bpfspill.errors import InputError
-from bpfspill.observe.depth import stack_depth
-from bpfspill.observe.elf import read_object
-from bpfspill.observe.instructions import EXIT, JUMP_REGISTER, STORE_DOUBLE, Instruction
-from bpfspill.process import run
+from bpfspill.core.measure.depth import stack_depth
+from bpfspill.llvm.compiler import Unit, build
+from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.instructions import EXIT, JUMP_REGISTER, STORE_DOUBLE, Instruction
 from bpfspill.programs import measure_object, stack
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import run
 
 SOURCE = b"""static long (*const fill)(void *, int) = (void *)1;
 int outside(int);

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from bpfspill.bisecting.observing import results_on
 from bpfspill.checking.setup import Setup
-from bpfspill.errors import InputError
 from bpfspill.reducing.candidate import OutOfTime, Smallest
 from bpfspill.reducing.fault import Fault, Text, on_disk
 from bpfspill.reducing.folder import fresh_folder
 from bpfspill.reducing.lit_test import at_least, lit_test, passes
 from bpfspill.reducing.reducers import Reducer, run_reducer
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
+from bpfspill.system.errors import InputError
 
 SCATTER = "int g[128]; void f(char *p) { __builtin_memcpy(p, g, %d); }"
 GATHER = "long g[128]; void f(char *p) { __builtin_memcpy(g, p, %d); }"

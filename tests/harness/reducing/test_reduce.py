@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.errors import InputError, ToolchainError
 from bpfspill.reducing import NoProblem, reduce
+from bpfspill.system.errors import InputError, ToolchainError
 
 # As LLVM's own suite runs a test: llc and FileCheck are whatever PATH holds.
 PLAIN_CONFIG = """\

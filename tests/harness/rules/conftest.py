@@ -4,8 +4,8 @@ import pytest
 
 from bpfcorpus.entries import FOLDER
 from bpfmodel.profile import Profile
-from bpfspill.compiler import CompilerDied, Unit, build, file_unit, machine_ir, optimised_ir
-from bpfspill.observe.mir import parse_mir
+from bpfspill.llvm.compiler import CompilerDied, Unit, build, file_unit, machine_ir, optimised_ir
+from bpfspill.llvm.formats.mir import parse_mir
 from bpfspill.rules import check_rules
 
 

@@ -3,7 +3,7 @@ import pytest
 from bpfcorpus.entries import FOLDER
 from bpfmodel.allocate import extensions as reasons
 from bpfmodel.profile import Profile
-from bpfspill.compiler import file_unit
+from bpfspill.llvm.compiler import file_unit
 from bpfspill.rules.extensions import extension_results, observe_peephole
 
 PEEPHOLE_OFF = ("-mllvm", "-disable-bpf-peephole")

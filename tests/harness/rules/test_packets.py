@@ -1,7 +1,7 @@
 import pytest
 
-from bpfspill.compiler import Unit, build
-from bpfspill.observe.elf import read_object
+from bpfspill.llvm.compiler import Unit, build
+from bpfspill.llvm.formats.elf import read_object
 from bpfspill.rules.packets import truncated_packet_pointers
 
 TRUNCATE = 'asm volatile("%0 <<= 32; %0 >>= 32" : "+r"(at));'

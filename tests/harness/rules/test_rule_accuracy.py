@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from bpfmodel.profile import Profile
-from bpfspill import kernel
+from bpfspill.core.oracle import kernel
 from bpfspill.rules import accuracy
 
 

@@ -7,11 +7,11 @@ import pytest
 from bpfmodel.allocate import allocate, bounds, pressure
 from bpfmodel.case import expand
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill import source
 from bpfspill.accuracy.straight_line import observe_allocations
-from bpfspill.compiler import Unit, machine_ir
-from bpfspill.fixes.apply import prepare
-from bpfspill.observe.mir import parse_mir
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.inputs import case_source as source
+from bpfspill.llvm.compiler import Unit, machine_ir
+from bpfspill.llvm.formats.mir import parse_mir
 
 PRELUDE = "void use(void *); long call(long);\n"
 STATEMENTS = (

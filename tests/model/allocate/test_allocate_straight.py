@@ -12,9 +12,9 @@ from bpfmodel.allocate.slots import SpillSlot, colour_slots
 from bpfmodel.allocate.weights import single
 from bpfmodel.case import parse_case
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill import source
 from bpfspill.accuracy.straight_line import batch_source, observe_allocations
-from bpfspill.compiler import Unit
+from bpfspill.core.inputs import case_source as source
+from bpfspill.llvm.compiler import Unit
 
 CASES = (
     "memcpy:128:global8:ptr1",

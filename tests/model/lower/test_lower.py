@@ -11,9 +11,9 @@ from bpfmodel.schedule import schedule_function
 from bpfspill.accuracy.draws import draw_cases
 from bpfspill.checking.compiled_cases import batch_unit, named, observe_cases, separable
 from bpfspill.checking.setup import Setup
-from bpfspill.compare import compare_schedules
-from bpfspill.compiler import machine_ir
-from bpfspill.observe.mir import parse_function, split_functions
+from bpfspill.core.compare import compare_schedules
+from bpfspill.llvm.compiler import machine_ir
+from bpfspill.llvm.formats.mir import parse_function, split_functions
 
 RELEASES = [9, 10, 14, 19, 22, 23]
 

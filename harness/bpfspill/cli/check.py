@@ -1,0 +1,73 @@
+import sys
+from argparse import ArgumentParser, Namespace
+from itertools import chain
+from pathlib import Path
+
+from bpfmodel.outcome import OUTCOMES
+from bpfspill.checking.api import Interrupted, check
+from bpfspill.cli.options import add_options, positive
+from bpfspill.core.compare.results import Result
+from bpfspill.report.document import Report
+from bpfspill.report.records import results_data
+from bpfspill.report.render import cell_text
+from bpfspill.report.verdicts import check_parts, label, remarks, subject
+from bpfspill.system.choices import choose
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import TIMEOUT
+from bpfspill.system.signals import exit_status
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="*", metavar="INPUT", help="a case, pattern, source or saved isel log")
+    add_options(parser, "llvm", "cpu", "fix", "require", "big-endian", "schedule", "stack-limit")
+    add("--assume", metavar="sched", help="apply the fix to the model only, for a patched LLVM")
+    add("--isel", action="store_true", help="read the isel log for every input")
+    add("--kernel", action="store_true", help="also load and test-run each case in the kernel")
+    add("--timeout", type=positive, default=TIMEOUT, metavar="SECONDS", help="for one compile")
+    add_options(parser, "jobs", "scheduler", "no-cache")
+
+
+def run(arguments: Namespace) -> Report:
+    allowed = choose(arguments.require, OUTCOMES, "an outcome")
+    interrupted = 0
+    try:
+        found = check(
+            arguments.inputs,
+            llvm=arguments.llvm,
+            cpu=arguments.cpu,
+            fix=arguments.fix,
+            assume=arguments.assume,
+            flags=arguments.flags,
+            big_endian=arguments.big_endian,
+            schedule=arguments.schedule,
+            isel=arguments.isel,
+            kernel=arguments.kernel,
+            stack_limit=arguments.stack_limit,
+            timeout=arguments.timeout,
+            jobs=arguments.jobs,
+            scheduler=arguments.scheduler,
+            cache=not arguments.no_cache,
+        )
+    except Interrupted as stop:
+        found, interrupted = stop.finished, exit_status(stop.__cause__)
+    name = subject if arguments.inputs else _corpus_name
+    # What has no real outcome was not measured, and so can't meet a requirement.
+    refused = [r for r in found.results if allowed and not (r.real and r.real.outcome in allowed)]
+    unmet = [f"{label(r, name)}: {r.real.outcome if r.real else 'not compiled'}" for r in refused]
+    parts = chain(
+        remarks("Interrupted", ["These are the results that were finished."] * bool(interrupted)),
+        check_parts(found, name, is_corpus=not arguments.inputs),
+        remarks(f"Not {' or '.join(allowed)}", unmet),
+    )
+    # The corpus holds inputs that only some releases can read.
+    unread = [each.reason for each in found.skipped if each.refused and arguments.inputs]
+    for reason in dict.fromkeys(unread):
+        print(f"bpfspill: {cell_text(reason)}", file=sys.stderr)
+    status = InputError.exit_status if unread else int(bool(found.disagreements or unmet))
+    data = results_data(found) | ({"interrupted": True} if interrupted else {})
+    return Report("Check", data, parts, interrupted or status)
+
+
+def _corpus_name(result: Result) -> str:
+    return subject(result._replace(input=Path(result.input).name))

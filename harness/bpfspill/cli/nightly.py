@@ -1,0 +1,60 @@
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from bpfspill.cli.options import add_options
+from bpfspill.nightly.api import DEFAULT_SECONDS, accept, nightly
+from bpfspill.nightly.records import night_data
+from bpfspill.nightly.summary import summary_parts
+from bpfspill.report.document import Paragraph, Report
+from bpfspill.system.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("nightly"), metavar="DIR", help="(default: %(default)s)")
+    add_options(parser, "llvm", "cpu", "fix")
+    add(
+        "--sweep", action="append", default=[], metavar="PATTERN", help="replaces the default sweep"
+    )
+    add("--no-corpus", action="store_true", help="leave out the corpus")
+    add(
+        "--seconds", type=float, default=DEFAULT_SECONDS, metavar="N", help="of fuzzing; 0 for none"
+    )
+    add("--seed", type=int, metavar="N", help="for fuzzing (default: a fresh one)")
+    add(
+        "--accept",
+        metavar="IDS",
+        help="run nothing; accept these differences of the last run, or all",
+    )
+    add("--expectations", type=Path, metavar="FILE", help="(default: DIR/expectations.json)")
+    add_options(parser, "jobs", "scheduler", "no-cache")
+
+
+def run(arguments: Namespace) -> Report:
+    if arguments.flags:
+        raise InputError("nightly takes no clang flags: what is known was measured without any")
+    if not arguments.seconds >= 0:
+        raise InputError("--seconds must be 0 or more")
+    if arguments.accept is not None:
+        count = accept(arguments.out, arguments.accept.split(","), arguments.expectations)
+        return Report("Accepted", {"accepted": count}, [Paragraph(f"Accepted {count:,} records.")])
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("bpfspill").setLevel(logging.INFO)
+    night, earlier = nightly(
+        arguments.out,
+        llvm=arguments.llvm,
+        cpu=arguments.cpu,
+        fix=arguments.fix,
+        sweep=arguments.sweep,
+        corpus=not arguments.no_corpus,
+        seconds=arguments.seconds,
+        seed=arguments.seed,
+        expected=arguments.expectations,
+        jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
+        cache=not arguments.no_cache,
+    )
+    return Report(
+        "bpfspill nightly", night_data(night), summary_parts(night, earlier), night.exit_status
+    )

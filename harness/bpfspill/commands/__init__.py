@@ -1,1 +1,0 @@
-"""One module for each command: `add_arguments` fills its parser and `run` returns a Report."""

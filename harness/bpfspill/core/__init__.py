@@ -1,0 +1,1 @@
+"""What the commands share. Each question about a compile has its one answer here."""

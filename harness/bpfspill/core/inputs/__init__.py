@@ -1,0 +1,1 @@
+"""What there is to compile: cases, files, compile databases and generated programs."""

@@ -1,0 +1,1 @@
+"""The one way to compile and measure, the fault detectors, and the cached job runner."""

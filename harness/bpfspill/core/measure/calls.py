@@ -1,0 +1,98 @@
+"""Reads an object's call graph, and tells the calls that a compiler made up."""
+
+import re
+from collections.abc import Iterator
+
+from bpfspill.llvm.formats.btf import Btf
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
+from bpfspill.llvm.formats.instructions import (
+    CALL,
+    FRAME_POINTER,
+    JMP,
+    JMP32,
+    LOAD_DOUBLE,
+    LOAD_IMMEDIATE,
+    LOCAL_CALL,
+    MOV64_REGISTER,
+    SLOT_BYTES,
+    ST,
+    STORE_DOUBLE,
+    STX,
+)
+from bpfspill.programs.uses import Calls
+
+_TAIL_CALL = 12
+_TIMER_SET_CALLBACK = 170
+_DEFERRING_KFUNCS = ("bpf_wq_set_callback", "bpf_task_work_schedule")
+# What a compiler assumes that a C library and its own runtime provide.
+_RUNTIME_NAME = re.compile(
+    r"mem(cpy|move|set|cmp|r?chr|pcpy|ccpy)|b(cmp|copy|zero)|(str|stp|wcs|wmem)[a-z]{3,8}"
+    r"|abort|puts|putchar|f(puts|putc|write)|v?(f|s|sn)?printf|[mc]alloc|realloc|free"
+    r"|(a?(sin|cos|tan)h?|atan2|sincos|sqrt|cbrt|pow|exp(2|10)?|log(2|10)?|ldexp|frexp|fm(a|od|in|ax)"
+    r"|floor|ceil|trunc|l{0,2}(round|rint)|nearbyint)[fl]?"
+    r"|__(atomic|sync|stack_chk|gnu|cyg_profile)_\w+|__(mem|str)[a-z]+_chk"
+    r"|__[a-z]+([qhsdt]i|[hsdtxb]f|[sdt]c)[234]?"
+)
+
+
+def made_up_calls(function: ObjectFunction, btf: Btf) -> Iterator[tuple[int, str]]:
+    """The index and callee of each call to a runtime function that the source didn't ask for.
+
+    A kfunc, or a function that a linker is to supply, has another name or a declaration in BTF.
+    """
+    for index, symbol in function.relocations.items():
+        undefined = symbol.section is None and function.instructions[index].opcode == CALL
+        if undefined and _RUNTIME_NAME.fullmatch(symbol.name) and symbol.name not in btf.declared:
+            yield index, symbol.name
+
+
+def call_graph(elf: BpfObject) -> dict[str, Calls]:
+    starts = {(f.section, f.start): f.name for f in elf.functions.values() if f.instructions}
+    graph = {}
+    for name, function in elf.functions.items():
+        callees = [starts[target] for target in _targets(function, starts) if target in starts]
+        tail_calls = any(
+            (each.opcode, each.src, each.imm) == (CALL, 0, _TAIL_CALL)
+            for each in function.instructions
+        )
+        graph[name] = Calls(tuple(dict.fromkeys(callees)), tail_calls)
+    return graph
+
+
+def _targets(
+    function: ObjectFunction, starts: dict[tuple[int, int], str]
+) -> Iterator[tuple[int | None, int]]:
+    """The section and offset of the code that each call or callback runs."""
+    for index, (opcode, _, src, _, imm) in enumerate(function.instructions):
+        if opcode == CALL and src == LOCAL_CALL:
+            if symbol := function.relocations.get(index):
+                yield symbol.section, symbol.value + (imm + 1) * SLOT_BYTES
+            else:
+                yield function.section, function.start + (index + imm + 1) * SLOT_BYTES
+        elif opcode == LOAD_IMMEDIATE and (symbol := function.relocations.get(index)):
+            target = symbol.section, symbol.value + imm
+            if target in starts and not _runs_later(function, index):
+                yield target
+
+
+def _runs_later(function: ObjectFunction, load: int) -> bool:
+    """Whether the callback loaded here goes to a timer or the like, and so gets a fresh stack."""
+    # Registers by their number, and frame slots by their negative offset.
+    holders = {function.instructions[load].dst}
+    for index in range(load + 2, len(function.instructions)):
+        opcode, dst, src, offset, imm = function.instructions[index]
+        if opcode == CALL:
+            if holders.intersection(range(1, 6)):
+                symbol = function.relocations.get(index)
+                if symbol:
+                    return symbol.name.startswith(_DEFERRING_KFUNCS)
+                return src == 0 and imm == _TIMER_SET_CALLBACK
+        elif opcode == STORE_DOUBLE and dst == FRAME_POINTER and src in holders:
+            holders.add(offset)
+        elif (opcode == MOV64_REGISTER and src in holders) or (
+            opcode == LOAD_DOUBLE and src == FRAME_POINTER and offset in holders
+        ):
+            holders.add(dst)
+        elif opcode and opcode & 7 not in (ST, STX, JMP, JMP32):
+            holders.discard(dst)
+    return False

@@ -1,0 +1,1 @@
+"""What code must do, and the means to run it: an interpreter and the kernel."""

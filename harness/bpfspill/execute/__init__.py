@@ -1,6 +1,0 @@
-"""Runs a case's compiled code and checks every byte that it touches."""
-
-from bpfspill.execute.memory import Fault
-from bpfspill.execute.operation import wrong_behaviour
-
-__all__ = ["Fault", "wrong_behaviour"]

@@ -1,0 +1,1 @@
+"""Real compilers: finding them, their command lines, running them, and reading what they write."""

@@ -1,0 +1,136 @@
+"""Gets isel logs, which only an LLVM with assertions writes."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bpfspill.llvm.assertion_build_process import run_in_llvmlite
+from bpfspill.llvm.compiler import (
+    Unit,
+    backend_log,
+    backend_options,
+    effective_cpu,
+    is_big_endian,
+    optimised_ir,
+    target_features,
+)
+from bpfspill.llvm.formats.diagnostics import cause_of_death, parse_errors
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.process import TIMEOUT, Finished
+
+# The first prints each node's IR order. The second saves the time of the later passes, and their
+# aborts.
+_OPTIONS = ("-dag-dump-verbose", "-stop-before=finalize-isel")
+# Other options can print machine code too, so only the first after each heading counts.
+_FUNCTION_END = re.compile(r"at end of ISel \*\*\*\n(?s:.*?)\n# End machine code for function .*\n")
+# Release 23 writes this in memory attributes. BPF has no such memory, and 22 can't parse it.
+_NEWER_MEMORY_LOCATION = re.compile(r", target_mem: (?:none|read|write|readwrite)(?=\))")
+
+
+class NoDump(Exception):
+    """The LLVM with assertions can't take this input at all; the message says why."""
+
+
+class IselLog(NamedTuple):
+    # Holds whole functions only, and is empty if there is none.
+    text: str
+    # Of the LLVM that wrote it. It says nothing about any other version.
+    version: str
+    from_llvmlite: bool
+    # Why each function that is missing from `text` is so, where its name is known.
+    failures: dict[str, str]
+
+    @property
+    def release(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+def isel_log(toolchain: Toolchain, unit: Unit) -> IselLog:
+    """From the toolchain if it has assertions, else from llvmlite, for the toolchain's IR.
+
+    Raises NoDump, and what `optimised_ir` does.
+    """
+    if toolchain.abilities.assertions:
+        finished = backend_log(toolchain, unit, "-debug-only=isel", *_OPTIONS)
+        text, _ = _whole_functions(finished.stderr)
+        if cause_of_death(finished) or (finished.status and not text):
+            raise NoDump(f"LLVM {toolchain.version} gave no whole isel log: {_cause(finished)}")
+        return IselLog(text, toolchain.version, False, {})
+    flags = unit.flags
+    return llvmlite_log(
+        optimised_ir(toolchain, unit),
+        effective_cpu(toolchain, flags),
+        big_endian=is_big_endian(flags),
+        options=backend_options(flags),
+        features=target_features(flags),
+        timeout=unit.timeout,
+    )
+
+
+def llvmlite_log(
+    ir: str,
+    cpu: str,
+    *,
+    big_endian: bool = False,
+    options: Sequence[str] = (),
+    features: Sequence[str] = (),
+    timeout: float = TIMEOUT,
+) -> IselLog:
+    """The log for optimised IR. A function that LLVM refuses or dies on costs the others nothing.
+
+    Raises NoDump if llvmlite's LLVM can't read the IR. It ignores options that it doesn't know.
+    """
+    # The full log is slower. It alone traces values that leave a block, and shows optnone.
+    topic = "isel" if "label %" in ir or "optnone" in ir else "isel-dump"
+    request = {
+        "ir": _without_debug_info(_NEWER_MEMORY_LOCATION.sub("", ir)),
+        "triple": "bpfeb" if big_endian else "bpfel",
+        "cpu": cpu,
+        "features": ",".join(features),
+        "options": [f"-debug-only={topic}", *_OPTIONS, *options],
+    }
+    texts: list[str] = []
+    failures: dict[str, str] = {}
+    skip = 0
+    while True:
+        finished, version, names = _select({**request, "skip": skip}, timeout)
+        text, done = _whole_functions(finished.stderr)
+        texts.append(text)
+        if done < len(names):
+            if not finished.status:
+                raise NoDump(f"llvmlite's LLVM {version} was built without assertions")
+            failures[names[done]] = _cause(finished)
+        if done + 1 >= len(names):
+            return IselLog("".join(texts), version, True, failures)
+        skip += done + 1
+
+
+def _without_debug_info(ir: str) -> str:
+    """It doesn't affect selection, and LLVM walks all of it for each memory operand it prints.
+
+    The parser strips debug info that has no version.
+    """
+    unversioned = ir.replace('!"Debug Info Version"', '!"stripped"')
+    return re.sub(r"(?m)^(@.*), !llvm\.preserve\.access\.index !\d+", r"\1", unversioned)
+
+
+def _select(request: dict[str, object], timeout: float) -> tuple[Finished, str, list[str]]:
+    """One run of the child, its LLVM version, and the functions that it set out to select."""
+    finished, version = run_in_llvmlite(request, timeout)
+    if finished.exceeded:
+        raise NoDump(f"llvmlite's LLVM {version} {_cause(finished)}")
+    if not finished.stdout.endswith(b"\n"):
+        raise NoDump(f"llvmlite's LLVM {version} can't take this input: {_cause(finished)}")
+    return finished, version, json.loads(finished.stdout)
+
+
+def _whole_functions(log: str) -> tuple[str, int]:
+    ends = [end.end() for end in _FUNCTION_END.finditer(log)]
+    return log[: max(ends, default=0)], len(ends)
+
+
+def _cause(finished: Finished) -> str:
+    errors = parse_errors(finished.stderr)
+    first_line = re.sub(r"\Awarning: .*", "", finished.stderr).strip().partition("\n")[0]
+    return cause_of_death(finished) or (errors[-1].message if errors else first_line)

@@ -1,0 +1,227 @@
+"""The one place that puts a compiler's command line together and runs it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfspill.llvm.formats.diagnostics import Diagnostic, cause_of_death, parse_errors
+from bpfspill.llvm.formats.frames import Frame, frame_requests, parse_frames
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.files import read_text, require_file
+from bpfspill.system.process import TIMEOUT, Finished, run
+
+SOURCE_SUFFIXES = (".c", ".i", ".ll", ".bc")
+_DEFAULTS = ("--target=bpf", "-O2")
+# These follow the user's flags, so that they win.
+_PLAIN_DIAGNOSTICS = (
+    "-ferror-limit=0",  # The stack error repeats, and past the limit remarks are dropped too.
+    "-Wno-fatal-errors",
+    "-fno-caret-diagnostics",
+    "-fno-color-diagnostics",
+    "-fmessage-length=0",
+    "-fno-crash-diagnostics",  # A reproducer would be left in the temporary folder.
+    "-Qunused-arguments",
+)
+_BACKEND_ONLY = ("-Xclang", "-disable-llvm-passes", "-Wno-override-module")
+
+
+class SourceError(InputError):
+    """The front end refuses the source, which says nothing about the backend."""
+
+
+class Unit(NamedTuple):
+    """One compile: a file or bytes, and clang flags to follow `--target=bpf -O2`.
+
+    IR goes through the backend only, as it would with llc.
+    """
+
+    source: Path | bytes
+    flags: tuple[str, ...] = ()
+    is_ir: bool = False
+    folder: Path | None = None
+    timeout: float = TIMEOUT
+
+    def with_flags(self, *flags: str) -> "Unit":
+        return self._replace(flags=(*self.flags, *flags))
+
+    def with_ir(self, ir: str) -> "Unit":
+        """The second half of this compile, starting from optimised IR."""
+        return self._replace(source=ir.encode(errors="surrogateescape"), is_ir=True)
+
+
+class Build(NamedTuple):
+    # Also there when the backend reported errors. Empty if the compiler died.
+    object: bytes
+    frames: dict[str, Frame]
+    errors: list[Diagnostic]
+    # "crash" or "timeout" with its cause, if the compiler didn't run to its end.
+    death: tuple[str, str] | None
+
+
+class CompilerDied(Exception):
+    def __init__(self, outcome: str, cause: str) -> None:
+        super().__init__(outcome, cause)
+        self.outcome, self.cause = outcome, cause
+
+
+def file_unit(path: Path, flags: Sequence[str] = (), folder: Path | None = None) -> Unit:
+    require_file(path)
+    suffix = path.suffix.lower()
+    if suffix == ".ll":  # LLVM's parser refuses a byte-order mark.
+        return Unit(read_text(path).encode(), tuple(flags), True, folder)
+    return Unit(path.absolute(), tuple(flags), suffix == ".bc", folder)
+
+
+def backend_flags(*options: str) -> tuple[str, ...]:
+    """Backend options as clang takes them."""
+    return tuple(word for option in options for word in ("-mllvm", option))
+
+
+def effective_cpu(toolchain: Toolchain, flags: Sequence[str]) -> str:
+    named = [flag.removeprefix("-mcpu=") for flag in flags if flag.startswith("-mcpu=")]
+    if not named:
+        return toolchain.abilities.default_cpu
+    return "v1" if named[-1] == "generic" else named[-1]
+
+
+def target_of(flags: Sequence[str]) -> str:
+    target = "bpf"
+    for previous, flag in zip(["", *flags], flags, strict=False):
+        if previous == "-target" or flag.startswith("--target="):
+            target = flag.removeprefix("--target=")
+        elif flag in ("-mbig-endian", "-mlittle-endian"):
+            target = "bpfeb" if flag == "-mbig-endian" else "bpfel"
+    return target
+
+
+def is_big_endian(flags: Sequence[str]) -> bool:
+    return target_of(flags).startswith(("bpfeb", "bpf_be"))
+
+
+def backend_options(flags: Sequence[str]) -> list[str]:
+    """The reverse of `backend_flags`."""
+    return [flag for last, flag in pairwise(flags) if last == "-mllvm"]
+
+
+def target_features(flags: Sequence[str]) -> list[str]:
+    """Each comes as `-Xclang -target-feature -Xclang FEATURE`."""
+    return [flag for key, flag in zip(flags, flags[2:], strict=False) if key == "-target-feature"]
+
+
+def build(toolchain: Toolchain, unit: Unit) -> Build:
+    """Compiles to an object. Raises SourceError if the front end refuses."""
+    remarks, options = frame_requests(toolchain.abilities)
+    try:
+        unit = unit.with_flags(*backend_flags(*options))
+        finished = generate(toolchain, unit, "obj", remarks)
+    except CompilerDied as died:
+        return Build(b"", {}, [], (died.outcome, died.cause))
+    return read_build(finished)
+
+
+def build_from_mir(toolchain: Toolchain, unit: Unit, mir: str) -> Build:
+    """Has llc finish the compile from machine IR as `machine_ir` gives it."""
+    remarks, options = frame_requests(toolchain.abilities)
+    options += ["-x=mir", "-start-before=finalize-isel"]
+    unit = unit.with_ir(mir).with_flags(*backend_flags(*options))
+    return read_build(_llc(toolchain, unit, "obj", remarks))
+
+
+def read_build(finished: Finished) -> Build:
+    frames = parse_frames(finished.stderr)
+    try:
+        _require_life(finished)
+    except CompilerDied as died:
+        return Build(b"", frames, parse_errors(finished.stderr), (died.outcome, died.cause))
+    if not frames:
+        _require_output(finished)
+    errors = parse_errors(finished.stderr) if finished.status else []
+    return Build(finished.stdout, frames, errors, None)
+
+
+def machine_ir(toolchain: Toolchain, unit: Unit) -> str:
+    """The code as it leaves instruction selection. May raise CompilerDied."""
+    unit = unit.with_flags(*backend_flags("-stop-before=finalize-isel"))
+    return _text(generate(toolchain, unit, "asm"))
+
+
+def optimised_ir(toolchain: Toolchain, unit: Unit) -> str:
+    """The IR that the backend would be given. May raise CompilerDied."""
+    return _text(run_clang(toolchain, unit, "-S", "-emit-llvm"))
+
+
+def backend_log(toolchain: Toolchain, unit: Unit, *options: str) -> Finished:
+    """A compile to assembly with backend options that print, whatever comes of it."""
+    return generate(toolchain, unit.with_flags(*backend_flags(*options)), "asm")
+
+
+def run_clang(toolchain: Toolchain, unit: Unit, *action: str) -> Finished:
+    """Runs clang on the unit with its output on standard output.
+
+    Clang deletes an output file after an error; this way the code of a failed compile survives.
+    """
+    argv: list[str | Path] = [toolchain.clang, *_DEFAULTS, *unit.flags, *_PLAIN_DIAGNOSTICS]
+    argv += [*action, "-o", "-"]
+    if unit.is_ir:
+        argv += [*_BACKEND_ONLY, "-xir"]
+    elif isinstance(unit.source, bytes):
+        argv.append("-xc")
+    return _run(argv, unit)
+
+
+def generate(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str = "") -> Finished:
+    """Runs the backend for an "obj" or for "asm", with the remarks of the passes that match."""
+    mute = unit.is_ir and not toolchain.abilities.reports_on_ir
+    if toolchain.llc_is_backend or (mute and toolchain.llc):
+        if not unit.is_ir:
+            # The front end may be another build, which needn't know the backend's options.
+            unit = unit.with_ir(optimised_ir(toolchain, _without_backend_flags(unit)))
+        return _llc(toolchain, unit, filetype, remarks)
+    action = ["-c" if filetype == "obj" else "-S"]
+    return run_clang(toolchain, unit, *action, *([f"-Rpass-analysis={remarks}"] if remarks else []))
+
+
+def _without_backend_flags(unit: Unit) -> Unit:
+    pairs = zip(["", *unit.flags], unit.flags, strict=False)
+    return unit._replace(flags=tuple(flag for last, flag in pairs if "-mllvm" not in (last, flag)))
+
+
+def llc_options(toolchain: Toolchain, flags: Sequence[str]) -> list[str]:
+    """What clang's flags mean for the backend, as llc takes it."""
+    options = [f"-mtriple={target_of(flags)}", f"-mcpu={effective_cpu(toolchain, flags)}"]
+    options += backend_options(flags)
+    options += [f"-mattr={feature}" for feature in target_features(flags)]
+    return options + [flag for flag in flags if flag in ("-O0", "-O1", "-O2", "-O3")][-1:]
+
+
+def _llc(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str) -> Finished:
+    assert toolchain.llc
+    argv: list[str | Path] = [toolchain.llc, f"-filetype={filetype}", "-o", "-"]
+    argv += llc_options(toolchain, unit.flags)
+    return _run([*argv, *([f"-pass-remarks-analysis={remarks}"] if remarks else [])], unit)
+
+
+def _run(argv: list[str | Path], unit: Unit) -> Finished:
+    if isinstance(unit.source, bytes):
+        return run([*argv, "-"], stdin=unit.source, folder=unit.folder, timeout=unit.timeout)
+    return run([*argv, unit.source], folder=unit.folder, timeout=unit.timeout)
+
+
+def _text(finished: Finished) -> str:
+    _require_life(finished)
+    _require_output(finished)
+    return finished.stdout.decode(errors="surrogateescape")
+
+
+def _require_life(finished: Finished) -> None:
+    if cause := cause_of_death(finished):
+        raise CompilerDied("timeout" if finished.exceeded == "time" else "crash", cause)
+
+
+def _require_output(finished: Finished) -> None:
+    if not finished.stdout:
+        errors = [str(error) for error in parse_errors(finished.stderr)]
+        lines = finished.stderr.strip().splitlines()
+        raise SourceError((errors or lines or ["the compiler wrote nothing"])[0])

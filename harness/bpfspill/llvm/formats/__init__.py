@@ -1,0 +1,1 @@
+"""Parsers for what LLVM writes. Nothing here runs a compiler."""

@@ -1,0 +1,124 @@
+"""What an object's BTF says of source lines and of the functions that its source declares."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from operator import itemgetter
+from typing import NamedTuple
+
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, string_at
+from bpfspill.llvm.formats.instructions import SLOT_BYTES
+from bpfspill.system.errors import InputError
+
+_MAGIC = 0xEB9F
+_FUNC = 12
+_EXTERN = 2
+_TYPE_BYTES = 12
+_COLUMN_BITS = 10
+# By kind, the bytes that follow a type's record: once, and for each of its members.
+_TRAILERS = {
+    1: (4, 0),  # int
+    3: (12, 0),  # array
+    4: (0, 12),  # struct
+    5: (0, 12),  # union
+    6: (0, 8),  # enum
+    13: (0, 8),  # function prototype
+    14: (4, 0),  # variable
+    15: (0, 12),  # data section
+    17: (4, 0),  # declaration tag
+    19: (0, 12),  # 64-bit enum
+}
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+    # Empty if the compiler couldn't read the file.
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Btf:
+    """An object built without -g has none, and then nothing is known. Reads only what is asked."""
+
+    def __init__(self, elf: BpfObject, name: str = "the object") -> None:
+        self._elf, self._name = elf, name
+        self._order = ">" if elf.big_endian else "<"
+        self._sections = {section.name: section.data for section in elf.sections}
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._lines)
+
+    def line_of(self, function: ObjectFunction, index: int) -> SourceLine | None:
+        """The line that the function's instruction came from."""
+        rows = self._lines.get(self._elf.sections[function.section].name, [])
+        at = bisect_right(rows, function.start + index * SLOT_BYTES, key=itemgetter(0))
+        return rows[at - 1][1] if at and rows[at - 1][0] >= function.start else None
+
+    def is_one_statement(self, function: ObjectFunction, first: int, last: int) -> bool:
+        """Whether no other line or column starts after the first instruction, up to the last."""
+        rows = self._lines.get(self._elf.sections[function.section].name, [])
+        ends = (function.start + index * SLOT_BYTES for index in (first, last))
+        return len({bisect_right(rows, end, key=itemgetter(0)) for end in ends}) == 1
+
+    @cached_property
+    def declared(self) -> frozenset[str]:
+        """The functions that the source declares and calls, and doesn't define."""
+        try:
+            return frozenset(self._externs()) if self._sections.get(".BTF") else frozenset()
+        except (struct.error, ValueError) as error:
+            raise InputError(f"the .BTF section of {self._name} is damaged: {error}") from None
+
+    @cached_property
+    def _lines(self) -> dict[str, list[tuple[int, SourceLine]]]:
+        if not (self._sections.get(".BTF") and self._sections.get(".BTF.ext")):
+            return {}
+        lines: dict[str, list[tuple[int, SourceLine]]] = {}
+        try:
+            for section, offset, line in self._line_records():
+                lines.setdefault(section, []).append((offset, line))
+        except (struct.error, ValueError) as error:
+            raise InputError(f"the .BTF.ext section of {self._name} is damaged: {error}") from None
+        return {section: sorted(rows, key=itemgetter(0)) for section, rows in lines.items()}
+
+    def _tables(self, section: str) -> tuple[bytes, bytes]:
+        """Types and strings in .BTF; functions and lines in .BTF.ext. The headers are alike."""
+        data = self._sections[section]
+        magic, header, *spans = struct.unpack_from(f"{self._order}H2x5I", data)
+        first, second = (data[header + at :][:size] for at, size in (spans[:2], spans[2:]))
+        if magic != _MAGIC or [len(first), len(second)] != spans[1::2]:
+            raise ValueError("its header doesn't describe it")
+        return first, second
+
+    def _externs(self) -> Iterator[str]:
+        types, strings = self._tables(".BTF")
+        at = 0
+        while at < len(types):
+            name, info = struct.unpack_from(f"{self._order}II", types, at)
+            kind, members = info >> 24 & 31, info & 0xFFFF
+            if kind == _FUNC and members == _EXTERN:
+                yield string_at(strings, name)
+            once, each = _TRAILERS.get(kind, (0, 0))
+            at += _TYPE_BYTES + once + each * members
+
+    def _line_records(self) -> Iterator[tuple[str, int, SourceLine]]:
+        strings, table = self._tables(".BTF")[1], self._tables(".BTF.ext")[1]
+        if not table:
+            return
+        (size,), at = struct.unpack_from(f"{self._order}I", table), 4
+        record = struct.Struct(f"{self._order}4I")
+        if size < record.size:
+            raise ValueError(f"a line record can't have {size} bytes")
+        while at < len(table):
+            name, count = struct.unpack_from(f"{self._order}II", table, at)
+            section, at = string_at(strings, name), at + 8
+            for _ in range(count):
+                offset, file, text, place = record.unpack_from(table, at)
+                at += size
+                if line := place >> _COLUMN_BITS:
+                    source = string_at(strings, file), line, string_at(strings, text).strip()
+                    yield section, offset, SourceLine(*source)

@@ -1,0 +1,52 @@
+"""Where in the source an instruction comes from, by the module's debug info."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from bpfspill.llvm.formats.ir.module import Module
+from bpfspill.llvm.formats.ir.tokens import string_bytes
+
+_NODE = re.compile(r"\n(![0-9]+) = (?:distinct )?!DI(?:Location|Lexical|Subprogram|File)(.*)")
+_FIELD = re.compile(r'(\w+): ("[^"]*"|![0-9]+|[0-9]{1,10})')
+_MAX_INLINING = 1000
+
+
+class Location(NamedTuple):
+    # As the compiler was given it, so it may be relative.
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Locations:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def of(self, node: str) -> list[Location]:
+        """The place that a !dbg node names, then each call that it was inlined at.
+
+        Empty without debug info. A place that the optimiser has merged away is left out.
+        """
+        found = []
+        for _ in range(_MAX_INLINING):
+            fields = self._fields(node)
+            if not fields:
+                break
+            file = self._fields(self._fields(fields.get("scope", "")).get("file", ""))
+            line, column = fields.get("line", "0"), fields.get("column", "0")
+            if "filename" in file and line.isdigit() and column.isdigit() and int(line):
+                name = string_bytes(file["filename"].strip('"')).decode(errors="replace")
+                found.append(Location(name, int(line), int(column)))
+            node = fields.get("inlinedAt", "")
+        return found
+
+    def _fields(self, node: str) -> dict[str, str]:
+        return dict(_FIELD.findall(self._nodes.get(node, ""))) if node else {}
+
+    @cached_property
+    def _nodes(self) -> dict[str, str]:
+        return dict(_NODE.findall(self._module.text))

@@ -1,0 +1,125 @@
+"""The variables that an object's debug info places in each function's frame."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from math import prod
+from typing import NamedTuple
+
+from bpfspill.llvm.formats.dwarf import UNREADABLE, Attributes, Cursor, Dwarf
+from bpfspill.llvm.formats.elf import BpfObject
+from bpfspill.llvm.formats.frames import Variable
+
+# Tags
+_ARRAY, _PARAMETER, _POINTER, _SUBRANGE, _FUNCTION, _VARIABLE = 0x01, 0x05, 0x0F, 0x21, 0x2E, 0x34
+# Attributes
+_LOCATION, _NAME, _BYTES, _LAST_INDEX, _ORIGIN, _COUNT = 0x02, 0x03, 0x0B, 0x2F, 0x31, 0x37
+_CODE, _FILE, _LINE, _TYPE = 0x11, 0x3A, 0x3B, 0x49
+# Operations: an offset from the frame base or from r10, an addition, and the end of a part.
+_IN_FRAME = (0x91, 0x7A)
+_MAY_BE_IN_FRAME = re.compile(b"[%b]" % bytes(_IN_FRAME))
+_ADD, _PIECE = 0x23, 0x93
+# Those that say that a part is elsewhere: a constant, or in or behind another register.
+_WITH_OPERAND = (0x10, 0x11, *range(0x70, 0x90))
+_WITHOUT_OPERAND = (0x9F, *range(0x30, 0x70))
+_POINTER_BYTES = 8
+_DEEPEST_TYPE = 64
+
+
+class Placed(NamedTuple):
+    variable: Variable
+    size: int
+    # As the debug info has it. See `offset`.
+    position: int
+
+    def offset(self, frame: int) -> int:
+        """From r10. LLVM before 23 counts up from the bottom of the frame, yet names r10."""
+        return self.position if self.position < 0 else self.position - frame
+
+
+def frame_variables(elf: BpfObject, wanted: Container[str]) -> dict[str, list[Placed]]:
+    """By function. They only put names to bytes, so debug info that can't be read gives none."""
+    found: dict[str, list[Placed]] = defaultdict(list)
+    try:
+        dwarf = Dwarf(elf)
+        function = ""
+        for offset, tag in dwarf.entries(
+            (_FUNCTION, _VARIABLE, _PARAMETER), having=(_CODE, _LOCATION)
+        ):
+            if tag == _FUNCTION:
+                name = _described(dwarf, offset).get(_NAME)
+                function = dwarf.text(*name) if name else ""
+            elif function in wanted and (placed := _placed(dwarf, offset)):
+                found[function] += placed
+    except UNREADABLE:
+        return {}
+    return found
+
+
+def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
+    location = dwarf.attributes(offset).get(_LOCATION)
+    expressions = filter(_MAY_BE_IN_FRAME.search, dwarf.locations(*location)) if location else ()
+    places = sorted({part for expression in expressions for part in _frame_parts(expression)})
+    if not places or _NAME not in (facts := _described(dwarf, offset)):
+        return []
+    file = dwarf.files[_number(facts, _FILE)] if _FILE in facts else ""
+    variable = Variable(dwarf.text(*facts[_NAME]), file, _number(facts, _LINE))
+    whole = _size(dwarf, _number(facts, _TYPE))
+    joined: list[Placed] = []
+    for position, part in places:
+        end = position + (part or whole)
+        if joined and position <= joined[-1].position + joined[-1].size and part:
+            last = joined.pop()
+            position, end = last.position, max(end, last.position + last.size)
+        joined.append(Placed(variable, end - position, position))
+    return joined
+
+
+def _frame_parts(expression: bytes) -> Iterator[tuple[int, int]]:
+    """The position and size of each part that is in the frame. The whole variable has size 0."""
+    cursor, position = Cursor(expression, "little"), None
+    while cursor.at < len(expression):
+        operation = cursor.fixed(1)
+        if operation in _IN_FRAME:
+            position = cursor.number(signed=True)
+        elif operation == _ADD and position is not None:
+            position += cursor.number()
+        elif operation == _PIECE:
+            size = cursor.number()
+            if position is not None:
+                yield position, size
+            position = None
+        elif operation in _WITH_OPERAND or operation in _WITHOUT_OPERAND:
+            position = None
+            if operation in _WITH_OPERAND:
+                cursor.number()
+        else:
+            return
+    if position is not None:
+        yield position, 0
+
+
+def _described(dwarf: Dwarf, offset: int) -> Attributes:
+    """An inlined copy leaves its name and type to the original."""
+    own = dwarf.attributes(offset)
+    return dwarf.attributes(_number(own, _ORIGIN)) | own if _ORIGIN in own else own
+
+
+def _size(dwarf: Dwarf, offset: int) -> int:
+    count = 1
+    for _ in range(_DEEPEST_TYPE):
+        if not offset:
+            break
+        facts, tag = dwarf.attributes(offset), dwarf.tag(offset)
+        if _BYTES in facts or tag == _POINTER:
+            return count * _number(facts, _BYTES, _POINTER_BYTES)
+        if tag == _ARRAY:
+            ranges = (dwarf.attributes(at) for at, _ in dwarf.entries((_SUBRANGE,), offset))
+            count *= prod(_number(r, _COUNT, _number(r, _LAST_INDEX, -1) + 1) for r in ranges)
+        offset = _number(facts, _TYPE)
+    return 0
+
+
+def _number(facts: Attributes, name: int, default: int = 0) -> int:
+    value = facts.get(name, (0, default))[1]
+    return value if isinstance(value, int) else default

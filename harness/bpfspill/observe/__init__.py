@@ -1,1 +1,0 @@
-"""Real compiler output, parsed into typed records."""

@@ -1,0 +1,1 @@
+"""What any command needs from the machine: errors, files, processes, the cache and workers."""
