@@ -1,12 +1,12 @@
 """The stack use of users' real programs."""
 
 from bpfspill.core.inputs.recipe import Impossible
+from bpfspill.core.measure.uses import Finding, FunctionUse, Local
 from bpfspill.programs.api import stack
 from bpfspill.programs.baseline import compare, load_baseline, save_baseline
 from bpfspill.programs.changes import histories
 from bpfspill.programs.measuring import measure, measure_object
 from bpfspill.programs.results import StackResult, StackResults
-from bpfspill.programs.uses import Finding, FunctionUse, Local
 
 __all__ = [
     "Finding",

@@ -23,12 +23,12 @@ from bpfspill.core.measure.chains import (
     chains_of,
     with_chain_faults,
 )
+from bpfspill.core.measure.uses import FunctionUse
 from bpfspill.llvm.compiler import effective_cpu
 from bpfspill.llvm.specs import Specs
 from bpfspill.llvm.toolchains import Toolchain, resolve_all
 from bpfspill.programs.results import Compile, StackResult, StackResults
 from bpfspill.programs.tasks import Answer, Task, run_tasks
-from bpfspill.programs.uses import FunctionUse
 from bpfspill.system.choices import Choices, choose
 from bpfspill.system.errors import InputError
 from bpfspill.system.process import TIMEOUT

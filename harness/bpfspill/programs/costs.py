@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
+from bpfspill.core.measure.uses import FunctionUse
 from bpfspill.llvm.compiler import CompilerDied, optimised_ir
 from bpfspill.llvm.formats.btf import Btf, SourceLine
 from bpfspill.llvm.formats.elf import ObjectFunction, read_object
@@ -15,7 +16,6 @@ from bpfspill.llvm.formats.instructions import FRAME_POINTER, STX
 from bpfspill.llvm.formats.ir import IrError, Locations, Module, Operation, find_operations
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.measuring import measure_recipe
-from bpfspill.programs.uses import FunctionUse
 
 _PLACES = {"parameter": "pointer", "other": "pointer"}
 _REGISTER_BYTES = 8

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from bpfmodel.figures import Figures
 from bpfspill.core.measure.calls import made_up_calls
 from bpfspill.core.measure.depth import deepest_reach, stack_depth
+from bpfspill.core.measure.uses import Finding, FunctionUse, Local
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.diagnostics import Diagnostic
 from bpfspill.llvm.formats.elf import ObjectFunction
 from bpfspill.llvm.formats.frames import Frame, Variable
 from bpfspill.llvm.formats.variables import Placed
-from bpfspill.programs.uses import Finding, FunctionUse, Local
 
 _NAMED_LOCALS = 3
 

@@ -11,13 +11,13 @@ from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
 from bpfspill.core.measure.calls import call_graph
 from bpfspill.core.measure.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
+from bpfspill.core.measure.uses import Finding, FunctionUse
 from bpfspill.llvm.compiler import CompilerDied, SourceError, Unit
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, read_object
 from bpfspill.llvm.formats.variables import frame_variables
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.function import error_finding, examine, overflow, with_variables
-from bpfspill.programs.uses import Finding, FunctionUse
 from bpfspill.system.errors import ToolchainError
 
 _CRASHED_IN = re.compile(r"Running pass '.*' on function '@\"?(.+?)\"?'")

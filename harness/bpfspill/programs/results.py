@@ -8,7 +8,7 @@ from bpfmodel.outcome import is_graver
 from bpfspill.core.compare.results import Skipped
 from bpfspill.core.inputs.entries import Failure
 from bpfspill.core.measure.chains import Chain
-from bpfspill.programs.uses import FunctionUse
+from bpfspill.core.measure.uses import FunctionUse
 
 
 class Compile(NamedTuple):

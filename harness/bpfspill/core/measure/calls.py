@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from bpfspill.core.measure.uses import Calls
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
 from bpfspill.llvm.formats.instructions import (
@@ -19,7 +20,6 @@ from bpfspill.llvm.formats.instructions import (
     STORE_DOUBLE,
     STX,
 )
-from bpfspill.programs.uses import Calls
 
 _TAIL_CALL = 12
 _TIMER_SET_CALLBACK = 170

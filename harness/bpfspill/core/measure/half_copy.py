@@ -7,6 +7,7 @@ moves, yet step by the alignment.
 import re
 from collections.abc import Iterator
 
+from bpfspill.core.measure.uses import Finding
 from bpfspill.llvm.compiler import Unit, backend_flags, build, machine_ir
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import ObjectFunction, read_object
@@ -19,7 +20,6 @@ from bpfspill.llvm.formats.instructions import (
 )
 from bpfspill.llvm.formats.mir import split_functions
 from bpfspill.llvm.toolchains import Toolchain
-from bpfspill.programs.uses import Finding
 
 # Remarks that tell when a pass changes the number of instructions, at next to no cost.
 SIZE_REMARKS = "size-info"
