@@ -1,0 +1,59 @@
+"""What a generated program may contain."""
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Feature(Enum):
+    BRANCHES = "branches"
+    LOOPS = "loops"
+    SWITCHES = "switches"
+    # Early returns and gotos.
+    EXITS = "exits"
+    SELECTS = "selects"
+    HELPERS = "helpers"
+    EXTERNS = "externs"
+    STATIC_CALLS = "static-calls"
+    # Variables, arrays and structs whose address is taken.
+    LOCALS = "locals"
+    GLOBALS = "globals"
+    CONSTANT_GLOBALS = "constant-globals"
+    # 8- and 16-bit types.
+    NARROW = "narrow"
+    SIGNED = "signed"
+    SHIFTS = "shifts"
+    BIT_TESTS = "bit-tests"
+    BYTE_SWAPS = "byte-swaps"
+    DIVISION = "division"
+    LARGE_IMMEDIATES = "large-immediates"
+    MIN_MAX = "min-max"
+    VOLATILE = "volatile"
+    # An empty asm statement that hides a variable's value from the optimiser.
+    BARRIERS = "barriers"
+    # An atomic add whose result isn't used, which every CPU has.
+    ATOMIC_ADD = "atomic-add"
+
+    WEAK_GLOBALS = "weak-globals"
+    BITFIELDS = "bitfields"
+    PACKED = "packed"
+    # Accesses of another width than the object's own.
+    PUNNING = "punning"
+    COPIES = "copies"
+    INT128 = "int128"
+    BIT_COUNTS = "bit-counts"
+    SIGNED_DIVISION = "signed-division"
+    # Those that fetch, exchange, or compare and exchange.
+    ATOMICS = "atomics"
+    ATOMIC_LOADS_AND_STORES = "atomic-loads-and-stores"
+
+
+# What real programs are made of. Every release builds these for every CPU.
+ORDINARY = frozenset(list(Feature)[: list(Feature).index(Feature.WEAK_GLOBALS)])
+
+
+class Options(NamedTuple):
+    features: frozenset[Feature] = ORDINARY
+    # About how many statements the function has. None draws from 6 to 60.
+    size: int | None = None
+    # How many variables live from its start to its end. None draws from 2 to 14.
+    pressure: int | None = None
