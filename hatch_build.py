@@ -14,9 +14,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMPILED = (
     "bpfmodel/**/*.py",
-    "bpfspill/core/compare/schedule.py",
+    "bpfspill/core/mir_diff.py",
     "bpfspill/core/oracle/execute/machine.py",
-    "bpfspill/core/measure/depth.py",
+    "bpfspill/core/verifier/depth.py",
     "bpfspill/llvm/formats/mir.py",
 )
 SETUP = """

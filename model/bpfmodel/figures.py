@@ -3,7 +3,7 @@
 from typing import Final, NamedTuple
 
 from bpfmodel.mir import Function
-from bpfmodel.outcome import gravest
+from bpfmodel.outcome import most_severe
 
 _ACCESS_BYTES: Final = {"B": 1, "H": 2, "W": 4, "D": 8}
 
@@ -25,7 +25,7 @@ class Figures(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        return gravest(self.problems)
+        return most_severe(self.problems)
 
     def with_schedule(self, function: Function | None) -> "Figures":
         instrs = [instr for block in function.blocks for instr in block.instrs] if function else []

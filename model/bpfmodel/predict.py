@@ -9,7 +9,7 @@ from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.lower import lower
 from bpfmodel.mir import Function
-from bpfmodel.outcome import problems_of
+from bpfmodel.outcome import Outcome, is_over_limit, problems_of
 from bpfmodel.profile import NEWEST_RELEASE, STACK_LIMIT, Profile
 from bpfmodel.schedule import schedule_function
 
@@ -34,8 +34,12 @@ def predict(case: Case, profile: Profile, limit: int = STACK_LIMIT) -> Predictio
 def finish(function: Function, profile: Profile, faults: Iterable[str], limit: int) -> Figures:
     """Predicts the stages after scheduling, from the model's own code or a real compiler's."""
     done = allocate(function, profile)
-    problems = problems_of(faults, done.stack, done.frame, done.spill, limit)
-    return Figures(problems, done.stack, done.frame, done.spill, done.instructions)
+    found = list(faults)
+    if is_over_limit(done.reach, done.stack, limit, profile.stack_size_option):
+        found.append(Outcome.OVER_LIMIT)
+    if done.spill:
+        found.append(Outcome.SPILLS)
+    return Figures(problems_of(found), done.stack, done.frame, done.spill, done.instructions)
 
 
 def default_cpu(release: int) -> str:

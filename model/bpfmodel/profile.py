@@ -1,5 +1,6 @@
 """Everything that the model knows about a compile besides its input."""
 
+from enum import StrEnum
 from typing import Final, NamedTuple
 
 from bpfmodel.behaviours import ALU32_AT_V3, Behaviour
@@ -7,19 +8,23 @@ from bpfmodel.behaviours import ALU32_AT_V3, Behaviour
 OLDEST_RELEASE: Final = 9
 NEWEST_RELEASE: Final = 23
 CPUS: Final = ("v1", "v2", "v3", "v4")
-FIXES: Final = (
-    "none",
-    "pairs",
-    "sched",
-    "in-order",
-    "misaligned",
-    "max-stores",
-    "fast",
-    "linearize",
-)
 # What the max-stores fix passes to -bpf-max-stores-per-memfunc.
 RAISED_STORE_LIMIT: Final = 1024
 STACK_LIMIT: Final = 512
+
+
+class Fix(StrEnum):
+    NONE = "none"
+    PAIRS = "pairs"
+    SCHED = "sched"
+    IN_ORDER = "in-order"
+    MISALIGNED = "misaligned"
+    MAX_STORES = "max-stores"
+    FAST = "fast"
+    LINEARIZE = "linearize"
+
+
+FIXES: Final = tuple(Fix)
 
 
 class OutsideModel(Exception):
@@ -34,6 +39,8 @@ class Profile(NamedTuple):
     fix: str = "none"
     big_endian: bool = False
     assertions: bool = False
+    # The value of -bpf-stack-size; 0 if it isn't given.
+    stack_size_option: int = 0
 
     def has(self, behaviour: Behaviour) -> bool:
         """Whether the release behaves so. One newer than the table counts as the newest."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
 from bpfspill.core.compare.log import require_modelled
-from bpfspill.core.compare.schedule import block_differences
+from bpfspill.core.mir_diff import block_differences
 from bpfspill.llvm.assertion_build import NoDump, isel_log
 from bpfspill.llvm.compiler import CompilerDied, Unit, effective_cpu
 from bpfspill.llvm.formats.isel_log import LoggedFunction, parse_isel_log

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bpfmodel.allocate import Allocation, allocate
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.verifier.depth import deepest_reach, stack_depth
 from bpfspill.llvm.compiler import Build, CompilerDied, Unit, build, machine_ir
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.mir import parse_mir
@@ -92,7 +92,9 @@ def paired(functions: list[Function], built: Build) -> list[tuple[Function, Allo
     for function in functions:
         code, frame = emitted[function.name].instructions, built.frames[function.name]
         length = len(code) if function.is_straight() else None
-        pairs.append((function, Allocation(stack_depth(code), frame.size, frame.spill, length)))
+        reach = -deepest_reach(code)[0]
+        real = Allocation(stack_depth(code), frame.size, frame.spill, length, reach)
+        pairs.append((function, real))
     return pairs
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bpfspill.cc.child import Ran
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import LIBRARY, is_object
-from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.formats.elf import ObjectFunction, read_object
 from bpfspill.llvm.formats.instructions import CALL, EXIT, JMP, JMP32
 

@@ -8,17 +8,17 @@ from typing import TypeVar
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.lower import lower
-from bpfmodel.outcome import problems_of
+from bpfmodel.outcome import is_over_limit, problems_of
 from bpfmodel.profile import OutsideModel
 from bpfspill.checking.observation import Observation, as_case_function, is_runnable
 from bpfspill.checking.setup import Setup
-from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.fixes.apply import prepare
 from bpfspill.core.fixes.sched import Rescheduled, reschedule
 from bpfspill.core.inputs.case_source import batch_source
-from bpfspill.core.measure.depth import stack_depth
 from bpfspill.core.oracle.execute import Fault, wrong_behaviour
 from bpfspill.core.oracle.kernel import ask_kernel_about
+from bpfspill.core.verifier.depth import deepest_reach, stack_depth
 from bpfspill.llvm.compiler import (
     Build,
     CompilerDied,
@@ -151,6 +151,8 @@ def observe_function(
     executed = is_runnable(Figures(tuple(faults)))
     fault = execute(elf, code, setup.fix != "misaligned") if executed else None
     faults += ["miscompile"] * bool(fault)
-    problems = problems_of(faults, stack, frame.size, frame.spill, setup.stack_limit)
+    reach = -deepest_reach(code.instructions)[0]
+    faults += ["over-limit"] * is_over_limit(reach, stack, setup.stack_limit)
+    problems = problems_of([*faults, *["spills"] * bool(frame.spill)])
     figures = Figures(problems, stack, frame.size, frame.spill, len(code.instructions))
     return Observation(figures, None, executed, fault, tuple(notes))

@@ -18,7 +18,8 @@ from bpfspill.checking.isel import check_isel
 from bpfspill.checking.observation import Observation, as_case_function, is_runnable
 from bpfspill.checking.setup import Setup
 from bpfspill.checking.verdict import judge, with_isel
-from bpfspill.core.compare.results import Disagreement, FrameBounds, Result, Skipped
+from bpfspill.core.compare.results import FrameBounds, Result, Skipped
+from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
 from bpfspill.core.oracle.execute import wrong_behaviour
 from bpfspill.llvm.compiler import CompilerDied, SourceError, file_unit, machine_ir, optimised_ir

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from bpfmodel.mir import Function
 from bpfspill.checking.setup import Setup
-from bpfspill.core.compare import compare_schedules
 from bpfspill.core.compare.log import LogCheck, check_log
 from bpfspill.core.compare.results import IselCheck
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.assertion_build import NoDump, isel_log
 from bpfspill.llvm.compiler import CompilerDied, Unit
 from bpfspill.llvm.toolchains import Toolchain

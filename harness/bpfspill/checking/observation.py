@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
-from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.oracle.execute import Fault
 from bpfspill.core.oracle.kernel import Opinion
 from bpfspill.llvm.formats.ir.tokens import plain_name

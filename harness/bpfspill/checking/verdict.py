@@ -6,9 +6,10 @@ from bpfmodel.predict import Prediction, release_note
 from bpfspill.checking.isel import LoggedCheck
 from bpfspill.checking.observation import Observation
 from bpfspill.checking.setup import Setup
-from bpfspill.core.compare import compare_schedules
 from bpfspill.core.compare.figures import compare_figures, compare_survival
-from bpfspill.core.compare.results import Disagreement, Result
+from bpfspill.core.compare.results import Result
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.mir_diff import compare_schedules
 
 
 def judge(blank: Result, setup: Setup, model: Prediction | str, real: Observation) -> Result:

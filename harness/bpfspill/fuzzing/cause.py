@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
-from bpfmodel.outcome import is_graver
+from bpfmodel.outcome import is_more_severe
 from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.pressure import MEMMOVE, OWN_VALUES, spill_mechanism
@@ -76,7 +76,7 @@ def worsening_of(
     cause = cause_of(after, limit, may_overlap)
     if not (cause and before.real and after.real):
         return None
-    is_worse = is_graver(after.real.outcome, before.real.outcome)
+    is_worse = is_more_severe(after.real.outcome, before.real.outcome)
     if before.fix != after.fix:
         # Wrong code is no cure for a crash.
         is_worse |= cause.kind == "miscompile" and before.real.outcome != "miscompile"

@@ -4,9 +4,9 @@ import random
 
 from bpfmodel.case import FILL_BYTE
 from bpfspill.core.inputs.copy_programs import HELD_MASK, Member, Program, Record
-from bpfspill.core.measure.depth import stack_depth
 from bpfspill.core.oracle.execute import Fault, machine
 from bpfspill.core.oracle.execute.memory import Memory, compare_bytes
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
 
 

@@ -1,7 +1,7 @@
 """The stack use of users' real programs."""
 
 from bpfspill.core.inputs.recipe import Impossible
-from bpfspill.core.measure.uses import Finding, FunctionUse, Local
+from bpfspill.core.uses import Finding, FunctionUse, Local
 from bpfspill.programs.api import stack
 from bpfspill.programs.baseline import compare, load_baseline, save_baseline
 from bpfspill.programs.changes import histories

@@ -16,14 +16,14 @@ from bpfspill.core.inputs.entries import Entry, Failure, file_entry, shown
 from bpfspill.core.inputs.flags import harmless
 from bpfspill.core.inputs.recipe import Impossible, unavailable_for
 from bpfspill.core.inputs.subjects import Inputs, listed, require_few_enough, subjects_of
-from bpfspill.core.measure.chains import (
+from bpfspill.core.uses import FunctionUse
+from bpfspill.core.verifier.chains import (
     CURRENT_KERNEL,
     OLD_KERNEL,
     Counting,
     chains_of,
     with_chain_faults,
 )
-from bpfspill.core.measure.uses import FunctionUse
 from bpfspill.llvm.compiler import effective_cpu
 from bpfspill.llvm.specs import Specs
 from bpfspill.llvm.toolchains import Toolchain, resolve_all

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from bpfmodel.outcome import is_graver
+from bpfmodel.outcome import is_more_severe
 from bpfspill.programs.results import Compile, StackResult, StackResults
 
 
@@ -29,14 +29,14 @@ class State(NamedTuple):
     @property
     def is_broken(self) -> bool:
         """Then its bytes aren't those of a working function."""
-        return is_graver(self.outcome, "over-limit")
+        return is_more_severe(self.outcome, "over-limit")
 
     def __str__(self) -> str:
         if self.stack is None:
             return self.outcome
         frame = f", frame {self.frame}" if self.frame not in (None, self.stack) else ""
         chain = f", chain {self.chain}" if self.chain is not None else ""
-        outcome = f" ({self.outcome})" if is_graver(self.outcome, "spills") else ""
+        outcome = f" ({self.outcome})" if is_more_severe(self.outcome, "spills") else ""
         return f"{self.stack}{frame}{chain}{outcome}"
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
-from bpfspill.core.measure.uses import FunctionUse
+from bpfspill.core.uses import FunctionUse
 from bpfspill.llvm.compiler import CompilerDied, optimised_ir
 from bpfspill.llvm.formats.btf import Btf, SourceLine
 from bpfspill.llvm.formats.elf import ObjectFunction, read_object

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bpfmodel.figures import Figures
-from bpfspill.core.measure.calls import made_up_calls
-from bpfspill.core.measure.depth import deepest_reach, stack_depth
-from bpfspill.core.measure.uses import Finding, FunctionUse, Local
+from bpfspill.core.uses import Finding, FunctionUse, Local
+from bpfspill.core.verifier.calls import made_up_calls
+from bpfspill.core.verifier.depth import deepest_reach, stack_depth
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.diagnostics import Diagnostic
 from bpfspill.llvm.formats.elf import ObjectFunction

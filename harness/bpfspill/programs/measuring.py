@@ -9,9 +9,9 @@ from bpfmodel.figures import Figures
 from bpfmodel.outcome import problems_of
 from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.inputs.recipe import Compiled, Recipe, compile_recipe
-from bpfspill.core.measure.calls import call_graph
 from bpfspill.core.measure.half_copy import half_copies, half_copy_shapes, may_hold_pseudo
-from bpfspill.core.measure.uses import Finding, FunctionUse
+from bpfspill.core.uses import Finding, FunctionUse
+from bpfspill.core.verifier.calls import call_graph
 from bpfspill.llvm.compiler import CompilerDied, SourceError, Unit
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, read_object
@@ -101,7 +101,7 @@ def _read(compiled: Compiled, limit: int) -> Reading:
 
 def _warnings(elf: BpfObject, name: str) -> list[Finding]:
     # Its package imports the whole model, which a run from the cache has no use for.
-    from bpfspill.rules.packets import truncated_packet_pointers
+    from bpfspill.core.verifier.packets import truncated_packet_pointers
 
     code = elf.functions.get(name)
     return [Finding("ok", text) for text in truncated_packet_pointers(elf, code)] if code else []
@@ -133,9 +133,9 @@ def _located(uses: list[FunctionUse], twin: Reading) -> list[FunctionUse]:
 
 
 def _judged(use: FunctionUse, limit: int) -> FunctionUse:
-    _, stack, frame, spill, *_ = use.figures
+    spill = use.figures.spill
     findings = (*use.findings, *overflow(use, limit))
-    problems = problems_of({f.outcome for f in findings} - {"ok"}, stack, frame, spill, limit)
+    problems = problems_of([*(f.outcome for f in findings), *["spills"] * bool(spill)])
     return use._replace(figures=use.figures._replace(problems=problems), findings=findings)
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.figures import Figures
-from bpfmodel.outcome import is_graver
+from bpfmodel.outcome import is_more_severe
 from bpfspill.core.compare.results import Skipped
 from bpfspill.core.inputs.entries import Failure
-from bpfspill.core.measure.chains import Chain
-from bpfspill.core.measure.uses import FunctionUse
+from bpfspill.core.uses import FunctionUse
+from bpfspill.core.verifier.chains import Chain
 
 
 class Compile(NamedTuple):
@@ -61,7 +61,7 @@ class StackResult(NamedTuple):
 
     @property
     def fails(self) -> bool:
-        return is_graver(self.real.outcome, "spills")
+        return is_more_severe(self.real.outcome, "spills")
 
     @property
     def chain_depth(self) -> int | None:
@@ -81,7 +81,7 @@ class StackResult(NamedTuple):
         if self.use.used is None or self.real.stack is None:
             return None
         own = self.limit - self.use.used
-        if own > 0 and is_graver(self.real.outcome, "over-limit"):
+        if own > 0 and is_more_severe(self.real.outcome, "over-limit"):
             return None
         return min(own, self.chain.headroom(self.limit)) if self.chain and self.chain_depth else own
 

@@ -11,7 +11,7 @@ from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.recipe import Impossible
 from bpfspill.core.measure import freshness
 from bpfspill.core.measure.freshness import Reads, Snapshot
-from bpfspill.core.measure.uses import FunctionUse
+from bpfspill.core.uses import FunctionUse
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.programs.measuring import measure_object, measure_recipe
 from bpfspill.system.cache import ResultCache

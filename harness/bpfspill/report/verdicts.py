@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from bpfmodel.figures import Figures
-from bpfmodel.outcome import is_graver
+from bpfmodel.outcome import is_more_severe
 from bpfspill.core.compare.results import Result, Results, Skipped
 from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
@@ -168,7 +168,7 @@ def _notes(results: Sequence[Result], name: Namer) -> Iterator[Part]:
 
 def _lacks_verdict(result: Result) -> bool:
     """Whether the isel log's note says something that nothing else in the report does."""
-    compiled = result.real is None or not is_graver(result.real.outcome, "over-limit")
+    compiled = result.real is None or not is_more_severe(result.real.outcome, "over-limit")
     return bool(result.isel and result.isel.note and compiled and not result.disagreement)
 
 

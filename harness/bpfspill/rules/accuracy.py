@@ -8,6 +8,7 @@ from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.rules.target import features
 from bpfspill.core.oracle.kernel.syscall import Refused, load
+from bpfspill.core.verifier.packets import truncated_packet_pointers
 from bpfspill.llvm.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.mir import parse_mir
@@ -16,7 +17,6 @@ from bpfspill.rules import c_variations, ir_variations
 from bpfspill.rules.check import RuleCheck, check_rules
 from bpfspill.rules.extensions import PEEPHOLE_OFF
 from bpfspill.rules.features import features_used
-from bpfspill.rules.packets import truncated_packet_pointers
 from bpfspill.system.errors import ToolchainError
 
 _NOT_BUILT = Build(b"", {}, [], None)

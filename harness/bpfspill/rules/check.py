@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from bpfmodel.mir import Function
 from bpfmodel.profile import CPUS, Profile
-from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.verifier.packets import truncated_packet_pointers
 from bpfspill.llvm.compiler import Build, Unit
 from bpfspill.llvm.formats import ir as text_ir
 from bpfspill.llvm.formats.elf import read_object
@@ -26,7 +27,6 @@ from bpfspill.rules.ir_code import Code
 from bpfspill.rules.loads import compare_loads
 from bpfspill.rules.machine_code import MachineCode
 from bpfspill.rules.operations import compare_operations
-from bpfspill.rules.packets import truncated_packet_pointers
 from bpfspill.rules.refusals import Refusal, compare_refusals, refusals_of
 
 # The backend options and features that change none of the rules, or that the rules know of.

@@ -49,7 +49,7 @@ def allocate_without_spills(function: Function, profile: Profile) -> Allocation 
                     deepest = max(
                         deepest, frame.depths[homes[operand.number]] - _offset(instr, place)
                     )
-    return Allocation(round_up(deepest, STACK_ALIGN), frame.size, 0, None)
+    return Allocation(round_up(deepest, STACK_ALIGN), frame.size, 0, None, deepest)
 
 
 def _prepared(function: Function, profile: Profile) -> Function:

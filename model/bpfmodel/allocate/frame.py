@@ -17,6 +17,8 @@ class Allocation(NamedTuple):
     spill: int
     # In 8-byte units. None where only the frame can be known.
     instructions: int | None
+    # The distance below r10 of the lowest frame access: not rounded, and without the saves.
+    reach: int
 
 
 class Frame:

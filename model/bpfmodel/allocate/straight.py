@@ -42,12 +42,12 @@ def allocate_straight(function: Function, profile: Profile) -> Allocation:
     depths = {number: frame.depths[home] for number, home in homes.items()}
     for number, slot in enumerate(slots, first_slot):
         depths[number] = frame.slot_depths[slot.colour]
-    deepest = max([0] + [depths[op.slot] - op.offset for op in accesses])
+    reach = deepest = max([0] + [depths[op.slot] - op.offset for op in accesses])
     saves = fast_call_saves(ops) if has_calls else []
     if saves:
         deepest = round_up(frame.bottom, STACK_ALIGN) + 8 * max(saves)
     instructions = length(ops, profile) + 2 * sum(saves)
-    return Allocation(round_up(deepest, STACK_ALIGN), frame.size, frame.spill, instructions)
+    return Allocation(round_up(deepest, STACK_ALIGN), frame.size, frame.spill, instructions, reach)
 
 
 def _first_spill_slot(function: Function) -> int:

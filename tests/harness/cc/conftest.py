@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.formats.elf import read_object
 
 

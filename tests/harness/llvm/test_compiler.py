@@ -1,6 +1,6 @@
 import pytest
 
-from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.compiler import SourceError, Unit, build
 from bpfspill.llvm.formats.elf import read_object
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpfspill.core.measure.depth import stack_depth
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.instructions import EXIT, JUMP_REGISTER, STORE_DOUBLE, Instruction

@@ -1,8 +1,8 @@
 import pytest
 
+from bpfspill.core.verifier.packets import truncated_packet_pointers
 from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
-from bpfspill.rules.packets import truncated_packet_pointers
 
 TRUNCATE = 'asm volatile("%0 <<= 32; %0 >>= 32" : "+r"(at));'
 

@@ -118,7 +118,7 @@ def test_inline_assembly_gets_a_frame_only_where_nothing_can_spill(toolchain):
         *p = f(); *p = a; *p = b; *p = c; return d;
     }"""
     (calm, _), (crowded, _) = observe(toolchain, "22", "v3", text)
-    assert allocate(calm, Profile(22, "v3")) == Allocation(0, 0, 0, None)
+    assert allocate(calm, Profile(22, "v3")) == Allocation(0, 0, 0, None, 0)
     with pytest.raises(OutsideModel, match="INLINEASM"):
         allocate(crowded, Profile(22, "v3"))
 

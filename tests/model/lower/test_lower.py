@@ -11,7 +11,7 @@ from bpfmodel.schedule import schedule_function
 from bpfspill.accuracy.draws import draw_cases
 from bpfspill.checking.compiled_cases import batch_unit, named, observe_cases, separable
 from bpfspill.checking.setup import Setup
-from bpfspill.core.compare import compare_schedules
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.compiler import machine_ir
 from bpfspill.llvm.formats.mir import parse_function, split_functions
 

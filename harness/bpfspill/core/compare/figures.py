@@ -1,7 +1,7 @@
 """Compares everything after the schedule, in the order that the compiler decides it."""
 
 from bpfmodel.figures import Figures
-from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.oracle.execute import Fault
 
 _DEATHS = ("crash", "timeout")

@@ -10,8 +10,8 @@ from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.schedule import Rules, schedule_function
 from bpfmodel.schedule.exports import copies_out
 from bpfmodel.schedule.opcodes import CALLER_SAVED, CALLS
-from bpfspill.core.compare.results import Disagreement
-from bpfspill.core.compare.schedule import compare_schedules
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.formats.dag_dump import LOST_SYMBOL
 from bpfspill.llvm.formats.isel_log import LoggedFunction, parse_isel_log
 

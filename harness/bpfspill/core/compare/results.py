@@ -4,21 +4,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
+from bpfspill.core.disagreement import Disagreement
 
 if TYPE_CHECKING:
     from bpfspill.core.oracle.kernel import Opinion
-
-
-class Disagreement(NamedTuple):
-    """The first place where the model and a compiler differ."""
-
-    stage: str
-    position: str
-    expected: str  # The model's side.
-    observed: str  # The compiler's side.
-
-    def __str__(self) -> str:
-        return f"{self.stage}, {self.position}: expected {self.expected}, observed {self.observed}"
 
 
 class IselCheck(NamedTuple):

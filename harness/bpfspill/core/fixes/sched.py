@@ -12,7 +12,8 @@ from bpfmodel.dag import SelectedFunction
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import Reordering, Rules, reordering
-from bpfspill.core.compare import Disagreement, compare_schedules
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.formats.mir import parse_function, split_functions
 
 _DEFINITION = re.compile(r"^define .*?^}", re.MULTILINE | re.DOTALL)

@@ -7,7 +7,7 @@ moves, yet step by the alignment.
 import re
 from collections.abc import Iterator
 
-from bpfspill.core.measure.uses import Finding
+from bpfspill.core.uses import Finding
 from bpfspill.llvm.compiler import Unit, backend_flags, build, machine_ir
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import ObjectFunction, read_object

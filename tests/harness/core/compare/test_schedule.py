@@ -1,6 +1,6 @@
 import pytest
 
-from bpfspill.core.compare import compare_schedules
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.formats.mir import parse_function
 
 CODE = """\

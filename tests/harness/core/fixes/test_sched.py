@@ -3,9 +3,9 @@ import pytest
 from bpfmodel.case import parse_case
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import rules_of, schedule_function
-from bpfspill.core.compare import compare_schedules
 from bpfspill.core.fixes.sched import reschedule, with_named_locals
 from bpfspill.core.inputs.case_source import batch_source
+from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.llvm.assertion_build import isel_log
 from bpfspill.llvm.compiler import Unit, build, build_from_mir, machine_ir, optimised_ir
 from bpfspill.llvm.formats.elf import read_object

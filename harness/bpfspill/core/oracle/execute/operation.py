@@ -11,9 +11,9 @@ from functools import cache
 
 from bpfmodel.case import FILL_BYTE, MAX_SIZE, Case, constant_byte
 from bpfspill.core.inputs.case_source import operands
-from bpfspill.core.measure.depth import stack_depth
 from bpfspill.core.oracle.execute import machine
 from bpfspill.core.oracle.execute.memory import Fault, Memory, Region, compare_bytes
+from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, Symbol
 
 # No source byte has this value, so a byte that is never stored shows.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from bpfmodel.mir import Block, Function, Instr, Local, Operand, Reg
-from bpfspill.core.compare.results import Disagreement
+from bpfspill.core.disagreement import Disagreement
 
 STAGE = "schedule"
 

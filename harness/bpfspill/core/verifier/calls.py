@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bpfspill.core.measure.uses import Calls
+from bpfspill.core.uses import Calls
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
 from bpfspill.llvm.formats.instructions import (

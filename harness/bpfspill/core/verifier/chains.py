@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bpfspill.core.measure.uses import Finding, FunctionUse
+from bpfspill.core.uses import Finding, FunctionUse
 
 # A tail call frees only its own frame, so the frames beneath it must stay under this.
 TAIL_CALL_LIMIT = 256

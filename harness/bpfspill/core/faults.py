@@ -1,0 +1,71 @@
+"""What is wrong with a function, as data. Verdicts rest on these fields, never on a message."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from bpfmodel.outcome import Outcome
+
+
+class Kind(Enum):
+    """Each has a label, which reports and stored findings use, and the outcome that it causes."""
+
+    CRASH = "crash", Outcome.CRASH
+    TIMEOUT = "timeout", Outcome.TIMEOUT
+    BACKEND_ERROR = "backend error", Outcome.REJECTED
+
+    # Found by running the code.
+    STRAY_ACCESS = "stray access", Outcome.MISCOMPILE
+    WRONG_BYTES = "wrong bytes", Outcome.MISCOMPILE
+
+    # The known miscompiles.
+    HALF_COPY = "half copy", Outcome.MISCOMPILE
+
+    REPORTED_CALL = "reported call", Outcome.LIBCALL
+    SILENT_CALL = "silent call", Outcome.LIBCALL
+
+    # What the verifier refuses.
+    TRUNCATED_PACKET_POINTER = "truncated packet pointer", Outcome.UNLOADABLE
+
+    LARGE_LOCALS = "large locals", Outcome.OVER_LIMIT
+    LARGE_SPILLS = "large spills", Outcome.OVER_LIMIT
+    # The frame fits, and the code reaches below it.
+    HIDDEN_SAVES = "hidden saves", Outcome.OVER_LIMIT
+    CALL_CHAIN = "call chain", Outcome.OVER_LIMIT
+
+    # What fills the registers.
+    SCATTER_SPILL = "scatter spill", Outcome.SPILLS
+    GATHER_SPILL = "gather spill", Outcome.SPILLS
+    MEMMOVE_SPILL = "memmove spill", Outcome.SPILLS
+    COPY_SPILL = "copy spill", Outcome.SPILLS
+    CONSTANT_SPILL = "constant spill", Outcome.SPILLS
+    # Values that the program computes with, which no better schedule of a copy would free.
+    LIVE_VALUES = "live values", Outcome.SPILLS
+
+    WARNING = "warning", Outcome.OK
+
+    def __init__(self, label: str, outcome: Outcome) -> None:
+        self.label = label
+        self.outcome = outcome
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    # Empty where no one function is to blame.
+    function: str
+    # For a person to read.
+    message: str
+    # The place in the source. `line` is 0 where none is known.
+    file: str = ""
+    line: int = 0
+    callee: str | None = None
+    # The compiler's own words, if it reported the fault.
+    text: str = ""
+    # The pass that was running when the compiler crashed.
+    llvm_pass: str = ""
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.kind.outcome
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}" if self.line else self.message

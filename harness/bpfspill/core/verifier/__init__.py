@@ -1,0 +1,1 @@
+"""What the kernel's verifier would say of an object, as far as the object shows it."""
