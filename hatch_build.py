@@ -18,6 +18,7 @@ COMPILED = (
     "bpfspill/core/oracle/execute/machine.py",
     "bpfspill/core/verifier/depth.py",
     "bpfspill/llvm/formats/mir.py",
+    "bpfspill/llvm/formats/mir_instruction.py",
 )
 SETUP = """
 import sys

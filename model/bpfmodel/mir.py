@@ -1,6 +1,7 @@
-"""Machine IR as instruction selection leaves it. Real MIR parses into these same types."""
+"""Machine IR as plain values. The model's scheduler and the parser of real MIR both give these."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Final, NamedTuple
 
 
 class Reg(NamedTuple):
@@ -25,8 +26,20 @@ class Slot(NamedTuple):
 
 
 # An int is an immediate. A str is anything else as MIR spells it: "@meow", "&memcpy", "%bb.2",
-# "%subreg.sub_32". The kill and dead flags are left out: they are derived.
+# "%subreg.sub_32".
 Operand = Reg | Slot | int | str
+
+# The flags of an operand
+DEF: Final = 1 << 0
+IMPLICIT: Final = 1 << 1
+UNDEF: Final = 1 << 2
+KILL: Final = 1 << 3
+DEAD: Final = 1 << 4
+EARLY_CLOBBER: Final = 1 << 5
+# The operand is a call's register mask: an int with a bit for each of r0 to r5 that it clobbers.
+MASK: Final = 1 << 6
+
+NO_INDEX: Final = -1
 
 
 class Instr(NamedTuple):
@@ -45,6 +58,27 @@ class Instr(NamedTuple):
         return f"{assigned}{self.opcode} {', '.join(map(str, self.uses))}".rstrip()
 
 
+class Flagged(NamedTuple):
+    operand: Operand
+    flags: int = 0
+    # In inline assembly, the position of the result that shares this operand's register.
+    tied_to: int = NO_INDEX
+
+
+class Detail(NamedTuple):
+    """What real MIR says of an instruction besides what the model's scheduler predicts."""
+
+    # All of them, in LLVM's order. Inline assembly has its template, its flag word (side effects
+    # 1, loads 8, stores 16), and a 0 ahead of each group of operands.
+    operands: tuple[Flagged, ...]
+    # The text of its memory operands.
+    access: str = ""
+    # An opaque tag for its debug location.
+    location: str = ""
+    # Its slot index, where the dump has them.
+    slot_index: int = NO_INDEX
+
+
 class Local(NamedTuple):
     """The frame object behind a Slot. A variable-sized one has size 0."""
 
@@ -56,6 +90,36 @@ class Block(NamedTuple):
     number: int
     instrs: list[Instr]
     successors: tuple[int, ...] = ()
+    # The rest is known only of real MIR. There is one detail for each instruction.
+    details: Sequence[Detail] = ()
+    # For each successor, out of 2**31.
+    probabilities: tuple[int, ...] = ()
+    # Only printed MIR lists them.
+    predecessors: tuple[int, ...] = ()
+    live_ins: tuple[Reg, ...] = ()
+    # The IR block that it came from.
+    origin: str = ""
+    # Whether something other than a branch may lead here.
+    address_taken: bool = False
+    slot_index: int = NO_INDEX
+
+
+class Header(NamedTuple):
+    """What real MIR says of a function besides its code."""
+
+    # Each argument's physical register and the virtual one that receives it.
+    live_ins: tuple[tuple[Reg, Reg], ...] = ()
+    # Some virtual registers may be named by no instruction. 0 if the text doesn't say.
+    register_count: int = 0
+    # The blocks of each jump table.
+    jump_tables: tuple[tuple[int, ...], ...] = ()
+    # The frame objects that are spill slots, and each object's offset once the frame is laid out.
+    spill_slots: frozenset[int] = frozenset()
+    offsets: tuple[tuple[int, int], ...] = ()
+    # Including those that are dead.
+    slot_count: int = 0
+    # Pairs of a virtual register and a source variable that it holds: a name, or a tag like `!34`.
+    variables: tuple[tuple[int, str], ...] = ()
 
 
 class Function(NamedTuple):
@@ -65,6 +129,7 @@ class Function(NamedTuple):
     classes: dict[int, str]
     # By slot number.
     locals: dict[int, Local]
+    header: Header = Header()
 
     def is_straight(self) -> bool:
         """Whether it stays one block. A Select pseudo is about to become a branch."""

@@ -1,52 +1,33 @@
-"""Reads machine IR, both as passes print it and as -stop-before writes it."""
+"""Reads machine IR at any stage, both as passes print it and as -stop-before writes it."""
 
 import re
-from functools import lru_cache
 from typing import Final
 
-from bpfmodel.mir import Block, Function, Instr, Local, Operand, Reg, Slot
+from bpfmodel.mir import NO_INDEX, Block, Detail, Function, Header, Instr, Local, Reg
+from bpfspill.llvm.formats.mir_instruction import UnreadableError, parse_instruction
 from bpfspill.system.errors import InputError
 
 _PRINTED_START: Final = re.compile(r"# Machine code for function (.+?): [^\n]*\n")
 _SERIALISED_START: Final = re.compile(r"\nname: +['\"]?(.+?)['\"]?\r?\n")
-_FIRST_BLOCK: Final = re.compile(r"^[ \t]*bb\.\d", re.MULTILINE)
-_BLOCK: Final = re.compile(r"bb\.(\d{1,9})\b.*:$")
-_SUCCESSOR: Final = re.compile(r"%bb\.(\d{1,9})(?:\(\w+\))?")
-_PRINTED_OBJECT: Final = re.compile(r"fi#(?!-|\d+: dead).*")
+_FIRST_BLOCK: Final = re.compile(r"^(?:\d+B)?[ \t]*bb\.\d", re.MULTILINE)
+_BLOCK: Final = re.compile(r"bb\.(\d{1,9})\b(?:\.([^\s:]+)|.*?%ir-block\.([^\s,)]+))?.*:$")
+_SLOT_INDEX: Final = re.compile(r"(\d{1,12})B\s+(.*)")
+_SUCCESSOR: Final = re.compile(r"%bb\.(\d{1,9})(?:\((0x[0-9a-f]{1,8})\))?")
+_PHYSICAL: Final = re.compile(r"\$([rw])(\d{1,9})")
+_DEBUG_VALUE: Final = re.compile(r'DBG_VALUE (?:debug-use )?%(\d{1,9})\b.*?, (?:!"(.*?)"|(!\d+)),')
+_PRINTED_OBJECT: Final = re.compile(r"fi#(?!-).*")
 _SERIALISED_OBJECTS: Final = re.compile(r"\nstack: *\r?\n((?:[ -].*\n)*)")
 _PRINTED_LOCAL: Final = re.compile(
     r"fi#(\d{1,9}): (?:id=\d+ ?)?(?:size=(\d{1,20})|variable sized), align=([1-9]\d{0,19}),"
 )
 _SERIALISED_LOCAL: Final = re.compile(
-    r" id: (\d{1,9}), name: [^}]*?(?:size: (\d{1,20})|variable-sized,\s+offset: 0),"
+    r" id: (\d{1,9}), name: [^}]*?(?:size: (\d{1,20})|variable-sized,\s+offset: -?\d+),"
     r"\s+alignment: ([1-9]\d{0,19}),"
 )
-_STRING: Final = re.compile(r'"[^"]*"')
-_INSTR: Final = re.compile(r'(?:([^="&]+) = )?(?:[a-z-]+ )*([A-Z]\w*)(?: (.*))?')
-_ITEM: Final = re.compile(r'(?:"[^"]*"|<[^>]*>|\([^)]*\)|[^,])+')
-_REGISTER: Final = re.compile(
-    r"((?:[a-z-]+ )*)(%|\$[rw])(\d{1,9})(\.sub_32)?(?::(gpr|gpr32))?(?:\(tied-def \d+\))?"
-)
-_INTEGER: Final = re.compile(r"-?\d{1,20}")
-_NUMBERED: Final = re.compile(r"%(stack|bb)\.(\d{1,9})(?:\.(?:<[^>]*>|\S+))?")
-_SYMBOL: Final = re.compile(
-    r'[@&](?:"[^"]*"|[\w.$-]+)(?: [-+] \d+)?|%(?:subreg|const|jump-table|fixed-stack)\.\w+'
-    r"|blockaddress\(.*\)|\$noreg"
-)
-_MASK: Final = re.compile(r"csr\w*|<regmask.*>|CustomRegMask\(.*\)")
-_CALLER_SAVED: Final = re.compile(r"\$r([0-5])\b")
-_ANNOTATION: Final = re.compile(r"debug-(?:location|instr-number) .*|!.*|<0x\w+>.*")
-_ASM_NOISE: Final = re.compile(r'("[^"]*")| /\*.*?\*/| \[[a-z]+\]')
-_ASM_KEYWORDS: Final = re.compile(r"\$\d+:\[.*\]|(?!.*[%(]|.* \$)[a-z].*")
-_MEMORY_WORDS: Final = ("volatile", "dereferenceable", "invariant")
-_NO_INSTRUCTION: Final = (";", "liveins:", "DBG_")
-
-# The register class that a line gives each virtual register, where it does.
-_Classes = tuple[tuple[int, str], ...]
-
-
-class _Unreadable(Exception):
-    pass
+_OFFSET: Final = re.compile(r"(?:\[SP| offset:\s+)(-\d{1,20})")
+_LIVE_IN: Final = re.compile(r"\$([rw])(\d{1,9})(?: in |', virtual-reg: ')%(\d{1,9})")
+_DECLARED: Final = re.compile(r"id: (\d{1,9}), class: (gpr(?:32)?)\b")
+_JUMP_TABLE: Final = re.compile(r"%jump-table\.\d+:(.*)|blocks: +\[([^\]]*)\]")
 
 
 def parse_mir(text: str) -> list[Function]:
@@ -75,176 +56,129 @@ def parse_function(name: str, body: str) -> Function:
     first_block = _FIRST_BLOCK.search(body)
     if not first_block:
         raise InputError(f"the machine code of {name} has no block")
-    header, code = body[: first_block.start()], body[first_block.start() :]
-    function = Function(name, [], {}, _locals(name, header))
-    for raw in code.split("\n"):
+    reader = _Reader(name, body[: first_block.start()])
+    for raw in body[first_block.start() :].split("\n"):
         line = raw.strip()
         try:
-            if line and not line.startswith(_NO_INSTRUCTION):
-                _add_line(function, line, header)
-        except _Unreadable:
+            if line:
+                reader.add_line(line)
+        except UnreadableError:
             raise _unreadable(name, line) from None
-    _check_blocks(function)
-    return function
+    return reader.finish()
 
 
 def _unreadable(name: str, line: str) -> InputError:
     return InputError(f"can't read this line in the machine code of {name}: {line[:80]}")
 
 
-def _locals(name: str, header: str) -> dict[int, Local]:
-    """Frame objects that are dead, or that belong to the caller, are left out."""
-    entries = _PRINTED_OBJECT.findall(header)
-    if listed := _SERIALISED_OBJECTS.search(header):
-        entries = listed[1].split("- {")[1:]
-    found = {}
-    for entry in entries:
-        local = _PRINTED_LOCAL.match(entry) or _SERIALISED_LOCAL.match(entry)
-        if not local:
-            raise _unreadable(name, " ".join(entry.split()))
-        found[int(local[1])] = Local(int(local[2] or 0), int(local[3]))
-    return found
+class _Reader:
+    def __init__(self, name: str, header: str) -> None:
+        self.name = name
+        self.header = header
+        self.declared = {int(number): kind for number, kind in _DECLARED.findall(header)}
+        self.classes: dict[int, str] = {}
+        self.variables: dict[tuple[int, str], None] = {}
+        self.blocks: list[Block] = []
+        self.instrs: list[Instr] = []
+        self.details: list[Detail] = []
 
+    def add_line(self, line: str) -> None:
+        slot_index = NO_INDEX
+        if line[0].isdigit() and (numbered := _SLOT_INDEX.match(line)):
+            slot_index, line = int(numbered[1]), numbered[2]
+        if line.startswith("DBG_"):
+            if value := _DEBUG_VALUE.match(line):
+                self.variables[int(value[1]), value[2] or value[3] or ""] = None
+        elif line.startswith("bb."):
+            self._start_block(line, slot_index)
+        elif line.startswith((";", "successors:", "liveins:")):
+            self.blocks[-1] = _with_edges(self.blocks[-1], line)
+        else:
+            self._add_instruction(line, slot_index)
 
-def _add_line(function: Function, line: str, header: str) -> None:
-    blocks = function.blocks
-    if line.startswith("bb."):
+    def _start_block(self, line: str, slot_index: int) -> None:
         label = _BLOCK.match(line)
         if not label:
-            raise _Unreadable
-        blocks.append(Block(int(label[1]), []))
-    elif line.startswith("successors:"):
-        blocks[-1] = Block(blocks[-1].number, blocks[-1].instrs, _successors(line))
-    else:
-        instr, classes = _instruction(*_without_remarks(line))
-        blocks[-1].instrs.append(instr)
-        for number, register_class in classes:
-            function.classes[number] = register_class or _declared_class(number, header)
+            raise UnreadableError
+        self.instrs, self.details = [], []
+        block = Block(
+            int(label[1]),
+            self.instrs,
+            details=self.details,
+            origin=label[2] or label[3] or "",
+            address_taken="address-taken" in line or "inlineasm-br-indirect-target" in line,
+            slot_index=slot_index,
+        )
+        self.blocks.append(block)
+
+    def _add_instruction(self, line: str, slot_index: int) -> None:
+        instr, detail, classes = parse_instruction(line, slot_index)
+        self.instrs.append(instr)
+        self.details.append(detail)
+        for number, given in classes:
+            # Serialised MIR gives the class of an inline assembly's output only in its header.
+            register_class = given or self.declared.get(number)
+            if not register_class:
+                raise UnreadableError
+            self.classes[number] = register_class
+
+    def finish(self) -> Function:
+        self._check_blocks()
+        entries = _PRINTED_OBJECT.findall(self.header)
+        if listed := _SERIALISED_OBJECTS.search(self.header):
+            entries = listed[1].split("- {")[1:]
+        objects: dict[int, Local] = {}
+        spill_slots, offsets = [], []
+        for entry in entries:
+            if local := _PRINTED_LOCAL.match(entry) or _SERIALISED_LOCAL.match(entry):
+                number = int(local[1])
+                objects[number] = Local(int(local[2] or 0), int(local[3]))
+                spill_slots += [number] if "type: spill-slot" in entry else []
+                offsets += [(number, int(offset)) for offset in _OFFSET.findall(entry)]
+            elif not entry.rstrip().endswith(": dead"):
+                raise _unreadable(self.name, " ".join(entry.split()))
+        header = Header(
+            live_ins=tuple(
+                (Reg(bank, int(number)), Reg("%", int(virtual)))
+                for bank, number, virtual in _LIVE_IN.findall(self.header)
+            ),
+            register_count=len(self.declared),
+            jump_tables=tuple(_numbers(a + b) for a, b in _JUMP_TABLE.findall(self.header)),
+            spill_slots=frozenset(spill_slots),
+            offsets=tuple(offsets),
+            slot_count=len(entries),
+            variables=tuple(self.variables),
+        )
+        return Function(self.name, self.blocks, self.classes, objects, header)
+
+    def _check_blocks(self) -> None:
+        numbers = {block.number for block in self.blocks}
+        if len(numbers) < len(self.blocks):
+            raise InputError(f"two blocks in the machine code of {self.name} have one number")
+        for block in self.blocks:
+            for successor in block.successors:
+                if successor not in numbers:
+                    raise InputError(f"the machine code of {self.name} has no bb.{successor}")
 
 
-def _check_blocks(function: Function) -> None:
-    numbers = {block.number for block in function.blocks}
-    if len(numbers) < len(function.blocks):
-        raise InputError(f"two blocks in the machine code of {function.name} have one number")
-    for block in function.blocks:
-        for successor in block.successors:
-            if successor not in numbers:
-                raise InputError(f"the machine code of {function.name} has no bb.{successor}")
-
-
-def _successors(line: str) -> tuple[int, ...]:
-    listed = line.removeprefix("successors:").partition(";")[0]
-    numbers = []
-    for item in listed.replace(",", " ").split():
+def _with_edges(block: Block, line: str) -> Block:
+    if line.startswith("; predecessors:"):
+        return block._replace(predecessors=_numbers(line))
+    if line.startswith("liveins:"):
+        return block._replace(live_ins=tuple(Reg(b, int(n)) for b, n in _PHYSICAL.findall(line)))
+    if line.startswith(";"):
+        return block
+    numbers, probabilities = [], []
+    for item in line.removeprefix("successors:").partition(";")[0].replace(",", " ").split():
         successor = _SUCCESSOR.fullmatch(item)
         if not successor:
-            raise _Unreadable
+            raise UnreadableError
         numbers.append(int(successor[1]))
-    return tuple(numbers)
+        probabilities += [int(successor[2], 16)] if successor[2] else []
+    if probabilities and len(probabilities) != len(numbers):
+        raise UnreadableError
+    return block._replace(successors=tuple(numbers), probabilities=tuple(probabilities))
 
 
-def _declared_class(number: int, header: str) -> str:
-    """Serialised MIR gives the class of an inline assembly's output only in its header."""
-    declared = re.search(rf"id: {number}, class: (gpr(?:32)?),", header)
-    if not declared:
-        raise _Unreadable
-    return declared[1]
-
-
-def _without_remarks(line: str) -> tuple[str, tuple[str, ...]]:
-    """The line up to its memory operand or comment, and the words of the first that matter."""
-    bare = _STRING.sub(lambda string: "_" * len(string[0]), line) if '"' in line else line
-    operation, _, memory = bare.partition(";")[0].partition(" :: ")
-    flags = memory.partition(" from ")[0].partition(" into ")[0]
-    return line[: len(operation)], _memory_words(flags)
-
-
-@lru_cache(maxsize=1 << 8)
-def _memory_words(flags: str) -> tuple[str, ...]:
-    return tuple(word for word in _MEMORY_WORDS if word in flags.partition(" on ")[0])
-
-
-@lru_cache(maxsize=1 << 16)
-def _instruction(text: str, memory: tuple[str, ...]) -> tuple[Instr, _Classes]:
-    match = _INSTR.fullmatch(text)
-    if not match:
-        raise _Unreadable
-    results, opcode, operands = match.groups("")
-    items = [f"def {item.strip()}" for item in results.split(",")] if results else []
-    items += _asm_items(operands) if opcode.startswith("INLINEASM") else _items(operands)
-    defs: list[Reg] = []
-    uses: list[Operand] = []
-    implicit_defs: list[Reg] = []
-    implicit_uses: list[Reg] = []
-    preserved: tuple[Reg, ...] = ()
-    classes = []
-    for item in items:
-        role, operand, register_class = _operand(item)
-        if role == "use":
-            uses.append(operand)
-        elif role == "mask":
-            preserved = tuple([Reg("r", int(number)) for number in _CALLER_SAVED.findall(item)])
-        elif isinstance(operand, Reg):
-            if role == "def":
-                defs.append(operand)
-                if operand.bank == "%":
-                    classes.append((operand.number, register_class))
-            else:
-                (implicit_uses if role == "implicit" else implicit_defs).append(operand)
-    instr = Instr(
-        opcode,
-        tuple(defs),
-        tuple(uses),
-        tuple(implicit_defs),
-        tuple(implicit_uses),
-        memory,
-        preserved,
-    )
-    return instr, tuple(classes)
-
-
-def _items(operands: str) -> list[str]:
-    if '"' in operands or "<" in operands or "Mask(" in operands or "address(" in operands:
-        return [item.strip() for item in _ITEM.findall(operands)]
-    listed = operands.partition(" debug-location ")[0].rstrip(", ")
-    return listed.split(", ") if listed else []
-
-
-def _asm_items(operands: str) -> list[str]:
-    """The template and the operands, without the flag word that comes before each group of them.
-
-    Serialised MIR may give the flag words as numbers, each with the size of its group in it.
-    """
-    items = _items(_ASM_NOISE.sub(r"\1", operands))
-    kept = items[:1]
-    has_numbers = len(items) > 1 and _INTEGER.fullmatch(items[1])
-    group_left = 0
-    for item in items[2:] if has_numbers else items[1:]:
-        if has_numbers and not group_left and _INTEGER.fullmatch(item):
-            group_left = (int(item) & 0xFFFF) >> 3
-        elif not _ASM_KEYWORDS.fullmatch(item):
-            kept.append(item)
-            group_left = max(0, group_left - 1)
-    return kept
-
-
-@lru_cache(maxsize=1 << 16)
-def _operand(item: str) -> tuple[str, Operand, str]:
-    """How the instruction holds an operand, the operand, and its register class if given."""
-    if register := _REGISTER.fullmatch(item):
-        flag = register[1].partition(" ")[0]
-        role = flag if flag in ("def", "implicit", "implicit-def") else "use"
-        reg = Reg(register[2][-1], int(register[3]), bool(register[4]))
-        return role, reg, register[5] or ""
-    if _INTEGER.fullmatch(item):
-        return "use", int(item), ""
-    if numbered := _NUMBERED.fullmatch(item):
-        number = int(numbered[2])
-        return "use", Slot(number) if numbered[1] == "stack" else f"%bb.{number}", ""
-    if _SYMBOL.fullmatch(item):
-        return "use", item, ""
-    if _MASK.fullmatch(item):
-        return "mask", item, ""
-    if _ANNOTATION.fullmatch(item):
-        return "annotation", item, ""
-    raise _Unreadable
+def _numbers(blocks: str) -> tuple[int, ...]:
+    return tuple(int(block[1]) for block in _SUCCESSOR.finditer(blocks))

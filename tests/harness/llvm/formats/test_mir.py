@@ -5,7 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpfmodel.allocate import allocate, bounds, pressure
-from bpfmodel.mir import Block, Instr, Local, Reg, Slot
+from bpfmodel.machine.build import build
+from bpfmodel.machine.spelling import spell_function
+from bpfmodel.mir import Instr, Local, Reg, Slot
 from bpfmodel.profile import OutsideModel, Profile
 from bpfspill.llvm.compiler import Unit, backend_log, machine_ir
 from bpfspill.llvm.formats.mir import parse_mir
@@ -55,6 +57,19 @@ def instructions(function):
     return [instr for block in function.blocks for instr in block.instrs]
 
 
+def essence(function):
+    """All that both spellings hold."""
+    machine = build(function, Profile(22, "v3"))
+    edges = [(block.probabilities, block.origin, block.live_ins) for block in function.blocks]
+    ties = [
+        [i.operands.index(operand.tied) for operand in i.operands if operand.tied]
+        for block in machine.blocks
+        for i in block.instructions()
+    ]
+    code = [line.partition(" from ")[0] for line in spell_function(machine).split("\n")]
+    return instructions(function), code, ties, edges, function.locals, function.header.live_ins
+
+
 def test_reads_every_part_of_a_printed_function():
     (function,) = parse_mir(PRINTED)
     assert function.locals == {0: Local(24, 4)}
@@ -63,14 +78,13 @@ def test_reads_every_part_of_a_printed_function():
     assert function.blocks[0].instrs[1] == Instr(
         "LDW32", (virtual(1),), (virtual(0), -4), memory=("volatile",)
     )
-    assert function.blocks[1] == Block(
-        1,
+    assert function.blocks[1].instrs == (
         [
             Instr("ADD_rr", (virtual(3),), (virtual(2), virtual(0))),
             Instr("STD", (), (virtual(3), Slot(0), 8)),
             Instr("COPY", (Reg("r", 0),), (virtual(3),)),
             Instr("RET", (), (), implicit_uses=(Reg("r", 0),)),
-        ],
+        ]
     )
 
 
@@ -79,7 +93,7 @@ def test_both_forms_of_mir_give_the_same_function(toolchain, release):
     unit = Unit(SOURCE, ("-mcpu=v3", "-g", "-w"))
     (serialised,) = parse_mir(machine_ir(toolchain(release), unit))
     printed = backend_log(toolchain(release), unit, "-print-before=finalize-isel").stderr
-    assert parse_mir(printed) == [serialised]
+    assert [essence(function) for function in parse_mir(printed)] == [essence(serialised)]
     assembly = [instr for instr in instructions(serialised) if instr.opcode == "INLINEASM"]
     assert [(len(instr.defs), len(instr.uses)) for instr in assembly] == [(1, 2), (1, 3)]
     assert assembly[1].uses[2] == 5

@@ -1,0 +1,69 @@
+"""Reads what `-print-after` prints: each function's machine IR after each pass."""
+
+import re
+from typing import Final, NamedTuple
+
+_DUMP: Final = re.compile(
+    r"\*\*\* IR Dump After (.*?)(?: \(([\w-]+)\))? \*\*\*:?\n"
+    r"# Machine code for function (.+?): .*\n"
+)
+# Up to 12 a dump has only the pass's title.
+_NAMES_BY_TITLE: Final = {
+    "Finalize ISel and expand pseudo-instructions": "finalize-isel",
+    "BPF PreEmit SimplifyPatchable": "bpf-mi-simplify-patchable",
+    "Early Tail Duplication": "early-tailduplication",
+    "Optimize machine instruction PHIs": "opt-phis",
+    "Merge disjoint stack slots": "stack-coloring",
+    "Remove dead machine instructions": "dead-mi-elimination",
+    "Early Machine Loop Invariant Code Motion": "early-machinelicm",
+    "Machine Common Subexpression Elimination": "machine-cse",
+    "Machine code sinking": "machine-sink",
+    "Peephole Optimizations": "peephole-opt",
+    "BPF MachineSSA Peephole Optimization For ZEXT Eliminate": "bpf-mi-zext-elim",
+    "BPF MachineSSA Peephole Optimization For TRUNC Eliminate": "bpf-mi-trunc-elim",
+    "Detect Dead Lanes": "detect-dead-lanes",
+    "Process Implicit Definitions": "processimpdefs",
+    "Remove unreachable machine basic blocks": "unreachable-mbb-elimination",
+    "Live Variable Analysis": "livevars",
+    "Eliminate PHI nodes for register allocation": "phi-node-elimination",
+    "Two-Address instruction pass": "twoaddressinstruction",
+    "Simple Register Coalescing": "register-coalescer",
+    "Rename Disconnected Subregister Components": "rename-independent-subregs",
+    "Machine Instruction Scheduler": "machine-scheduler",
+    "Greedy Register Allocator": "greedy",
+    "Virtual Register Rewriter": "virtregrewriter",
+    "Stack Slot Coloring": "stack-slot-coloring",
+    "Machine Copy Propagation Pass": "machine-cp",
+    "Machine Loop Invariant Code Motion": "machinelicm",
+    "PostRA Machine Sink": "postra-machine-sink",
+    "Prologue/Epilogue Insertion & Frame Finalization": "prolog-epilog",
+}
+SELECTION: Final = "bpf-isel"
+# The names that older releases have for a pass.
+OLD_NAMES: Final = {
+    "register-coalescer": "simple-register-coalescing",
+    "prolog-epilog": "prologepilog",
+}
+_NEW_NAMES: Final = {old: new for new, old in OLD_NAMES.items()}
+
+
+class Dump(NamedTuple):
+    # The pass's name on the newest release.
+    after: str
+    # As `parse_function` takes it.
+    body: str
+
+
+def split_dumps(log: str) -> dict[str, list[Dump]]:
+    """Each function's dumps, in order. One that a crash cut short is left out."""
+    found: dict[str, list[Dump]] = {}
+    for head in _DUMP.finditer(log):
+        title, name, function = head.groups()
+        end = log.find("# End machine code", head.end())
+        if end < 0:
+            break
+        if "Instruction Selection" in title:
+            name = SELECTION
+        name = _NAMES_BY_TITLE.get(title) or _NEW_NAMES.get(name, name or title)
+        found.setdefault(function, []).append(Dump(name, log[head.end() : end]))
+    return found
