@@ -85,6 +85,8 @@ BOUNDED_QUEUE_SCAN: Final = Behaviour(first=12)
 CALL_REGISTER_MASK: Final = Behaviour(first=20)
 
 # From selection to the frame
+# Block frequencies are scaled so that the greatest is 2**54; before, so that the least is 8.
+FREQUENCIES_FILL_54_BITS: Final = Behaviour(first=18)
 # The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.
 SHIFTED_EXTENSION_PEEPHOLE: Final = Behaviour(first=10)
 # A zero extension is a lone MOV_32_64, which has no side effects and which the peephole may drop.
