@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from bpfspill.llvm.formats.ir import Module, find_operations
+
 _ATTRIBUTE = (
     r"dso_local|local_unnamed_addr|noundef|nocapture|nofree|nonnull|readnone|readonly|writeonly"
     r"|writable|immarg|dead_on_\w+(?:\(\d+\))?|(?:captures|dereferenceable|memory)\([^()]*\)"
@@ -44,4 +46,5 @@ def portable(ir: str) -> str:
 
 def invented_addresses(ir: str) -> int:
     """How many memory operations go through no pointer at all, as llvm-reduce likes to leave."""
-    return len(re.findall(r"call .*@llvm\.mem.*\b(?:null|undef|poison|inttoptr)\b", ir))
+    sides = [(each.dst, each.src or each.dst) for each in find_operations(Module(ir))]
+    return sum(any(side.base[0] not in "%@" for side in pair) for pair in sides)

@@ -1,4 +1,4 @@
-"""Holds the model's smaller decisions against a real compile of any program."""
+"""Compares the model's smaller decisions with a real compile of any program."""
 
 from bpfspill.rules.check import RuleCheck, check_rules
 from bpfspill.rules.refusals import Refusal

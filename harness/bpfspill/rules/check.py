@@ -23,7 +23,6 @@ from bpfspill.rules.extensions import (
 )
 from bpfspill.rules.features import compare_features
 from bpfspill.rules.ir_accesses import IrAccesses
-from bpfspill.rules.ir_code import Code
 from bpfspill.rules.loads import compare_loads
 from bpfspill.rules.machine_code import MachineCode
 from bpfspill.rules.operations import compare_operations
@@ -101,8 +100,8 @@ def _examine(
     if obstacle := _unknown_option(unit, profile):
         return _Evidence([Construct(obstacle, None)], [])
     try:
-        ir = IrAccesses(Code(module, module.functions[name]))
-        optimising = _optimises(unit) and not _OTHER_GOALS.search(ir.code.attributes)
+        ir = IrAccesses(module.functions[name])
+        optimising = _optimises(unit) and not _OTHER_GOALS.search(ir.function.attributes)
         found = list(constructs(ir, profile, optimising))
         # After an error the backend goes on with made-up values.
         if not optimising or not selected or refusals_of(found):
@@ -128,7 +127,7 @@ def _optimises(unit: Unit) -> bool:
 
 def _compare_selection(ir: IrAccesses, code: Function, profile: Profile) -> Iterator[Comparison]:
     yield compare_features(code, profile)
-    if ir.code.is_tidy:
+    if ir.keeps_blocks:
         real = MachineCode(code)
         yield from compare_addresses(ir, real, profile)
         yield from compare_loads(ir, real, profile)

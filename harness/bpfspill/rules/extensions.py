@@ -1,4 +1,4 @@
-"""Holds the model of the zero-extension peephole against the pass itself."""
+"""Compares the model of the zero-extension peephole with the pass itself."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Holds each CPU's features and legal types against the instructions that were selected."""
+"""Compares each CPU's features and legal types with the instructions that were selected."""
 
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile

@@ -1,6 +1,6 @@
-"""Holds the model of free casts against loads.
+"""Compares the model of free casts with loads.
 
-It applies only if each use takes the value whole, so that no other combine has a say.
+It applies only if each use takes the value whole, so that no other combine changes the load.
 """
 
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from itertools import product
 
 from bpfmodel.profile import Profile
 from bpfmodel.rules.loads import Load, Uses, select_load
+from bpfspill.llvm.formats.ir import Instruction
 from bpfspill.rules.comparison import Comparison
 from bpfspill.rules.ir_accesses import IrAccess, IrAccesses
-from bpfspill.rules.ir_code import Instruction
+from bpfspill.rules.ir_flow import is_needed
 from bpfspill.rules.machine_code import MachineCode
 
 _CASTS = ("zext", "sext", "trunc")
@@ -34,10 +35,10 @@ def compare_loads(ir: IrAccesses, real: MachineCode, profile: Profile) -> Iterat
 
 def _readings(ir: IrAccesses, access: IrAccess) -> list[Load]:
     """Each thing that the load may be by the time of selection; none if the rule doesn't apply."""
-    code, load = ir.code, access.instruction
-    casts = [user for user in code.users[load.name] if user.opcode in _CASTS]
-    users = [user for user in code.users[load.name] if user not in casts]
-    cast_users = [user for cast in casts for user in code.users[cast.name]]
+    function, load = ir.function, access.instruction
+    casts = [user for user in function.users(load.result) if user.opcode in _CASTS]
+    users = [user for user in function.users(load.result) if user not in casts]
+    cast_users = [user for cast in casts for user in function.users(cast.result)]
     ends = [user for user in cast_users if not _passes_on(ir, user)]
     if len(casts) > 1 or not (cast_users if casts else users):
         return []
@@ -48,14 +49,14 @@ def _readings(ir: IrAccesses, access: IrAccess) -> list[Load]:
     if not casts:
         return [plain]
     (cast,) = casts
-    if cast.parts.type.bits not in (8, 16, 32, 64):
+    if cast.type.bits not in (8, 16, 32, 64):
         return []
     events = {cast: "cast"} | {user: "pass" for user in users if user.opcode != "store"}
     events |= {user: "pass cast" for user in ends if user.opcode != "store"}
-    local = sorted((user for user in events if user.block == load.block), key=lambda i: i.position)
+    local = sorted((user for user in events if user.block == load.block), key=lambda i: i.span)
     plain = plain._replace(
         cast=cast.opcode,
-        cast_bits=cast.parts.type.bits,
+        cast_bits=cast.type.bits,
         cast_is_later=cast.block != load.block,
         order=tuple(dict.fromkeys(events[user] for user in local)),
     )
@@ -70,14 +71,14 @@ def _where(users: list[Instruction], load: Instruction) -> Uses:
 
 def _passes_on(ir: IrAccesses, user: Instruction) -> bool:
     """Whether it makes a pointer that stays one. CodeGenPrepare moves these between blocks."""
-    if user.opcode != "inttoptr" or user.parts.operands[0].type.bits != 64:
+    if user.opcode != "inttoptr" or user.operands[0].type.bits != 64:
         return False
     seen, pending = {user}, [user]
     while pending:
-        for reader in set(ir.code.users[pending.pop().name]) - seen:
+        for reader in set(ir.function.users(pending.pop().result)) - seen:
             if reader.opcode in ("getelementptr", "bitcast"):
                 seen.add(reader)
                 pending.append(reader)
             elif reader.opcode not in ("load", "icmp", "phi") and not ir.takes_whole(reader):
                 return False
-    return ir.code.is_needed(user)
+    return is_needed(ir.function, user)

@@ -10,7 +10,6 @@ becomes, with each address a getelementptr from the operand,
 Volatile accesses are neither merged nor reordered by any release, so one value is live at a time.
 """
 
-import re
 from collections.abc import Callable, Container
 from itertools import groupby
 from typing import NamedTuple
@@ -25,17 +24,14 @@ from bpfmodel.pairs import (
     plan,
 )
 from bpfmodel.profile import Profile
-from bpfspill.core.fixes.pairs_text import Expansion, declarations, splice
+from bpfspill.core.fixes.pairs_text import Expansion, declarations, edits_for
 from bpfspill.llvm.formats.ir import Function, Module, Operation, find_operations
 from bpfspill.llvm.formats.ir.constants import constant_bytes
+from bpfspill.llvm.formats.ir.module import Span
 from bpfspill.llvm.formats.ir.operations import COMPARISONS
-from bpfspill.llvm.formats.ir.tokens import NAME
-
-# Such a directive counts a value's uses. Any rewrite may change those of a global or a constant.
-_SHARED_USE_ORDER = re.compile(rf"\n *uselistorder (?!.* %{NAME}, \{{).*")
 
 
-class Uncured(NamedTuple):
+class Unexpanded(NamedTuple):
     operation: Operation
     # Completes "can't expand memcpy: ...".
     reason: str
@@ -43,8 +39,8 @@ class Uncured(NamedTuple):
 
 class Rewritten(NamedTuple):
     ir: str
-    cured: list[Operation]
-    uncured: list[Uncured]
+    expanded: list[Operation]
+    unexpanded: list[Unexpanded]
 
 
 def rewrite(
@@ -63,7 +59,8 @@ def rewrite(
     module = Module(ir) if isinstance(ir, str) else ir
     planner = Planner(module, release, fixed_frames)
     operations = filter(wanted, find_operations(module))
-    pieces, cured, uncured, called, position = [], [], [], [], 1
+    edits: dict[Span, str] = {}
+    expanded, unexpanded, called = [], [], []
     for name, group in groupby(operations, lambda operation: operation.function):
         expansions = []
         for operation in group:
@@ -74,13 +71,11 @@ def rewrite(
                 expansions.append(Expansion(operation, None))
                 called.append(operation)
             else:
-                uncured.append(Uncured(operation, expansion))
-        cured += [expansion.operation for expansion in expansions]
-        function = module.functions[name]
-        pieces += [module.text[position : function.start], splice(module, function, expansions)]
-        position = function.start + len(function.text)
-    text = "".join([*pieces, module.text[position:], *declarations(module, called)])
-    return Rewritten(_SHARED_USE_ORDER.sub("", text) if cured else text, cured, uncured)
+                unexpanded.append(Unexpanded(operation, expansion))
+        expanded += [expansion.operation for expansion in expansions]
+        edits |= edits_for(module.functions[name], expansions)
+    text = "".join([module.edited(edits), *declarations(module, called)])
+    return Rewritten(text, expanded, unexpanded)
 
 
 def _can_be_called(operation: Operation) -> bool:
@@ -140,5 +135,5 @@ class Planner:
 
 
 def _precedes_a_local(function: Function, operation: Operation) -> bool:
-    first_block = function.text.partition("\n\n")[0]
-    return " = alloca " in first_block[operation.span[1] - function.start :]
+    first_block = function.blocks[function.entry]
+    return any(each.opcode == "alloca" and each.span > operation.call.span for each in first_block)

@@ -1,18 +1,11 @@
 """Writes planned accesses as IR, and puts them in the place of the operations."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from bpfmodel.pairs import BACKWARD, TESTED, Access, Plan
-from bpfspill.llvm.formats.ir import Function, Module, Operation, Pointer
-from bpfspill.llvm.formats.ir.tokens import NAME
-
-_LABEL = re.compile(rf"\n({NAME}):")
-_PHI = re.compile(rf"\n  %{NAME} = phi .*")
-_INCOMING = re.compile(rf"(?<=, )%{NAME}(?= \])")
-_USE_ORDER = re.compile(rf"\n  uselistorder .* (%{NAME}), \{{.*")
-_LOCAL = re.compile(rf"(\n  (%{NAME}) = alloca .*?)(?:, align [0-9]+|(?=, !|\n))")
+from bpfspill.llvm.formats.ir import Function, Instruction, Module, Operation, Pointer
+from bpfspill.llvm.formats.ir.module import Span
 
 
 class Expansion(NamedTuple):
@@ -27,41 +20,34 @@ class Expansion(NamedTuple):
     hidden: bool = False
 
 
-def splice(module: Module, function: Function, expansions: list[Expansion]) -> str:
-    """The function with the expansions in it. New values get names, so numbers stay."""
-    text, prefix = function.text, "pairs"
-    while f"%{prefix}" in text:
-        prefix += "_"
-    pieces, position = [], 0
-    block = function.unnamed_entry
+def edits_for(function: Function, expansions: list[Expansion]) -> dict[Span, str]:
+    """Puts the expansions in the function. New values get names, so numbers stay."""
+    prefix = function.unused_name("pairs")
+    edits = {}
     # For each block that a direction test splits, the block that now ends it.
     ends: dict[str, str] = {}
     raised: dict[str, int] = {}
     for index, expansion in enumerate(expansions):
-        start, end = (at - function.start for at in expansion.operation.span)
-        pieces.append(text[position:start])
-        if labels := _LABEL.findall(pieces[-1]):
-            block = f"%{labels[-1]}"
-        writer = _Writer(f"{prefix}{index}", expansion, module)
-        pieces.append(writer.text())
-        position = end
+        call, local = expansion.operation.call, expansion.operation.dst.base
+        writer = _Writer(f"{prefix}{index}", expansion, function.module)
+        edits[call.span] = writer.text()
         if expansion.plan and expansion.plan.direction == TESTED:
-            ends[block] = f"%{writer.name}.done"
+            ends[call.block] = f"%{writer.name}.done"
         if expansion.raised:
-            local = expansion.operation.dst.base
             raised[local] = max(expansion.raised, raised.get(local, 1))
-    text = "".join([*pieces, text[position:]])
-    if raised:
-        text = _LOCAL.sub(
-            lambda m: f"{m[1]}, align {raised[m[2]]}" if m[2] in raised else m[0], text
-        )
-    if ends:
-        text = _PHI.sub(lambda phi: _INCOMING.sub(lambda m: ends.get(m[0], m[0]), phi[0]), text)
-    if "\n  uselistorder " in text:  # It counts a value's uses, so an operand's no longer holds.
-        calls = (module.text[slice(*expansion.operation.span)] for expansion in expansions)
-        operands = set(re.findall(f"%{NAME}", "\n".join(calls)))
-        text = _USE_ORDER.sub(lambda m: "" if m[1] in operands else m[0], text)
-    return text
+    for each in function.instructions:
+        if each.result in raised:
+            written = str(each).removesuffix(f", align {each.align}")
+            edits[each.span] = f"  {written}, align {raised[each.result]}{each.attachments_text}"
+        elif ends and each.opcode == "phi" and not ends.keys().isdisjoint(each.labels):
+            edits[each.span] = _relabelled(each, ends)
+    return edits
+
+
+def _relabelled(phi: Instruction, labels: dict[str, str]) -> str:
+    incoming = zip(phi.operands, phi.labels, strict=True)
+    listed = ", ".join(f"[ {each.value}, {labels.get(label, label)} ]" for each, label in incoming)
+    return f"  {phi.result} = phi {phi.type} {listed}{phi.attachments_text}"
 
 
 def declarations(module: Module, called: list[Operation]) -> list[str]:
@@ -97,8 +83,8 @@ class _Writer:
             self._both_chains(accesses)
         else:
             self._chain(reversed(accesses) if self.plan.direction == BACKWARD else accesses)
-        if self.operation.result:
-            self._add(f"{self.operation.result} = bitcast {dst.type} {dst.text} to {dst.type}")
+        if self.operation.call.result:
+            self._add(f"{self.operation.call.result} = bitcast {dst.type} {dst.text} to {dst.type}")
         return "\n".join(self.lines)
 
     def _add(self, instruction: str) -> None:
@@ -111,8 +97,8 @@ class _Writer:
 
     def _call(self) -> None:
         operation, dst, src = self.operation, self.operation.dst, self.operation.src
-        length = operation.length
-        if not length.startswith("i64 "):
+        length = str(operation.length)
+        if operation.length.type.bits != 64:
             length = f"i64 {self._value(f'zext {length} to i64')}"
         if src:
             second = f"{src.type} {src.text}"
@@ -177,8 +163,8 @@ class _Writer:
         if byte is not None or not widths:
             self.fills = {width: self._immediate(bytes([byte or 0]) * width) for width in widths}
             return
-        given, _, value = self.operation.fill.partition(" ")
-        self.fills[1] = value if given == "i8" else self._value(f"trunc {given} {value} to i8")
+        fill = self.operation.fill
+        self.fills[1] = fill.value if fill.type.bits == 8 else self._value(f"trunc {fill} to i8")
         widest = widths[-1]
         if widest > 1:
             held, ones = f"i{8 * widest}", self._immediate(b"\1" * widest)

@@ -24,7 +24,7 @@ HARD = [
 ]
 
 
-def cured(compiler, source, *flags, **options):
+def expanded(compiler, source, *flags, **options):
     unit = Unit(source.encode(), flags)
     rewritten = rewrite(optimised_ir(compiler, unit), compiler.release, **options)
     built = build(compiler, unit.with_ir(rewritten.ir))
@@ -34,8 +34,10 @@ def cured(compiler, source, *flags, **options):
 
 def assert_cured(compiler, chosen, *flags):
     named = {f"f{index}": case for index, case in enumerate(chosen)}
-    rewritten, built, elf = cured(compiler, batch_source(named.items()), "-fdata-sections", *flags)
-    assert not rewritten.uncured
+    rewritten, built, elf = expanded(
+        compiler, batch_source(named.items()), "-fdata-sections", *flags
+    )
+    assert not rewritten.unexpanded
     for name, case in named.items():
         function = elf.functions[name]
         found = (built.frames[name].spill, set(function.undefined_calls) - {"use"})
@@ -79,7 +81,7 @@ def test_split_blocks_keep_their_phis(toolchain, release):
     # The verifier pass, which release builds skip, would refuse a phi with a stale block.
     compiler, unit = toolchain(release), Unit(source.encode())
     rewritten = rewrite(optimised_ir(compiler, unit), compiler.release)
-    assert len(rewritten.cured) == 3
+    assert len(rewritten.expanded) == 3
     phis = [line for line in rewritten.ir.splitlines() if " = phi " in line]
     assert any("%pairs0.done" in phi and "%pairs2.done" in phi for phi in phis)
     built = build(compiler, unit.with_ir(rewritten.ir))
@@ -89,7 +91,7 @@ def test_split_blocks_keep_their_phis(toolchain, release):
 def test_old_releases_really_load_from_an_initialised_global(toolchain):
     source = """struct { int a; char b; int c[9]; } f_src = {1, 2, {3}};
     void f(int *f_dst) { __builtin_memcpy(f_dst, &f_src, 44); }"""
-    _, _, elf = cured(toolchain("10"), source)
+    _, _, elf = expanded(toolchain("10"), source)
     assert wrong_behaviour(parse_case("memcpy:44:ptr4:global4"), elf, elf.functions["f"]) is None
 
 
@@ -98,7 +100,7 @@ def test_volatile_and_address_spaces_survive(toolchain, release):
     source = """struct s { long v[3]; };
     static const volatile struct s settings = {{1, 2, 3}};
     void f(struct s __attribute__((address_space(1))) *to) { *to = settings; }"""
-    rewritten, _, _ = cured(toolchain(release), source)
+    rewritten, _, _ = expanded(toolchain(release), source)
     lines = rewritten.ir.splitlines()
     assert sum("load volatile i64" in line for line in lines) == 3
     assert sum("store volatile i64" in line and "addrspace(1)" in line for line in lines) == 3
@@ -108,7 +110,7 @@ def test_volatile_and_address_spaces_survive(toolchain, release):
 def test_a_plain_call_is_expanded_and_gives_its_result(toolchain, release):
     source = """void *memset(void *, int, unsigned long);
     void *f(char *to, int value) { return memset(to, value, 20); }"""
-    _, _, elf = cured(toolchain(release), source, "-fno-builtin")
+    _, _, elf = expanded(toolchain(release), source, "-fno-builtin")
     assert wrong_behaviour(parse_case("memset:20:ptr1:var"), elf, elf.functions["f"]) is None
 
 
@@ -118,7 +120,7 @@ def test_what_cant_be_expanded_is_left_with_a_reason(toolchain):
     ir = optimised_ir(toolchain("22"), Unit(source))
     rewritten = rewrite(ir, 22)
     assert rewritten.ir == ir
-    assert [each.reason for each in rewritten.uncured] == [
+    assert [each.reason for each in rewritten.unexpanded] == [
         "its length is not a constant",
         "its 4,097 bytes would take more than 4,096 stores",
     ]

@@ -33,7 +33,7 @@ class Recognised(NamedTuple):
 
 def recognise(module: Module, name: str, profile: Profile) -> Recognised | None:
     """The case that the function is on that release, or None if in any doubt."""
-    found = outline(module, module.functions[name])
+    found = outline(module.functions[name])
     if not found or not 0 < found.work.size <= MAX_SIZE:
         return None
     profile = profile._replace(big_endian=module.layout.byte_order == "big")

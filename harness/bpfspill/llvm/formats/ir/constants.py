@@ -38,8 +38,8 @@ def _value(layout: Layout, cursor: Cursor, held: Type) -> bytes:
         return (number % (1 << held.bits)).to_bytes(held.size, layout.byte_order)
     if held.kind == "array" and token.startswith('c"'):
         data = string_bytes(token[2:-1])
-    elif held.kind == "array" and token == "[":
-        data = b"".join(_items(layout, cursor, held.parts * _length(held), "]"))
+    elif held.kind == "array" and held.size and token == "[":
+        data = b"".join(_items(layout, cursor, held.parts * held.length, "]"))
     elif held.kind == "struct" and (token == "{" or (token == "<" and cursor.accept("{"))):
         ends = (*held.offsets[1:], held.size)
         items = zip(_items(layout, cursor, held.parts, "}"), held.offsets, ends, strict=False)
@@ -51,12 +51,6 @@ def _value(layout: Layout, cursor: Cursor, held: Type) -> bytes:
     if len(data) != held.size:
         raise cursor.error(f"a constant of {held.size} bytes")
     return data
-
-
-def _length(array: Type) -> int:
-    if not array.size:
-        raise _NotPlainData
-    return array.size // array.parts[0].size
 
 
 def _items(layout: Layout, cursor: Cursor, types: tuple[Type, ...], closing: str) -> list[bytes]:

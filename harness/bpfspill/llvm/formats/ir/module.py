@@ -1,10 +1,18 @@
 """Splits a module into its parts. Each part is parsed only when it is asked for."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from bpfspill.llvm.formats.ir.instructions import (
+    EXPRESSIONS,
+    Instruction,
+    Operand,
+    read_attributes,
+)
 from bpfspill.llvm.formats.ir.layout import Layout, Type
 from bpfspill.llvm.formats.ir.tokens import NAME, Cursor, IrError, plain_name
 
@@ -14,7 +22,15 @@ _GLOBAL = re.compile(rf"\n(@{NAME}) = (.*)")
 _HEADER = re.compile(rf"\n(define|declare) [^@\n]*(@{NAME})\(.*")
 _DATA_LAYOUT = re.compile(r'\ntarget datalayout = "(.*)"')
 _ATTRIBUTES = re.compile(r"\nattributes (#[0-9]+) = (.*)")
-_RESULT = re.compile(rf"\n  (%{NAME}) = (.*)")
+# A label, or an instruction. A switch, an invoke and a callbr go on over further lines.
+_LINE = re.compile(
+    rf"\n(?:({NAME}):|  (?:(%{NAME}) = )?(?:(?:must|no)?tail )?"
+    r"(?!tail |uselistorder|call void @llvm\.dbg\.)([a-z_]+)(.*(?:\n(?:    +[a-z]|  \]).*)*))"
+)
+_LOCAL = re.compile(rf"%{NAME}")
+_USE_ORDER = re.compile(rf"\n *uselistorder (?:.* (%{NAME}), \{{)?.*")
+
+Span = tuple[int, int]
 
 
 class Variable(NamedTuple):
@@ -28,43 +44,121 @@ class Variable(NamedTuple):
     initialiser: str
 
 
+class Signature(NamedTuple):
+    # The words before the result's type: linkage, calling convention, the result's attributes.
+    flags: tuple[str, ...]
+    result: Type
+    # By name.
+    parameters: dict[str, Operand]
+    is_variadic: bool
+    # The words after the parameters, such as "#0" and "section".
+    suffix: tuple[str, ...]
+
+
 class Function:
-    def __init__(self, name: str, header: str, text: str, start: int) -> None:
-        self.name = name
-        self.header = header
-        # From "define" to the line end before the closing brace, and its place in the module.
-        self.text = text
-        self.start = start
+    """A definition, or a declaration, which has no instructions. May raise IrError."""
+
+    def __init__(self, module: "Module", name: str, header: str, span: Span) -> None:
+        self.module, self.name, self.header = module, name, header
+        # In `Module.text`, from "define" up to the closing brace.
+        self.span = span
 
     @cached_property
-    def results(self) -> dict[str, str]:
-        """The instruction that gives each value, by the value's name."""
-        return dict(_RESULT.findall(self.text))
+    def text(self) -> str:
+        return self.module.text[slice(*self.span)]
 
     @cached_property
-    def parameters(self) -> dict[str, str]:
-        """The type and attributes of each parameter, by its name."""
-        cursor = Cursor(self.header)
-        while not cursor.take().startswith("@"):
-            pass
+    def signature(self) -> Signature:
+        cursor, layout = Cursor(self.header), self.module.layout
+        flags = cursor.words_before_type()[1:]
+        result = layout.read(cursor)
+        cursor.take()
         cursor.expect("(")
-        found: dict[str, str] = {}
-        while not cursor.accept(")", "..."):
-            text = cursor.skip_item()
-            named = re.search(rf" (%{NAME})$", text)
+        parameters: dict[str, Operand] = {}
+        while cursor.peek() not in (")", "..."):
+            held, attributes = layout.read(cursor), read_attributes(cursor)
             # Release 9 leaves out the names that are numbers.
-            found[named[1] if named else f"%{_numbered(found)}"] = text
+            name = cursor.take() if cursor.peek()[:1] == "%" else _next_number(parameters)
+            parameters[name] = Operand(held, name, attributes)
             cursor.accept(",")
+        is_variadic = cursor.accept("...")
+        cursor.expect(")")
+        return Signature(flags, result, parameters, is_variadic, cursor.rest())
+
+    @property
+    def parameters(self) -> dict[str, Operand]:
+        return self.signature.parameters
+
+    @cached_property
+    def attributes(self) -> str:
+        """The text of its attribute groups."""
+        return self.module.attributes(self.signature.suffix)
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        """In the order written, without debug intrinsics and debug records."""
+        found = []
+        layout, block = self.module.layout, _next_number(self.parameters)
+        for line in _LINE.finditer(self.module.text, *self.span):
+            label, result, opcode, text = line.groups("")
+            if label:
+                block = f"%{label}"
+            else:
+                span = (line.start() + 1, line.end())
+                found.append(Instruction(layout, result, opcode, text, block, span))
+        return found
+
+    @cached_property
+    def blocks(self) -> dict[str, list[Instruction]]:
+        """By label, the entry block first."""
+        found: dict[str, list[Instruction]] = {}
+        for instruction in self.instructions:
+            found.setdefault(instruction.block, []).append(instruction)
         return found
 
     @property
-    def unnamed_entry(self) -> str:
-        """What the first block is called when it has no label."""
-        return f"%{_numbered(self.parameters)}"
+    def entry(self) -> str:
+        return next(iter(self.blocks), "")
+
+    def definition(self, value: str) -> Instruction | None:
+        """The instruction that gives a value. A constant expression reads as one too."""
+        opcode, space, rest = value.partition(" ")
+        if opcode in EXPRESSIONS:
+            return Instruction(self.module.layout, "", opcode, space + rest, "", (0, 0))
+        return self._definitions.get(value)
+
+    def users(self, value: str) -> list[Instruction]:
+        """Of a parameter or an instruction's result, once for each operand that reads it."""
+        return self._users.get(value, [])
+
+    def unused_name(self, name: str) -> str:
+        """A name that no value or label here starts with."""
+        while f"%{name}" in self.text:
+            name += "_"
+        return name
+
+    def calls(self, *prefixes: str) -> Iterator[Instruction]:
+        """Those whose callee starts with a prefix. Nothing else is parsed to find them."""
+        if any(prefix in self.text for prefix in prefixes):
+            for each in self.instructions:
+                if any(p in each.text for p in prefixes) and each.callee.startswith(prefixes):
+                    yield each
+
+    @cached_property
+    def _definitions(self) -> dict[str, Instruction]:
+        return {each.result: each for each in self.instructions if each.result}
+
+    @cached_property
+    def _users(self) -> dict[str, list[Instruction]]:
+        found = defaultdict(list)
+        for instruction in self.instructions:
+            for name in _LOCAL.findall(instruction.text):
+                found[name].append(instruction)
+        return found
 
 
-def _numbered(names: dict[str, str]) -> int:
-    return sum(name[1:].isdigit() for name in names)
+def _next_number(parameters: dict[str, Operand]) -> str:
+    return f"%{sum(name[1:].isdigit() for name in parameters)}"
 
 
 class Module:
@@ -84,14 +178,14 @@ class Module:
         return {function.name: function for function in self._definitions()}
 
     @cached_property
-    def declarations(self) -> dict[str, str]:
-        """The line of each function that it only declares."""
-        return {plain_name(h[2]): h[0][1:] for h in self._headers if h[1] == "declare"}
+    def declarations(self) -> dict[str, Function]:
+        """The functions that it only declares."""
+        named = ((plain_name(h[2]), h) for h in self._headers if h[1] == "declare")
+        return {name: Function(self, name, h[0][1:], (h.start() + 1, h.end())) for name, h in named}
 
-    @cached_property
-    def attributes(self) -> dict[str, str]:
-        """The text of each attribute group, such as "#0"."""
-        return dict(_ATTRIBUTES.findall(self.text))
+    def attributes(self, words: tuple[str, ...]) -> str:
+        """The text of each attribute group, such as "#0", that is among the words."""
+        return " ".join(self._groups[word] for word in words if word in self._groups)
 
     def variable(self, name: str) -> Variable | None:
         """The variable spelled `name`, with its @. None for a function or an alias."""
@@ -100,6 +194,30 @@ class Module:
             self._variables[name] = self._read_variable(Cursor(line)) if line else None
         return self._variables[name]
 
+    def edited(self, edits: Mapping[Span, str]) -> str:
+        """The module's IR with new text in the place of each span. Spans must not overlap."""
+        pieces, position = [], 1
+        for (start, end), text in sorted({**edits, **self._stale_use_orders(edits)}.items()):
+            pieces += [self.text[position:start], text]
+            position = end
+        return "".join([*pieces, self.text[position:]])
+
+    def _stale_use_orders(self, edits: Mapping[Span, str]) -> dict[Span, str]:
+        """A uselistorder directive counts a value's uses, so it must go if they may change."""
+        if not edits or "uselistorder " not in self.text:
+            return {}
+        starts = [header.start() for header in self._headers]
+        changed = {
+            (bisect(starts, start), name)
+            for (start, end), text in edits.items()
+            for name in _LOCAL.findall(f"{self.text[start:end]} {text}")
+        }
+        return {
+            found.span(): ""
+            for found in _USE_ORDER.finditer(self.text)
+            if not found[1] or (bisect(starts, found.start()), found[1]) in changed
+        }
+
     @cached_property
     def _headers(self) -> list[re.Match[str]]:
         return list(_HEADER.finditer(self.text))
@@ -107,6 +225,10 @@ class Module:
     @cached_property
     def _globals(self) -> dict[str, str]:
         return dict(_GLOBAL.findall(self.text))
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        return dict(_ATTRIBUTES.findall(self.text))
 
     def _definitions(self) -> Iterator[Function]:
         headers = [header for header in self._headers if header[1] == "define"]
@@ -118,7 +240,7 @@ class Module:
             end = self.text.find("\n}", start, limit)
             if end < 0:
                 raise IrError(f"can't read the IR: the function {name} doesn't end")
-            yield Function(name, header[0][1:], self.text[start : end + 1], start)
+            yield Function(self, name, header[0][1:], (start, end + 1))
 
     def _read_variable(self, cursor: Cursor) -> Variable | None:
         keywords: set[str] = set()

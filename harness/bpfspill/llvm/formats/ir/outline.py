@@ -1,30 +1,16 @@
-"""Sums up a function that does one memory operation, and otherwise only hands its locals out."""
+"""Summarises a function that does one memory operation and passes its locals to one callee."""
 
 import re
 from typing import NamedTuple
 
+from bpfspill.llvm.formats.ir.instructions import Instruction, Operand
 from bpfspill.llvm.formats.ir.layout import Type
-from bpfspill.llvm.formats.ir.module import Function, Module
+from bpfspill.llvm.formats.ir.module import Function
 from bpfspill.llvm.formats.ir.operations import Operation, within
 from bpfspill.llvm.formats.ir.pointers import Pointer, trace
-from bpfspill.llvm.formats.ir.tokens import NAME, Cursor
 
-# Lines that cost nothing: addresses, and debug info.
-_FREE = re.compile(
-    rf"  %{NAME} = (?:bitcast|getelementptr) |    #dbg_|  (?:tail )?call void @llvm\.dbg\."
-    rf"|{NAME}:|$"
-)
-_ATTACHMENTS = re.compile(r"(?:, !(?:dbg|tbaa|tbaa\.struct|DIAssignID) ![0-9]+)+$")
-_POINTER = r"(?:ptr|i[0-9]+\*)"
-_LOCAL = re.compile(rf"  (%{NAME}) = alloca ([^,]*), align ([0-9]+)")
-_EVENT = re.compile(
-    r"  call void (?:@llvm\.lifetime\.(start|end)\.\w+\((?:i64 [0-9]+, )?|(@[\w.$]+)\()"
-    rf"{_POINTER}(?: noundef| nonnull)* (%{NAME})\)(?: #[0-9]+)?"
-)
-_NARROWING = re.compile(rf"  (%{NAME}) = trunc i32 (%{NAME}) to i8")
-_LOAD = re.compile(rf"  (%{NAME}) = load i(8|16|32|64), {_POINTER} (.*), align ([0-9]+)")
-_STORE = re.compile(rf"  store i(8|16|32|64) (%{NAME}|-?[0-9]+), {_POINTER} (.*), align ([0-9]+)")
-_PROMISES = re.compile(r"\b(?:noalias|byval|sret|dereferenceable|align|range)\b|\.\.\.")
+_PLAIN_ATTACHMENTS = {"dbg", "tbaa", "tbaa.struct", "DIAssignID"}
+_PROMISES = ("noalias", "byval", "sret", "dereferenceable", "align", "range")
 _OTHER_GOALS = re.compile(r"\b(?:optnone|optsize|minsize|naked|ssp\w*|bpf_fastcall)\b")
 
 
@@ -67,91 +53,90 @@ class _DoesMore(Exception):
     pass
 
 
-def outline(module: Module, function: Function) -> Outline | None:
-    """None if the function does anything else, or is compiled with other goals or promises."""
-    signature = ", ".join(function.parameters.values()) + "..." * ("...)" in function.header)
-    if _PROMISES.search(signature) or _has_other_goals(module, function.header):
-        return None
+def outline(function: Function) -> Outline | None:
+    """None if the function does anything else, or has attributes that change its code."""
     try:
-        return _Reader(module, function).read()
+        return _outline(function)
     except _DoesMore:
         return None
 
 
-def _has_other_goals(module: Module, line: str) -> bool:
-    groups = re.findall(r" (#[0-9]+)", line)
-    return any(_OTHER_GOALS.search(module.attributes.get(group, "")) for group in groups)
+def _require(condition: object) -> None:
+    if not condition:
+        raise _DoesMore
 
 
-class _Reader:
-    def __init__(self, module: Module, function: Function) -> None:
-        self.module, self.function = module, function
-        lines = function.text.split("\n")[1:]
-        # Last first.
-        self.lines = [_ATTACHMENTS.sub("", each) for each in lines[::-1] if not _FREE.match(each)]
-        self.callees: set[str] = set()
-        self.value = ""
+def _outline(function: Function) -> Outline:
+    _require(len(function.blocks) == 1 and not function.signature.is_variadic)
+    _require(not any(parameter.has(*_PROMISES) for parameter in function.parameters.values()))
+    _require(not _OTHER_GOALS.search(function.attributes))
+    body = [i for i in function.instructions if i.opcode not in ("bitcast", "getelementptr")]
+    _require(body and str(body.pop()) == "ret void")
+    _require(all(each.attachments.keys() <= _PLAIN_ATTACHMENTS for each in body))
+    operations = list(within(function))
+    calls = [operation.call for operation in operations]
+    allocas = [each for each in body if each.opcode == "alloca" and not each.operands]
+    body = body[len(allocas) :]
+    places = [at for at, each in enumerate(body) if each.opcode != "call" or each in calls]
+    _require(places and places[-1] - places[0] < len(places))
+    before, middle, after = body[: places[0]], [body[at] for at in places], body[places[-1] + 1 :]
+    work, value = _intrinsic(middle, operations[0]) if calls else (_move(function, middle), "")
+    callees = {call.callee for call in before + after if call.is_plain_call}
+    _require(len(callees) <= 1)
+    steps: list[Event | Work] = [_event(function, call) for call in before + after]
+    steps.insert(len(before), work)
+    declared = [(each.result, each.element, each.align) for each in allocas]
+    return Outline(list(function.parameters), declared, steps, work, "".join(callees), value)
 
-    def read(self) -> Outline:
-        found = []
-        while local := self._accept(_LOCAL):
-            found.append((local[1], self.module.layout.read(Cursor(local[2])), int(local[3])))
-        before, work, after = self._events(), self._work(), self._events()
-        if self.lines != ["  ret void"] or len(self.callees) > 1:
-            raise _DoesMore
-        steps: list[Event | Work] = [*before, work, *after]
-        parameters = list(self.function.parameters)
-        return Outline(parameters, found, steps, work, "".join(self.callees), self.value)
 
-    def _accept(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        match = pattern.fullmatch(self.lines[-1]) if self.lines else None
-        if match:
-            self.lines.pop()
-        return match
+def _event(function: Function, call: Instruction) -> Event:
+    _require(call.operands and not call.result)
+    local = _side(function, call.operands[-1], 1)
+    _require(not local.offset)
+    if call.callee.startswith("@llvm.lifetime."):
+        return Event(call.callee.split(".")[2], local.base)
+    callee = function.module.declarations.get(call.callee[1:])
+    if not callee or not call.is_plain_call or "section" in callee.signature.suffix:
+        raise _DoesMore
+    _require(len(call.operands) == 1 and all(flag[0] == "#" for flag in call.flags))
+    _require(set(call.operands[0].attributes) <= {"noundef", "nonnull"})
+    _require(not _OTHER_GOALS.search(callee.attributes + function.module.attributes(call.flags)))
+    return Event("use", local.base)
 
-    def _events(self) -> list[Event]:
-        events = []
-        while call := self._accept(_EVENT):
-            if callee := call[2]:
-                declaration = self.module.declarations.get(callee[1:])
-                if not declaration or " section " in declaration or callee.startswith("@llvm."):
-                    raise _DoesMore
-                if _has_other_goals(self.module, declaration + call[0]):
-                    raise _DoesMore
-                self.callees.add(callee)
-            local = self._side(call[3], "1")
-            if local.offset:
-                raise _DoesMore
-            events.append(Event(call[1] or "use", local.base))
-        return events
 
-    def _work(self) -> Work:
-        operations = list(within(self.module, self.function))
-        if len(operations) == 1:
-            return self._intrinsic(operations[0])
-        load, store = self._accept(_LOAD), self._accept(_STORE)
-        if not store or store[2].startswith("%") != bool(load) or (load and load[1] != store[2]):
-            raise _DoesMore
-        bits, dst = int(store[1]), self._side(store[3], store[4])
-        if load:
-            return Work("", bits // 8, dst, self._side(load[3], load[4]), None)
-        return Work("", bits // 8, dst, None, int(store[2]) % (1 << bits))
+def _move(function: Function, instructions: list[Instruction]) -> Work:
+    _require([each.opcode for each in instructions] in (["store"], ["load", "store"]))
+    _require(not any(each.flags for each in instructions))
+    *loads, store = instructions
+    value, address = store.operands[:2]
+    _require(value.type.bits in (8, 16, 32, 64))
+    dst = _side(function, address, store.align)
+    if loads:
+        _require(value.value == loads[0].result)
+        src = _side(function, loads[0].operands[0], loads[0].align)
+        return Work("", value.type.size, dst, src, None)
+    if value.integer is None:
+        raise _DoesMore
+    return Work("", value.type.size, dst, None, value.integer % (1 << value.type.bits))
 
-    def _intrinsic(self, operation: Operation) -> Work:
-        narrowing = self._accept(_NARROWING)
-        if operation.form != "intrinsic" or operation.volatile or not operation.size:
-            raise _DoesMore
-        if not self.lines or f"@llvm.{operation.op}." not in self.lines.pop():
-            raise _DoesMore
-        if narrowing and operation.fill == f"i8 {narrowing[1]}":
-            self.value = narrowing[2]
-        elif narrowing or (not operation.src and operation.fill_byte is None):
-            raise _DoesMore
-        dst, src = _as_side(operation.dst), operation.src and _as_side(operation.src)
-        return Work(operation.op, operation.size, dst, src, operation.fill_byte)
 
-    def _side(self, operand: str, align: str) -> Side:
-        return _as_side(trace(self.module, self.function, operand, "ptr", 0, int(align)))
+def _intrinsic(instructions: list[Instruction], operation: Operation) -> tuple[Work, str]:
+    *casts, call = instructions
+    size, value = operation.size, ""
+    if call is not operation.call or operation.form != "intrinsic" or not size:
+        raise _DoesMore
+    if not operation.src and operation.fill_byte is None:
+        _require([(c.opcode, c.result) for c in casts] == [("trunc", operation.fill.value)])
+        (source,) = casts.pop().operands
+        _require(source.type.bits == 32)
+        value = source.value
+    _require(not casts and not operation.volatile)
+    dst, src = _as_side(operation.dst), operation.src and _as_side(operation.src)
+    return Work(operation.op, size, dst, src, operation.fill_byte), value
+
+
+def _side(function: Function, address: Operand, align: int) -> Side:
+    return _as_side(trace(function, address))._replace(align=align)
 
 
 def _as_side(pointer: Pointer) -> Side:

@@ -1,16 +1,12 @@
 """Follows a pointer back to what it is based on, and works out how it is aligned."""
 
-import re
 from typing import NamedTuple
 
 from bpfmodel.pairs import Alignment
-from bpfspill.llvm.formats.ir.layout import Layout
-from bpfspill.llvm.formats.ir.module import Function, Module
-from bpfspill.llvm.formats.ir.tokens import Cursor, integer
+from bpfspill.llvm.formats.ir.instructions import Instruction, Operand
+from bpfspill.llvm.formats.ir.module import Function
+from bpfspill.llvm.formats.ir.tokens import Cursor
 
-_STEPS = ("getelementptr", "bitcast")
-_STEP_FLAGS = ("inbounds", "nuw", "nusw")
-_ALIGN = re.compile(r"\balign ([0-9]{1,10})\b")
 # Unreachable code may define a pointer in terms of itself.
 _MAX_STEPS = 64
 _UNRELATED = ({"local", "global"}, {"local", "parameter"})
@@ -54,94 +50,73 @@ class Pointer(NamedTuple):
 
 
 class Step(NamedTuple):
-    source: str
+    """A getelementptr or a bitcast, which derives one pointer from another."""
+
+    instruction: Instruction
     offset: int = 0
     # The size of the element that each variable index counts.
     strides: tuple[int, ...] = ()
 
 
-def trace(
-    module: Module, function: Function, text: str, type_text: str, space: int, declared: int
-) -> Pointer:
-    base, offset = text, 0
-    anchor = None
-    strides: list[int] = []
-    for _ in range(_MAX_STEPS):
-        step = read_step(module.layout, function.results.get(base, base))
-        if step is None:
+def follow(function: Function, pointer: str) -> tuple[str, list[Step]]:
+    """The value that a pointer is based on, and the steps from there to the pointer."""
+    steps: list[Step] = []
+    while len(steps) < _MAX_STEPS:
+        source = function.definition(pointer)
+        if not source or source.opcode not in ("getelementptr", "bitcast"):
             break
-        if step.strides and anchor is None:
-            anchor = (base, offset)
-        base, offset = step.source, offset + step.offset
-        strides += step.strides
-    kind, align = _identify(module, function, base)
-    modulus = min([align, *(stride & -stride for stride in strides if stride)])
-    known = Alignment(modulus).plus(offset).best(Alignment(declared))
-    fixed = None if anchor else offset
+        steps.insert(0, read_step(source))
+        pointer = source.operands[0].value
+    return pointer, steps
+
+
+def trace(function: Function, operand: Operand) -> Pointer:
+    base, steps = follow(function, operand.value)
+    offset = sum(step.offset for step in steps)
+    anchor, distance = base, 0
+    for step in steps:
+        distance += step.offset
+        if step.strides:
+            anchor, distance = step.instruction.result or operand.value, 0
+    kind, align = _identify(function, base)
+    modulus = min([align, *(each & -each for step in steps for each in step.strides if each)])
     return Pointer(
-        text, type_text, space, kind, base, fixed, anchor or (base, offset), declared, known
+        text=operand.value,
+        type=operand.type.text,
+        address_space=operand.type.address_space,
+        kind=kind,
+        base=base,
+        offset=offset if anchor == base else None,
+        anchor=(anchor, distance),
+        declared=operand.align,
+        known=Alignment(modulus).plus(offset).best(Alignment(operand.align)),
     )
 
 
-def read_step(layout: Layout, definition: str) -> Step | None:
-    """Reads an instruction or a constant expression that derives one pointer from another."""
-    if not definition.startswith(_STEPS):
-        return None
-    cursor = Cursor(definition)
-    is_cast = cursor.take() == "bitcast"
-    while cursor.accept(*_STEP_FLAGS):
-        pass
-    if cursor.accept("inrange"):
-        cursor.skip()
-    cursor.accept("(")
-    if not is_cast:
-        return _indexed(layout, cursor)
-    layout.read(cursor)
-    start = cursor.position
-    while cursor.peek() != "to":
-        cursor.skip()
-    return Step(cursor.since(start))
-
-
-def _indexed(layout: Layout, cursor: Cursor) -> Step:
-    inside = layout.read(cursor)
-    cursor.expect(",")
-    layout.read(cursor)
-    source = cursor.skip_item()
-    offset, strides, is_first = 0, [], True
-    while cursor.accept(",") and not cursor.peek().startswith("!"):
-        cursor.accept("inrange")
-        layout.read(cursor)
-        index = integer(cursor.skip_item())
-        if inside.kind == "struct" and not is_first:
-            if index is None or not 0 <= index < len(inside.parts):
-                raise cursor.error("the number of a field")
-            offset += inside.offsets[index]
-            inside = inside.parts[index]
+def read_step(instruction: Instruction) -> Step:
+    inside, offset, strides = instruction.element, 0, []
+    for position, operand in enumerate(instruction.operands[1:]):
+        index = operand.integer
+        if position and inside.kind == "struct":
+            if index is None:
+                raise Cursor(instruction.text).error("the number of a field")
+            outer, inside = inside, inside.member(index)
+            offset += outer.offsets[index]
             continue
-        if not is_first:
-            if not inside.parts:
-                raise cursor.error("a type that can be indexed")
-            inside = inside.parts[0]
-        is_first = False
+        inside = inside.member(0) if position else inside
         if index is None:
             strides.append(inside.size)
         else:
             offset += index * inside.size
-    return Step(source, offset, tuple(strides))
+    return Step(instruction, offset, tuple(strides))
 
 
-def _identify(module: Module, function: Function, base: str) -> tuple[str, int]:
-    if variable := module.variable(base):
+def _identify(function: Function, base: str) -> tuple[str, int]:
+    if variable := function.module.variable(base):
         return "constant" if "constant" in variable.keywords else "global", variable.align
     if base in function.parameters:
-        return "parameter", _written_alignment(function.parameters[base])
-    definition = function.results.get(base, "")
-    if definition.startswith("alloca "):
-        return "local", _written_alignment(definition)
+        return "parameter", function.parameters[base].align
+    source = function.definition(base)
+    if source and source.opcode == "alloca":
+        return "local", source.align or 1
     return "other", 1
-
-
-def _written_alignment(text: str) -> int:
-    match = _ALIGN.search(text)
-    return Cursor(match[1]).alignment() if match else 1

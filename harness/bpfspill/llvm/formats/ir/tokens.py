@@ -7,6 +7,9 @@ from bpfspill.system.errors import InputError
 NAME = r'(?:[-\w.$]+|"[^"\n]*")'
 _TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
+_TYPE_START = re.compile(
+    r"(?:i[0-9]+|ptr|void|half|bfloat|float|double|fp128|x86_fp80|metadata|label|token)$|[%\[{<]"
+)
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
 _OPENING, _CLOSING = frozenset("([{<"), frozenset(")]}>")
 
@@ -18,8 +21,8 @@ class IrError(InputError):
 class Cursor:
     def __init__(self, line: str) -> None:
         self.line = line
-        self._matches = list(_TOKEN.finditer(line))
-        self._tokens = [match[0] for match in self._matches]
+        self._tokens: list[str] = [*_TOKEN.findall(line), ""]
+        self._spans: list[tuple[int, int]] = []
         self.position = 0
 
     def error(self, expected: str) -> IrError:
@@ -27,17 +30,17 @@ class Cursor:
 
     def peek(self) -> str:
         """The next token, or "" at the end of the line."""
-        return self._tokens[self.position] if self.position < len(self._tokens) else ""
+        return self._tokens[self.position]
 
     def take(self) -> str:
-        token = self.peek()
+        token = self._tokens[self.position]
         if not token:
             raise self.error("more")
         self.position += 1
         return token
 
     def accept(self, *wanted: str) -> bool:
-        found = self.peek() in wanted
+        found = self._tokens[self.position] in wanted
         self.position += found
         return found
 
@@ -75,11 +78,40 @@ class Cursor:
             self.skip()
         return self.since(start)
 
+    def word(self) -> str:
+        """A flag or an attribute, with its argument if it has one."""
+        start = self.position
+        if self.accept("align"):
+            return f"align {self.alignment()}"
+        self.skip()
+        if self.peek() == "(" and self._is_joined():
+            self.skip()
+        return self.since(start)
+
+    def words_before_type(self) -> tuple[str, ...]:
+        """The flags and attributes up to the first type."""
+        words = []
+        while self.peek() not in ("", "(", ",") and not _TYPE_START.match(self.peek()):
+            words.append(self.word())
+        return tuple(words)
+
+    def rest(self) -> tuple[str, ...]:
+        return tuple(self._tokens[self.position : -1])
+
     def since(self, start: int) -> str:
         """The text from the token at `start` to the last one taken."""
         if start == self.position:
             raise self.error("a value")
-        return self.line[self._matches[start].start() : self._matches[self.position - 1].end()]
+        if start == self.position - 1:
+            return self._tokens[start]
+        return self.line[self._span(start)[0] : self._span(self.position - 1)[1]]
+
+    def _is_joined(self) -> bool:
+        return self._span(self.position - 1)[1] == self._span(self.position)[0]
+
+    def _span(self, position: int) -> tuple[int, int]:
+        self._spans = self._spans or [match.span() for match in _TOKEN.finditer(self.line)]
+        return self._spans[position]
 
 
 def integer(text: str) -> int | None:

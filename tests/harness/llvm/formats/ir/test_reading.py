@@ -14,6 +14,7 @@ from bpfspill.llvm.compiler import Unit, optimised_ir
 from bpfspill.llvm.formats.ir import IrError, Locations, Module, find_operations
 from bpfspill.llvm.formats.ir.cases import recognise
 from bpfspill.llvm.formats.ir.constants import constant_bytes
+from bpfspill.llvm.formats.ir.pointers import trace
 
 SOURCE = b"""\
 void use(void *);
@@ -90,6 +91,48 @@ def test_constants_are_laid_out(ir, release, target, numbers):
 )
 def test_what_may_change_or_needs_relocating_has_no_bytes(definition):
     assert constant_bytes(Module(f"@x = {definition}\n"), "@x") is None
+
+
+EVERY_KIND = b"""\
+struct pair { long a, b; } pairs[4]; long count; long print(const char *, ...);
+static long (*const helper)(signed char, struct pair *) = (void *)7;
+long kinds(volatile int *p, long n, unsigned char c) {
+    struct pair local; long sum = 0;
+    for (long i = 0; i < n; i++) sum += *p;
+    switch (n) { case 3: helper(c, &local); break; case 9: print("%d", 1); }
+    asm volatile("r0 = %0 ; (, [" : : "r"(sum));
+    __atomic_fetch_add(&count, 2, __ATOMIC_RELAXED);
+    pairs[2].b = __sync_val_compare_and_swap(&count, n, 5);
+    return sum;
+}
+"""
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_instructions_are_typed(toolchain, release):
+    module = Module(optimised_ir(toolchain(release), Unit(EVERY_KIND, ("-g",))))
+    function = module.functions["kinds"]
+    assert [each.type.size for each in function.parameters.values()] == [8, 8, 1]
+    assert all(bool(each.result) == bool(each.type.size) for each in function.instructions)
+    first = {each.opcode: each for each in reversed(function.instructions)}
+    load, atomic, switch, store = (first[op] for op in ("load", "atomicrmw", "switch", "store"))
+    assert (load.type.bits, load.align, load.is_volatile) == (32, 4, True)
+    assert Locations(module).of(load.debug)[0].line == 5
+    assert module.text[slice(*load.span)].startswith(f"  {load}, !dbg")
+    assert (atomic.flags, atomic.ordering, atomic.operands[1].integer) == (("add",), "monotonic", 2)
+    assert (first["alloca"].element.size, first["alloca"].block) == (16, function.entry)
+    assert (first["cmpxchg"].type.size, first["extractvalue"].type.bits) == (16, 64)
+    assert [case.integer for case in switch.operands[1:]] == [3, 9]
+    assert len(switch.labels) == 3 and set(switch.labels + first["phi"].labels) < set(
+        function.blocks
+    )
+    assert trace(function, store.operands[1]).anchor == ("@pairs", 40)
+    calls = {each.callee.split()[0]: each for each in function.instructions if each.callee}
+    assert [operand.type.size for operand in calls["inttoptr"].operands] == [1, 8]
+    assert function.definition(calls["inttoptr"].callee).operands[0].integer == 7
+    assert (calls["@print"].type.bits, calls["@print"].operands[1].integer) == (64, 1)
+    assert calls["asm"] in function.users(calls["asm"].operands[0].value)
+    assert module.declarations["print"].signature.is_variadic
 
 
 def test_text_that_only_looks_like_a_call_is_passed_over():
@@ -201,13 +244,13 @@ def test_damaged_ir_gives_a_result_or_one_line(ir, release, changes):
     module = Module("\n".join(lines))
     try:
         rewritten = rewrite(module, int(release))
-        for operation in rewritten.cured:
+        for operation in rewritten.expanded:
             Locations(module).of(operation.debug)
             recognise(module, operation.function, Profile(int(release), "v3"))
     except IrError as error:
         assert "\n" not in str(error) and len(str(error)) < 300
     else:
-        assert len(find_operations(Module(rewritten.ir))) == len(rewritten.uncured)
+        assert len(find_operations(Module(rewritten.ir))) == len(rewritten.unexpanded)
 
 
 scalars = st.sampled_from(["char", "short", "int", "long", "void *", "__int128", "double"])
