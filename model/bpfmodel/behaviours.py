@@ -93,6 +93,9 @@ SHIFTED_EXTENSION_PEEPHOLE: Final = Behaviour(first=10)
 LONE_EXTENSION: Final = Behaviour(first=11)
 # A mask or a pair of shifts that only repeats a narrow load's zero extension becomes a MOV_rr.
 TRUNCATION_PEEPHOLE: Final = Behaviour(first=10, last=17)
+# An interval is checked for parts that have come apart once two of its results are unread, or one.
+TWO_DEAD_VALUES_SPLIT: Final = Behaviour(first=10)
+ANY_DEAD_VALUE_SPLITS: Final = Behaviour(first=16)
 # The coalescer gives up on a range of 100 values after 256 joins instead of 100.
 PATIENT_COALESCER: Final = Behaviour(first=17)
 # A copy into a register that no other copy touches waits for the copies that it could block.

@@ -8,6 +8,7 @@ keep the order that MachineRegisterInfo would have. Debug instructions are left 
 from typing import Final
 
 from bpfmodel.machine.opcodes import COPY, NOT_TIED, PHI, SUBREG_TO_REG, Opcode
+from bpfmodel.machine.points import Point
 from bpfmodel.mir import NO_INDEX
 
 # The kinds of operand
@@ -167,6 +168,8 @@ def label(block: "Block") -> Operand:
 
 
 class Instruction:
+    # Its base point, once the function is numbered.
+    point: Point
     previous: "Instruction | None" = None
     next: "Instruction | None" = None
     # The text of its memory operands, and an opaque tag for its debug location.
@@ -259,6 +262,9 @@ def tie(result: Operand, source: Operand) -> None:
 
 
 class Block:
+    # Once the function is numbered. Its end is the start of the next block.
+    start: Point
+    end: Point
     first: Instruction | None = None
     last: Instruction | None = None
     # The IR block that it came from.

@@ -1,0 +1,1 @@
+"""From the end of the SSA passes to code in physical registers."""
