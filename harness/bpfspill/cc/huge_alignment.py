@@ -9,7 +9,7 @@ Conditionals are ignored: a false alarm only costs time.
 # ruff: noqa: PTH113, PTH116, PTH118, PTH120, PTH123
 import os
 
-from bpfspill.llvm.arguments import Command
+from bpfspill.llvm.arguments import Arguments
 
 _SMALLEST = 512
 _MAX_LINE = 200
@@ -17,7 +17,7 @@ _WORD_BYTES = b"0123456789_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 
 
-def may_ask_for_huge_alignment(command: Command, given: bytes | None) -> bool:
+def may_ask_for_huge_alignment(command: Arguments, given: bytes | None) -> bool:
     """`given` is the source, if it came from standard input."""
     texts = _sources(command, given)
     arguments = [argument for text in texts for argument in _alignment_arguments(text)]
@@ -29,7 +29,7 @@ def may_ask_for_huge_alignment(command: Command, given: bytes | None) -> bool:
     return bool(words) and any(name in words and _is_huge(body) for name, body in macros)
 
 
-def _sources(command: Command, given: bytes | None) -> list[bytes]:
+def _sources(command: Arguments, given: bytes | None) -> list[bytes]:
     """The command line as directives, and each file that can be reached from it."""
     folders = [command.path(folder) for folder in command.values("-I", "-iquote", "-isystem")]
     files = [*command.values("-include"), *(command.inputs if given is None else [])]

@@ -8,16 +8,21 @@ import sys
 from bpfspill.cc import child
 from bpfspill.cc.child import Ran
 from bpfspill.cc.choice import Clang
-from bpfspill.llvm.arguments import Command
+from bpfspill.llvm.arguments import INPUT, Arguments
 
 # The optimiser is done. The flags that only a front end reads are still on the command line.
 _BACKEND_ONLY = ["-Xclang", "-disable-llvm-passes", "-Qunused-arguments", "-Wno-override-module"]
 # With the order of each value's uses, without which the backend makes other code of it.
 _AS_TEXT = ["-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists"]
+_FIRST_RUN = (
+    *("-c", "-S", "-emit-llvm", "-o", "-MD", "-MMD", "-MF", "-MT", "-MQ", "-MJ", "-MP"),
+    *("-save-temps", "-serialize-diagnostics", "-ftime-trace", "-fsave-optimization-record"),
+    *("-fstack-usage", "-save-stats", "-gsplit-dwarf"),
+)
 
 
 class Job:
-    def __init__(self, clang: Clang, command: Command) -> None:
+    def __init__(self, clang: Clang, command: Arguments) -> None:
         self.clang, self.command = clang, command
         source, self.output = command.inputs[0], command.output
         # A pipe can be read only once, and its source may be compiled again.
@@ -29,7 +34,7 @@ class Job:
     @property
     def expands_in_order(self) -> bool:
         """Whether copies of any size are to become the backend's MEMCPY pseudo."""
-        return any("expand-memcpy-in-order" in item[-1] for item in self.command.items)
+        return self.command.has_backend_switch("bpf-expand-memcpy-in-order")
 
     def own(self) -> Ran:
         """Runs the user's command as it is.
@@ -52,10 +57,10 @@ class Job:
         return self.backend(ir, *_AS_TEXT)
 
     def again(self, *flags: str) -> Ran:
-        return self._run([*self.command.again(), *flags, "-o", "-"], self.given)
+        return self._run([*self.command.without(*_FIRST_RUN), *flags, "-o", "-"], self.given)
 
     def backend(self, ir: bytes, *flags: str, output: str = "-") -> Ran:
-        words = [*self.command.again(with_input=False), *flags, *_BACKEND_ONLY]
+        words = [*self.command.without(INPUT, *_FIRST_RUN), *flags, *_BACKEND_ONLY]
         return self._run([*words, "-o", output, "-x", "ir", "-"], ir)
 
     def write_dependencies(self) -> None:

@@ -7,7 +7,7 @@ from bpfspill.cc import child, choice
 from bpfspill.cc.huge_alignment import may_ask_for_huge_alignment
 from bpfspill.cc.job import Job
 from bpfspill.cc.screen import LIBRARY, Signs, is_object
-from bpfspill.llvm.arguments import Command
+from bpfspill.llvm.arguments import Arguments
 from bpfspill.system.errors import BpfspillError, InputError
 
 # FOLDS_ANY_GLOBAL_LOAD and the half copy end here. The model takes too long to import.
@@ -29,18 +29,34 @@ def _stand_in(words: list[str]) -> int:
     child.stop_on_signals()
     is_nested = choice.is_nested()
     clang = choice.choose()
-    command = Command(words)
-    if is_nested or not (command.inputs and command.makes_code and _is_for_bpf(command, clang)):
+    command = Arguments(words)
+    if command.makes_code and command.emits_llvm and not is_nested:
+        _record(command, clang)
+    if is_nested or not (_compiles(command) and _is_for_bpf(command, clang)):
         child.become([clang.path, *words])
     allowed = _allowed_calls()
     statuses = [_compile(Job(clang, each), allowed) for each in command.split()]
     return next(filter(None, statuses), 0)
 
 
-def _is_for_bpf(command: Command, clang: choice.Clang) -> bool:
+def _record(command: Arguments, clang: choice.Clang) -> None:
+    if database := os.environ.get("BPFSPILL_COMPILE_COMMANDS"):
+        from bpfspill.cc.record import record
+
+        for each in command.split():
+            record(database, clang.path, each)
+
+
+def _compiles(command: Arguments) -> bool:
+    is_unoptimised = command.uses_lto or (command.writes_ir and not command.runs_the_optimiser)
+    is_refused = len(command.inputs) > 1 and command.has("-o")
+    return command.makes_code and not (command.links or is_unoptimised or is_refused)
+
+
+def _is_for_bpf(command: Arguments, clang: choice.Clang) -> bool:
     target = command.target or clang.default_target
     if not command.target and command.values("--config"):
-        target = child.run([clang.path, *command.again(), "-dumpmachine"]).output.decode()
+        target = child.run([clang.path, *command.words, "-dumpmachine"]).output.decode()
     if command.writes_ir and not command.target and os.environ.get("BPFSPILL_HOST_IR") == "1":
         return True
     return target.startswith("bpf")
@@ -55,12 +71,9 @@ def _allowed_calls() -> set[str]:
 
 
 def _compile(job: Job, allowed: set[str]) -> int:
-    is_source = job.command.compiles_a_source
-    database = os.environ.get("BPFSPILL_COMPILE_COMMANDS")
-    if database and is_source and job.given is None:
-        from bpfspill.cc.record import record
-
-        record(database, job.clang.path, job.command)
+    is_source = job.command.input_kinds[0] in ("source", "ir")
+    if is_source and job.given is None:
+        _record(job.command, job.clang)
     try:
         result = own = job.own()
         if is_source and not _is_clearly_sound(job, own):

@@ -5,14 +5,15 @@ import json
 import os
 from pathlib import Path
 
-from bpfspill.llvm.arguments import Command, expand_response_files
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.arguments.response_files import expand_response_files
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
 
 _IDENTITY = ("directory", "file", "output")
 
 
-def record(database: str, clang: str, command: Command) -> None:
+def record(database: str, clang: str, command: Arguments) -> None:
     """An earlier entry for the same file and output is replaced."""
     entry = {
         "directory": str(Path.cwd()),

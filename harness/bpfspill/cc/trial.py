@@ -51,7 +51,7 @@ def try_ir(job: Job, ir: bytes) -> Trial:
         return Trial([job.backend(ir, *flags)])
     is_bpf = (job.command.target or job.clang.default_target).startswith("bpf")
     flags += ["-O2"] if is_bpf else ["-O2", "--target=bpf", "-fno-stack-protector"]
-    named = job.command.last("-mcpu=")
+    named = job.command.cpu
     cpus = [named] if named else _LIKELY_CPUS
     return Trial([job.backend(ir, *flags, f"-mcpu={cpu}") for cpu in cpus])
 

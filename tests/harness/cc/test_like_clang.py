@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from bpfspill.llvm.arguments import Command, expand_response_files
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.arguments.response_files import expand_response_files
 
 HALF_COPY = """#include "size.h"
 struct s { char b[SIZE]; } __attribute__((aligned(16)));
@@ -122,7 +123,7 @@ def test_response_files_are_split_as_clang_splits_them(shop, monkeypatch):
     ],
 )
 def test_inputs_and_output_are_found(words, inputs, output):
-    command = Command(words.split())
+    command = Arguments(words.split())
     assert (command.inputs, command.output) == (inputs, output)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpfspill.core.inputs.database import read_database
-from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.flags import sanitise_flags
 from bpfspill.core.inputs.shell import split_command
 from bpfspill.programs import stack
 from bpfspill.system.errors import InputError
@@ -105,7 +105,7 @@ def test_nothing_is_written_and_the_named_compiler_never_runs(project, buffer, r
         (entry(["clang", 3]), "not a list of strings"),
         (entry([]), "empty"),
         (entry("to be filled in"), "names no compiler"),
-        (entry("clang -target bpf 'a.c"), "stray ' at column 19"),
+        (entry('clang -target bpf "a.c'), 'stray " at column 19'),
         (entry("clang -target bpf gone.c", "gone.c"), "No such file"),
         (entry("clang -target bpf a.c", directory="gone"), "gone doesn't exist"),
         (entry("clang -target bpf @gone.rsp a.c"), "gone.rsp"),
@@ -145,7 +145,39 @@ def test_a_database_with_no_bpf_in_it_is_no_pass(project):
 
 def test_values_are_not_taken_for_flags():
     kept = ["-include", "common.c", "-D", "-MD", "-mllvm", "-bpf-stack-size=1024", "-x", "c"]
-    assert harmless([*kept, "a.c", "-c", "-oa.o"]) == tuple(kept)
+    assert sanitise_flags([*kept, "a.c", "-c", "-oa.o"]) == tuple(kept)
+
+
+@pytest.mark.parametrize(
+    ("command", "programs"),
+    [
+        ("cc -DA=1<<10 -DB=1|2 -DC=a&&b;", [["cc", "-DA=1<<10", "-DB=1|2", "-DC=a&&b;"]]),
+        ("cc -DA=';' -I/o'b/x -I/o'b/y", [["cc", "-DA=';'", "-I/o'b/x", "-I/o'b/y"]]),
+        (r'cc -DA=\"x\" "-DB=1 | 2" "|"', [["cc", '-DA="x"', "-DB=1 | 2", "|"]]),
+        ("""cc '-DA="x y"' -DB='"z"' -I'a b'""", [["cc", '-DA="x y"', '-DB="z"', "-Ia b"]]),
+        ("cd a; cc -o -| llc > log 2>&1", [["cd", "a"], ["cc", "-o", "-"], ["llc"]]),
+    ],
+)
+def test_what_is_special_in_a_command(command, programs):
+    assert split_command(command) == programs
+
+
+def test_ir_for_a_host_is_measured_with_the_cpu_of_its_llc(project, buffer):
+    project("a.c", buffer(f=640))
+    compile_ir = entry("clang -target aarch64-linux-gnu -O2 -emit-llvm -c a.c")
+
+    def cpus(*others, **options):
+        results = measured(project, compile_ir, *others, **options).results
+        assert {(result.real.outcome, result.real.stack) for result in results} == {
+            ("over-limit", 640)
+        }
+        return [result.cpu for result in results]
+
+    assert cpus() == ["v3"]
+    project("Makefile", "all:\n\t$(LINK) a.bc -o - | $(LLC) -march=bpf -mcpu=v2 -o all\n")
+    assert cpus() == ["v2"]
+    assert cpus(flags=["-mcpu=v1"]) == cpus(cpu="v1") == ["v1"]
+    assert cpus(entry("llc -march=bpf -mcpu=v4 a.bc", "a.bc")) == ["v4"]
 
 
 @given(st.lists(st.text(" \t'\"\\|&;<>$a2é-", max_size=6), min_size=1, max_size=6))

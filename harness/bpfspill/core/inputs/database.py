@@ -5,22 +5,24 @@ import os
 import platform
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from bpfspill.core.inputs.entries import Entry, Failure, shown
-from bpfspill.core.inputs.flags import code_runners, expanded, harmless, options_of
+from bpfspill.core.inputs.flags import code_runners, sanitise_flags
 from bpfspill.core.inputs.shell import split_arguments, split_command
-from bpfspill.llvm.compiler import backend_flags
+from bpfspill.llvm.arguments import Arguments, is_bpf, words_of
+from bpfspill.llvm.arguments.llc import backend_part, clang_flags, llc_runs_in_makefile
+from bpfspill.llvm.arguments.options import ASSEMBLY_SUFFIXES, COMPILED_SUFFIXES
+from bpfspill.llvm.arguments.response_files import expand_response_files
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, require_file
 
 _TOOL = re.compile(
     r"(?:(?P<target>.+?)-)??(?P<name>clang(?:\+\+)?|gcc|[gc]\+\+|cc|llc|opt|llvm-dis)(?:-[\d.]+)?"
 )
-_BPF = re.compile(r"bpf(e[lb]|_[lb]e)?(-.*)?")
-_SUFFIXES = (".c", ".i", ".cc", ".cpp", ".cxx", ".s", ".S", ".ll", ".bc")
-_LLC_VALUED = ("-o", "-march", "-mtriple", "-mcpu", "-mattr", "-filetype")
+_HOST = f"{platform.machine()}-linux-gnu"
 _OPT_OPTION = re.compile(r"--?(O[0-3sz]|mtriple=[\w-]+|passes=default<O[0-3sz]>)")
 
 
@@ -40,6 +42,42 @@ class _Step(NamedTuple):
     words: list[str]
 
 
+class _Command(NamedTuple):
+    folder: Path
+    file: str
+    # From the compiler on.
+    steps: list[_Step]
+    # Those of the first step.
+    arguments: Arguments
+
+    @property
+    def path(self) -> str:
+        return os.path.normpath(self.folder / self.file)
+
+
+class _Build:
+    """What the other commands of a build say of one that writes IR."""
+
+    def __init__(self, commands: list[_Command]) -> None:
+        # Some generators record the driver's own run of the front end as well.
+        self.driven = {each.path for each in commands if not each.arguments.has("-cc1")}
+        self._llc_of = {each.path: each for each in commands if each.steps[0].tool == "llc"}
+        self._in_makefile = cache(llc_runs_in_makefile)
+
+    def later_llc(self, command: _Command, target: str) -> tuple[str, ...]:
+        """The flags of the llc that takes the IR up, perhaps after llvm-link."""
+        arguments = command.arguments
+        output = os.path.normpath(arguments.output) if arguments.inputs else ""
+        if output in self._llc_of:
+            return _llc_flags(self._llc_of[output], target) or ()
+        runs = self._in_makefile(str(command.folder))
+        if len(runs) == 1:
+            return sanitise_flags(runs[0])
+        own = backend_part(arguments) if is_bpf(target) else []
+        bpf = Arguments([f"--target={target}", *arguments.words], command.folder).bpf_target
+        return sanitise_flags([f"--target={bpf}", *own])
+
+
 def read_database(path: Path, flags: Sequence[str] = ()) -> Database:
     """`flags` follow each entry's own. A broken entry costs only itself."""
     try:
@@ -48,22 +86,30 @@ def read_database(path: Path, flags: Sequence[str] = ()) -> Database:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(records, list):
         raise InputError(f"{path} is not a compilation database: it holds no list of entries")
-    entries, failures, other_targets = [], [], 0
-    home = path.absolute().parent
-    for number, record in enumerate(records, 1):
+    commands: dict[int, _Command] = {}
+    reasons: dict[int, str] = {}
+    for number, record in enumerate(records):
         try:
-            if entry := _entry(record, home, flags):
-                entries.append(entry)
-            else:
-                other_targets += 1
+            commands[number] = _command(record, path.absolute().parent)
         except InputError as error:
-            file = record.get("file") if isinstance(record, dict) else None
-            place = f"{shown(path)}, entry {number}"
-            failures.append(Failure(f"{place} ({file})" if _is_text(file) else place, str(error)))
-    return Database(entries, failures, other_targets)
+            reasons[number] = str(error)
+    entries, build = [], _Build(list(commands.values()))
+    for number, command in commands.items():
+        try:
+            if entry := _entry(command, build, flags):
+                entries.append(entry)
+        except InputError as error:
+            reasons[number] = str(error)
+    failures = [Failure(_place(path, n, records[n]), reasons[n]) for n in sorted(reasons)]
+    return Database(entries, failures, len(records) - len(entries) - len(failures))
 
 
-def _entry(record: object, home: Path, extra: Sequence[str]) -> Entry | None:
+def _place(path: Path, index: int, record: object) -> str:
+    file = record.get("file") if isinstance(record, dict) else None
+    return f"{shown(path)}, entry {index + 1}" + (f" ({file})" if _is_text(file) else "")
+
+
+def _command(record: object, home: Path) -> _Command:
     if not isinstance(record, dict):
         raise InputError("it is not a JSON object")
     folder, file = home / _field(record, "directory"), _field(record, "file")
@@ -72,34 +118,51 @@ def _entry(record: object, home: Path, extra: Sequence[str]) -> Entry | None:
     start = _compiler_among(steps)
     for words in programs[:start]:
         folder /= words[-1] if words[0] == "cd" else ""
-    del steps[:start]
+    return _Command(folder, file, steps[start:], Arguments(steps[start].words, folder))
+
+
+def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | None:
+    """None if it compiles for another target."""
+    folder, file, steps, arguments = command
     first = steps[0]
-    if first.tool in ("gcc", "g++"):
+    if first.tool in ("gcc", "g++") and not arguments.emits_llvm:
         if first.target:
             raise InputError("it is built with GCC; give its object instead")
         return None
-    words = expanded(first.words, folder)
+    words = words_of(arguments.options)
     if not first.tool and not any(file.rpartition("/")[2] in word for word in words):
         raise InputError("its command names no compiler, and doesn't name its file")
-    llc = next((step for step in steps if step.tool == "llc"), None)
-    target = _target(words) or first.target
-    llc_flags = _llc_flags(expanded(llc.words, folder), target) if llc else None
-    if "-cc1" in words or not _BPF.fullmatch(_target(llc_flags) if llc_flags else target):
+    if arguments.has("-cc1"):
+        if arguments.emits_llvm and command.path not in build.driven:
+            raise InputError("it runs clang -cc1, which can't be replayed; give its IR instead")
+        return None
+    target = arguments.target or first.target
+    llc_flags = _llc_flags(command, target)
+    if llc_flags is None and arguments.emits_llvm:
+        llc_flags = build.later_llc(command, target)
+    if not is_bpf(target if llc_flags is None else Arguments(llc_flags).target):
         return None
     spelling = next((word for word in words if _is_same(folder, word, file)), file)
-    path = _source(folder, file)
-    if first is llc:
-        return Entry(path, spelling, folder, (), llc_flags)
-    # Without these, clang doesn't optimise, and compiles for the machine that it runs on.
-    implied = ("-O0", f"--target={target or platform.machine() + '-linux-gnu'}")
-    own = harmless([word for word in words if word != spelling])
+    path = _source(folder, file, arguments)
+    own = () if first.tool == "llc" else sanitise_flags([w for w in words if w != spelling], folder)
     _refuse_what_runs([*own, *(llc_flags or ())], extra)
-    flags = (*(flag for flag in implied if not _is_overridden(flag, own)), *own, *extra)
-    if llc_flags:
-        return Entry(path, spelling, folder, flags, (*llc_flags, *_for_llc(extra)), _opt(steps))
-    if "-emit-llvm" in words:  # Its llc ran later, and went unrecorded.
-        return Entry(path, spelling, folder, flags, (f"--target={target}", *_for_llc(flags)))
-    return Entry(path, spelling, folder, flags)
+    if llc_flags is not None:
+        llc_flags = (*llc_flags, *backend_part(Arguments(extra)))
+    if first.tool == "llc":
+        return Entry(subject=path, spelling=spelling, folder=folder, llc_flags=llc_flags)
+    # Without these, clang doesn't optimise, and compiles for the machine that it runs on.
+    implied = [] if arguments.level else ["-O0"]
+    implied += [] if arguments.target else [f"--target={target or _HOST}"]
+    for_ir = llc_flags is not None and not is_bpf(target)
+    return Entry(
+        subject=path,
+        spelling=spelling,
+        folder=folder,
+        # A host's front end knows none of BPF's CPUs.
+        flags=(*implied, *own, *(Arguments(extra).without("-mcpu") if for_ir else extra)),
+        llc_flags=llc_flags,
+        opt_options=_opt(steps),
+    )
 
 
 def _is_text(value: object) -> bool:
@@ -135,7 +198,7 @@ def _step(words: list[str]) -> _Step:
         if word.startswith("-") or words[0] in ("cd", "echo", "mkdir", "rm"):
             break
         if "=" not in word and (tool := _TOOL.fullmatch(word.rpartition("/")[2])):
-            target = tool["target"] if _BPF.fullmatch(tool["target"] or "") else ""
+            target = tool["target"] if is_bpf(tool["target"] or "") else ""
             return _Step(tool["name"], target, words[index + 1 :])
     return _Step("", "", words[1:])
 
@@ -143,14 +206,9 @@ def _step(words: list[str]) -> _Step:
 def _compiler_among(steps: list[_Step]) -> int:
     """The first that has a compiler's name, or that is given a target; else the last."""
     for index, step in enumerate(steps):
-        if step.tool or any(word.startswith(("-target", "--target=")) for word in step.words):
+        if step.tool or Arguments(step.words).target:
             return index
     return len(steps) - 1
-
-
-def _target(flags: Sequence[str]) -> str:
-    named = [o[-1] for o in options_of(flags) if o[0] == "-target" or o[0].startswith("--target=")]
-    return named[-1].removeprefix("--target=") if named else ""
 
 
 def _is_same(folder: Path, word: str, file: str) -> bool:
@@ -159,19 +217,13 @@ def _is_same(folder: Path, word: str, file: str) -> bool:
     return os.path.normpath(folder / word) == os.path.normpath(folder / file)
 
 
-def _source(folder: Path, file: str) -> Path:
+def _source(folder: Path, file: str, arguments: Arguments) -> Path:
     if not os.path.isdir(folder):  # noqa: PTH112  # Path.is_dir raises on a name that is too long.
         raise InputError(f"its directory {folder} doesn't exist")
-    if not file.endswith(_SUFFIXES):
-        raise InputError(f"its file is not a source ({', '.join(_SUFFIXES)})")
+    if not (file.endswith((*COMPILED_SUFFIXES, *ASSEMBLY_SUFFIXES)) or arguments.has("-x")):
+        raise InputError("its file is not C, C++, IR or assembly")
     require_file(folder / file)
     return folder / file
-
-
-def _is_overridden(implied: str, flags: Sequence[str]) -> bool:
-    return (
-        any(flag.startswith("-O") for flag in flags) if implied == "-O0" else bool(_target(flags))
-    )
 
 
 def _refuse_what_runs(flags: Sequence[str], allowed: Sequence[str]) -> None:
@@ -183,40 +235,19 @@ def _refuse_what_runs(flags: Sequence[str], allowed: Sequence[str]) -> None:
             raise InputError(f"{flag} could run other code; to allow it, give it after `--` too")
 
 
-def _llc_flags(words: list[str], target: str) -> tuple[str, ...]:
-    """llc's options as clang's flags, starting with the target."""
-    flags: list[str] = []
-    arch = ""
-    remaining = iter(words)
-    for word in remaining:
-        name, equals, value = ("-" + word.lstrip("-")).partition("=")
-        if name in _LLC_VALUED and not equals:
-            value = next(remaining, "")
-        if name == "-march":
-            arch = value
-        elif name == "-mtriple":
-            target = value
-        elif name == "-mcpu" or re.fullmatch("-O[0-3]", name):
-            flags.append(f"{name}={value}" if name == "-mcpu" else name + value)
-        elif name == "-mattr":
-            for feature in value.split(","):
-                signed = feature if feature.startswith(("+", "-")) else f"+{feature}"
-                flags += ["-Xclang", "-target-feature", "-Xclang", signed]
-        elif word.startswith("-") and name not in (*_LLC_VALUED, "-"):
-            flags += backend_flags(word)
-    return harmless([f"--target={arch or target}", *flags])
-
-
-def _for_llc(flags: Sequence[str]) -> list[str]:
-    """Those of clang's flags that are meant for the backend."""
-    options = options_of(flags)
-    return [w for o in options if o[0] == "-mllvm" or o[0].startswith("-mcpu=") for w in o]
+def _llc_flags(command: _Command, target: str) -> tuple[str, ...] | None:
+    """The options of the command's own llc, as clang's flags."""
+    for step in command.steps:
+        if step.tool == "llc":
+            words = expand_response_files(step.words, str(command.folder))
+            return sanitise_flags(clang_flags(words, target))
+    return None
 
 
 def _opt(steps: list[_Step]) -> tuple[str, ...] | None:
     """The options of the opt between clang and llc, if there is one."""
-    options = None
-    for step in steps[1 : [step.tool for step in steps].index("llc")]:
+    options, tools = None, [step.tool for step in steps]
+    for step in steps[1 : tools.index("llc") if "llc" in tools else 0]:
         if step.tool == "opt" and options is None:
             options = tuple(
                 w for w in step.words if w.startswith("-") and w not in ("-", "-o", "-S")
