@@ -14,7 +14,7 @@ from bpfmodel.mir import Local, Reg
 class Block:
     """A graph under construction, with the values that stand for the program's operands."""
 
-    def __init__(self, program: Program, target: Target, may_skip: bool) -> None:
+    def __init__(self, program: Program, target: Target, may_leave_gap: bool) -> None:
         local = [buffer for buffer in program.buffers if buffer.kind == "stack"]
         self.slots = {buffer: number for number, buffer in enumerate(local)}
         frame = {number: _frame_object(buffer, target) for number, buffer in enumerate(local)}
@@ -24,7 +24,7 @@ class Block:
         self.pointers = {b: self._argument(64) for b in program.buffers if b.kind == "ptr"}
         self.value = self._argument(target.narrowest) if program.takes_value else None
         self.length = program.buffers[0].length  # Of the destination.
-        self.may_skip = may_skip
+        self.may_leave_gap = may_leave_gap
         self.gap: Gap | None = None
         self.successors: tuple[int, ...] = ()
         self.faults: tuple[str, ...] = ()

@@ -11,12 +11,12 @@ from bpfmodel.lower.target import Target
 from bpfmodel.mir import Slot
 
 
-def build(program: Program, target: Target, may_skip: bool) -> list[Block]:
+def build(program: Program, target: Target, may_leave_gap: bool) -> list[Block]:
     if not program.backward:
-        only = _filled(Block(program, target, may_skip), program.steps)
+        only = _filled(Block(program, target, may_leave_gap), program.steps)
         only.end(ops.RETURN, [])
         return [only]
-    test, up, down, done = [Block(program, target, may_skip) for _ in range(4)]
+    test, up, down, done = [Block(program, target, may_leave_gap) for _ in range(4)]
     _filled(up, program.steps)
     _filled(down, program.backward)
     pointers = [test.base(buffer) for buffer in program.buffers]
@@ -52,16 +52,16 @@ def _marker(block: Block, marker: Marker) -> None:
 
 def _move(block: Block, move: Move) -> None:
     graph = block.graph
-    words = ("volatile",) if move.volatile else ()
-    value = _moved_value(block, move, words)
-    access = Access(move.size, move.dst.align, 0, words)
+    flags = ("volatile",) if move.volatile else ()
+    value = _moved_value(block, move, flags)
+    access = Access(move.size, move.dst.align, 0, flags)
     graph.set_root(graph.store(graph.root, value, block.pointer(move.dst), access))
 
 
-def _moved_value(block: Block, move: Move, words: tuple[str, ...]) -> Op:
+def _moved_value(block: Block, move: Move, flags: tuple[str, ...]) -> Op:
     graph, width = block.graph, move.size * 8
     if move.src is not None:
-        access = Access(move.size, move.src.align, 0, words + move.src.buffer.load_words())
+        access = Access(move.size, move.src.align, 0, flags + move.src.buffer.load_flags())
         if move.volatile:  # Their chain fixes the order, so they needn't wait to be widened.
             width = max(width, graph.target.narrowest)
         graph.set_root(graph.load(width, graph.root, block.pointer(move.src), access))

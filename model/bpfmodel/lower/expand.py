@@ -18,9 +18,9 @@ def expand(block: Block, call: Intrinsic) -> None:
     inliner = Inliner(graph, call, dst, src)
     if target.profile.fix != "in-order" and len(inliner.pieces) <= target.store_limit:
         block.mechanism = "inline expansion"
-        if block.may_skip:
+        if block.may_leave_gap:
             block.gap = inliner.leave_gap()
-        graph.set_root(graph.join(inliner.chains()))
+        graph.set_root(graph.token_factor(inliner.chains()))
     elif call.op == "memcpy" and _suits_pseudo(target, call.size, align):
         block.mechanism = "MEMCPY pseudo"
         block.faults = _pseudo_faults(target, call.size, align)

@@ -1,4 +1,4 @@
-"""A block's DAG while it is rewritten: equal nodes are shared, and nodes keep their age."""
+"""A block's DAG while it is rewritten: equal nodes are shared, and listed oldest first."""
 
 from bpfmodel.lower.bits import wrap
 from bpfmodel.lower.ops import (
@@ -29,10 +29,11 @@ class Graph:
         self.globals: dict[int, Buffer] = {}  # By label.
         self.ops: list[Op] = []  # Oldest first; it may still hold deleted ones.
         self.leaves: dict[tuple[int, int, int], Op] = {}
-        self.suspects: list[Op] = []
+        self.pruning_list: list[Op] = []
         self.order = 0  # The IR position that new nodes get.
         self.last_mark = 0
-        self.searched_factor_operands = 16  # The alias search doesn't look into a larger factor.
+        self.value_edits = 0  # Counts replaced values, each of which may change known bits.
+        self.alias_operand_limit = 16  # The alias search stops at a larger TokenFactor.
         self.entry = self.leaf(ENTRY, 0, 0)
         self.handle = Op(LABEL, 0, 0, 0, NO_ACCESS)  # Outside the graph; keeps the root in use.
         self.handle.edges.append(Edge(self.handle, self.entry, True))
@@ -76,7 +77,7 @@ class Graph:
         self, kind: int, width: int, operands: list[Op], number: int = 0, access: Access = NO_ACCESS
     ) -> Op:
         """The node with these parts, which is only made if there is none yet."""
-        op = _twin(kind, width, operands, number, access, None)
+        op = _equal_node(kind, width, operands, number, access, None)
         if op is not None:
             self._share(op, self.order, access)
             return op
@@ -86,14 +87,13 @@ class Graph:
             op.edges.append(Edge(op, operand, is_chain))
             is_chain = kind == TOKEN_FACTOR
         self.ops.append(op)
-        self.suspect(op)
+        self.consider_pruning(op)
         return op
 
-    def suspect(self, op: Op) -> None:
+    def consider_pruning(self, op: Op) -> None:
         """Predicts ConsiderForPruning: the combiner drops the node if it is left with no use."""
-        if not op.suspect:
-            op.suspect = True
-            self.suspects.append(op)
+        op.in_pruning_list = True
+        self.pruning_list.append(op)
 
     def load(self, width: int, chain: Op, pointer: Op, access: Access, zeroes: bool = False) -> Op:
         extension = 1 if zeroes and access.size * 8 < width else 0
@@ -102,7 +102,7 @@ class Graph:
     def store(self, chain: Op, value: Op, pointer: Op, access: Access) -> Op:
         return self.node(STORE, 0, [chain, value, pointer, self.undef(64)], 0, access)
 
-    def join(self, chains: list[Op]) -> Op:
+    def token_factor(self, chains: list[Op]) -> Op:
         """Predicts getTokenFactor."""
         if len(chains) == 2:
             if chains[0] is self.entry:
@@ -115,6 +115,8 @@ class Graph:
 
     def replace(self, old: Op, value: Op | None, chain: Op | None) -> None:
         """Predicts ReplaceAllUsesWith. Uses of a result whose replacement is None stay."""
+        if value is not None:
+            self.value_edits += 1
         edges: list[Edge] = []
         edge = old.newest_use
         while edge is not None:
@@ -134,9 +136,9 @@ class Graph:
     def _merge_if_duplicate(self, op: Op, changed: Op) -> None:
         if changed.uses == 1 or op is self.handle:
             return
-        twin = _twin(op.kind, op.width, op.operands(), op.number, op.access, op)
-        if twin is not None:
-            self.replace(op, twin, twin)
+        equal = _equal_node(op.kind, op.width, op.operands(), op.number, op.access, op)
+        if equal is not None:
+            self.replace(op, equal, equal)
             self.delete(op)
 
     def _share(self, op: Op, order: int, access: Access) -> None:
@@ -145,7 +147,7 @@ class Graph:
             op.access = access
 
     def delete(self, op: Op) -> list[Edge]:
-        """Gives the edges that it had. Without them the node is in no reference cycle."""
+        """Unlinks a node from its operands, and returns the edges that it had."""
         edges = op.edges
         op.deleted = True
         op.edges = []
@@ -189,10 +191,10 @@ class Graph:
         self.ops = placed
 
 
-def _twin(
+def _equal_node(
     kind: int, width: int, operands: list[Op], number: int, access: Access, other_than: Op | None
 ) -> Op | None:
-    """An equal node. It would use every operand, so the least used one is searched."""
+    """An equal node uses every operand, so one use list is enough to search."""
     rarest = operands[0]
     for index in range(1, min(len(operands), 3)):
         if operands[index].uses < rarest.uses:
@@ -207,7 +209,7 @@ def _twin(
             and op.number == number
             and op.access.size == access.size
             and _has_operands(op, operands)
-            and op.access.words == access.words
+            and op.access.flags == access.flags
         ):
             return op
         edge = edge.older

@@ -16,23 +16,21 @@ from bpfmodel.mir import Local
 
 
 def _pieces(target: Target, call: Intrinsic, align: int) -> list[tuple[int, int]]:
-    """Predicts findOptimalMemOpLowering: the offset and size of each access."""
-    size = min(align, 8) if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT) else 8
-    may_overlap = target.misaligned and (
-        call.op != "memmove" or target.has(behaviours.MEMMOVE_PIECES_OVERLAP)
-    )
-    pieces: list[tuple[int, int]] = []
-    offset = 0
-    while offset < call.size and len(pieces) <= target.store_limit:
-        left = call.size - offset
-        while size > left:
-            if pieces and may_overlap and size // 2 < left:
-                offset = call.size - size
-                break
-            size //= 2
-        pieces.append((offset, size))
-        offset += size
-    return pieces
+    """Predicts findOptimalMemOpLowering: the offset and size of each access.
+
+    The widest size is used as often as it fits. The rest takes one piece for each of its binary
+    digits or, where pieces may overlap, one piece that ends at the last byte. A list that is over
+    the store limit is cut short.
+    """
+    allowed = min(align, 8) if target.has(behaviours.PIECES_FOLLOW_ALIGNMENT) else 8
+    widest = min(allowed, 1 << (call.size.bit_length() - 1))
+    count, rest = divmod(call.size, widest)
+    pieces = [(index * widest, widest) for index in range(min(count, target.store_limit + 1))]
+    may_overlap = call.op != "memmove" or target.has(behaviours.MEMMOVE_PIECES_OVERLAP)
+    if rest and target.misaligned and may_overlap:
+        last = 1 << (rest - 1).bit_length()
+        return [*pieces, (call.size - last, last)]
+    return pieces + [(call.size - rest % (2 * size), size) for size in (4, 2, 1) if rest & size]
 
 
 def repeated(graph: Graph, byte: Op, size: int) -> Op:
@@ -71,23 +69,26 @@ class Inliner:
         )
 
     def leave_gap(self) -> Gap | None:
-        """Drops the pieces that can be copied from another one later."""
+        """Drops the middle pieces where `stretch.fill_gap` can put them back exactly."""
         graph, call, source = self.graph, self.call, self.call.src
         size = self.pieces[0][1]
         src_offset = 0 if source is None else source.offset
         if source is not None and source.buffer.kind == "const":
-            return None
+            return None  # Each piece has a value of its own.
         if max(src_offset, call.dst.offset) + call.size > MAX_OFFSET:
-            return None
+            return None  # Some offsets need an instruction of their own.
         # Addresses within a local's alignment are ORs, which are rewritten in another order.
-        unusual = max([1] + [local.align // size for local in graph.frame.values()])
-        first, end = unusual + 2, call.size // size - 1
-        if first + 2 > end or 2 * len(self.pieces) > SEARCH_LIMIT:
-            return None
+        within_alignment = max([1] + [local.align // size for local in graph.frame.values()])
+        first, end = within_alignment + 2, call.size // size - 1
+        if first + 2 > end:
+            return None  # There is too little to save.
+        if 2 * len(self.pieces) > SEARCH_LIMIT:
+            return None  # Pruning would stop part of the way through the pieces.
         if call.op == "memmove":
-            if len(self.pieces) <= graph.searched_factor_operands:
-                return None
-            graph.searched_factor_operands = 2  # The loads' factor must still count as too large.
+            if len(self.pieces) <= graph.alias_operand_limit:
+                return None  # The alias search treats each store differently.
+            # The loads' TokenFactor must still count as too large when it has lost the gap.
+            graph.alias_operand_limit = 2
         del self.pieces[first:end]
         offset = (first - 1) * size
         return Gap(src_offset + offset, call.dst.offset + offset, size, end - first)
@@ -118,7 +119,7 @@ class Inliner:
 
     def _move(self, source: Address) -> list[Op]:
         loads = [self._load(source, offset, size, size * 8) for offset, size in self.pieces]
-        loaded = self.graph.join(loads)
+        loaded = self.graph.token_factor(loads)
         return [
             self._store(loaded, loads[index], offset, size)
             for index, (offset, size) in enumerate(self.pieces)
@@ -152,9 +153,9 @@ class Inliner:
 
     def _load(self, source: Address, offset: int, size: int, width: int) -> Op:
         align = self._piece_alignment(self.src_align, offset, False)
-        words = source.buffer.load_words()
+        flags = source.buffer.load_flags()
         pointer = offset_by(self.graph, self.src, offset)
-        return self.graph.load(width, self.graph.root, pointer, Access(size, align, offset, words))
+        return self.graph.load(width, self.graph.root, pointer, Access(size, align, offset, flags))
 
     def _store(self, chain: Op, value: Op, offset: int, size: int) -> Op:
         align = self._piece_alignment(self.dst_align, offset, True)

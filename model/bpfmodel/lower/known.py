@@ -13,6 +13,7 @@ from bpfmodel.lower.ops import (
     GLOBAL,
     LOAD,
     MUL,
+    OPAQUE,
     OR,
     SHL,
     SRL,
@@ -27,7 +28,7 @@ MAX_DEPTH: Final = 6
 def known_bits(graph: Graph, op: Op, depth: int = 0) -> tuple[int, int]:
     """Predicts computeKnownBits: the bits that are surely 0, and those that are surely 1."""
     kind = op.kind
-    if op.is_constant():
+    if CONSTANT <= kind <= OPAQUE:
         return ~op.number & low(op.width), op.number
     if depth >= MAX_DEPTH:
         return 0, 0
@@ -37,10 +38,18 @@ def known_bits(graph: Graph, op: Op, depth: int = 0) -> tuple[int, int]:
         return graph.frame[op.number].align - 1, 0
     if kind < MUL or kind > ANY_EXTEND:
         return 0, 0
-    zeros, ones = known_bits(graph, op.operand(0), depth + 1)
+    stamp = graph.value_edits * MAX_DEPTH + depth
+    if op.known_stamp != stamp:
+        op.known, op.known_stamp = _known_from_operands(graph, op, depth + 1), stamp
+    return op.known
+
+
+def _known_from_operands(graph: Graph, op: Op, depth: int) -> tuple[int, int]:
+    kind = op.kind
+    zeros, ones = known_bits(graph, op.operand(0), depth)
     if kind >= SHL:
-        return known_through(op, zeros, ones)
-    right_zeros, right_ones = known_bits(graph, op.operand(1), depth + 1)
+        return _known_through(op, zeros, ones)
+    right_zeros, right_ones = known_bits(graph, op.operand(1), depth)
     if kind == OR:
         return zeros & right_zeros, ones | right_ones
     if kind == AND:
@@ -49,7 +58,7 @@ def known_bits(graph: Graph, op: Op, depth: int = 0) -> tuple[int, int]:
     return low(op.width) & ~low(active_bits(most)), 0
 
 
-def known_through(op: Op, zeros: int, ones: int) -> tuple[int, int]:
+def _known_through(op: Op, zeros: int, ones: int) -> tuple[int, int]:
     """The known bits of a shift or a cast, from those of its input."""
     kind, width = op.kind, op.width
     if kind == SHL:
@@ -89,7 +98,7 @@ def adds_constant(graph: Graph, op: Op) -> bool:
 def base_and_offset(graph: Graph, pointer: Op) -> tuple[Op, int]:
     """Predicts BaseIndexOffset::match."""
     offset = 0
-    while adds_constant(graph, pointer):
+    while pointer.edges and adds_constant(graph, pointer):
         offset += pointer.operand(1).number
         pointer = pointer.operand(0)
     return pointer, offset

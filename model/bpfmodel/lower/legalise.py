@@ -43,15 +43,16 @@ def _split_load(graph: Graph, load: Op) -> None:
     """Predicts expandUnalignedLoad."""
     chain, pointer, width = load.operand(0), load.pointer(), load.width
     first, second = _halves(load.access)
-    high_zeroes = load.number == 1 or load.access.size * 8 == width
-    if graph.target.big_endian:
-        high = graph.load(width, chain, pointer, first, high_zeroes)
-        lower = graph.load(width, chain, offset_by(graph, pointer, first.size), second, True)
-    else:
-        lower = graph.load(width, chain, pointer, first, True)
-        high = graph.load(width, chain, offset_by(graph, pointer, first.size), second, high_zeroes)
+    big_endian = graph.target.big_endian
+    # The low half is always zero-extended. The high half is if the whole load was.
+    all_zeroed = load.number == 1 or load.access.size * 8 == width
+    one = graph.load(width, chain, pointer, first, all_zeroed or not big_endian)
+    two = graph.load(
+        width, chain, offset_by(graph, pointer, first.size), second, all_zeroed or big_endian
+    )
+    high, lower = (one, two) if big_endian else (two, one)
     value = binary(graph, OR, shift(graph, SHL, high, first.size * 8), lower)
-    done = graph.join([lower, high])
+    done = graph.token_factor([lower, high])
     graph.replace(load, value, None)
     graph.replace(load, None, done)
 
@@ -64,4 +65,4 @@ def _split_store(graph: Graph, store: Op) -> None:
     early, late = (high, value) if graph.target.big_endian else (value, high)
     one = graph.store(chain, early, pointer, first)
     two = graph.store(chain, late, offset_by(graph, pointer, first.size), second)
-    graph.replace(store, None, graph.join([one, two]))
+    graph.replace(store, None, graph.token_factor([one, two]))

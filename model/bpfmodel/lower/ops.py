@@ -43,16 +43,16 @@ RETURN: Final = 30
 class Access:
     """What a load or a store knows of the memory that it touches: a MachineMemOperand."""
 
-    def __init__(self, size: int, base_align: int, offset: int, words: tuple[str, ...]) -> None:
+    def __init__(self, size: int, base_align: int, offset: int, flags: tuple[str, ...]) -> None:
         self.size = size
         self.base_align = base_align
         self.offset = offset  # From the pointer that the IR names.
-        self.words = words
+        self.flags = flags  # As MIR prints them, such as "volatile".
         self.align = common_alignment(base_align, offset)
-        self.volatile = bool(words) and words[0] == "volatile"
+        self.volatile = bool(flags) and flags[0] == "volatile"
 
     def part(self, start: int, size: int) -> "Access":
-        return Access(size, self.base_align, self.offset + start, self.words)
+        return Access(size, self.base_align, self.offset + start, self.flags)
 
 
 NO_ACCESS: Final = Access(0, 1, 0, ())
@@ -74,10 +74,13 @@ class Op:
         self.value_uses = 0
         self.deleted = False
         self.queued = False
-        self.suspect = False  # Waiting to be checked for having no use.
+        self.in_pruning_list = False
         self.combined = False
         self.mark = 0  # Scratch space for one walk of the graph.
         self.position = 0  # Likewise.
+        # What known_bits last found, and for which state of the graph and which depth.
+        self.known = (0, 0)
+        self.known_stamp = -1
 
     def operand(self, index: int) -> "Op":
         return self.edges[index].source

@@ -27,7 +27,7 @@ class Lowered(NamedTuple):
 def lower(case: Case, profile: Profile, every_piece: bool = False) -> Lowered:
     """The selected DAG of the case's function, which is called `f`.
 
-    `every_piece` rewrites each piece of a long operation by itself, which only takes longer.
+    `every_piece` turns off the shortcut in stretch.py. The result is the same, only slower.
     """
     program = optimise(case, profile)
     if profile.fix == "pairs":

@@ -38,23 +38,23 @@ def _replace(block: Block, load: Op, value: int) -> None:
     width = 64 if graph.target.has(behaviours.FOLDED_LOADS_ARE_64_BITS) else load.width
     if width > load.width:
         for user in load.users():
-            _misuse(block, load, user)
+            _apply_width_mismatch(block, load, user)
     constant = graph.constant(value, width)
     graph.replace(load, constant, constant)
     graph.delete(load)
 
 
-def _misuse(block: Block, load: Op, user: Op) -> None:
-    """What comes of giving 64 bits to a node that expects the load's 32."""
+def _apply_width_mismatch(block: Block, load: Op, user: Op) -> None:
+    """Records the fault when a node that expects the load's 32 bits is given a 64-bit constant."""
     if user.kind == STORE and user.operand(1) is load and user.access.size == 4:
-        if block.graph.target.big_endian or not _is_before_gap(block, user):
+        if block.graph.target.big_endian or not _is_before_padding(block, user):
             block.faults = block.faults or ("miscompile",)
         user.access = user.access.part(0, 8)
     elif user.width == 32 and user.operand(0) is load:
         block.faults = ("crash",)  # No instruction copies a 64-bit register to a 32-bit one.
 
 
-def _is_before_gap(block: Block, store: Op) -> bool:
+def _is_before_padding(block: Block, store: Op) -> bool:
     """Whether it is the last piece of an 8-aligned local, which has four unused bytes after it."""
     base, offset = base_and_offset(block.graph, store.pointer())
     return base.kind == FRAME and offset + 4 == block.length

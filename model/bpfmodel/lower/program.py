@@ -14,7 +14,7 @@ class Buffer:
         self.align = align
         self.is_filled = role != "dst"  # Whether use() gets it first, if it is a local.
 
-    def load_words(self) -> tuple[str, ...]:
+    def load_flags(self) -> tuple[str, ...]:
         return () if self.kind == "ptr" else ("dereferenceable",)
 
 

@@ -19,7 +19,7 @@ from bpfmodel.lower.ops import (
 def promote_types(graph: Graph) -> bool:
     """Predicts DAGTypeLegalizer::run, and tells whether anything changed.
 
-    A node is taken, newest first, once all of its operands have been.
+    A node is ready once all of its operands are done, and the last to become ready goes next.
     """
     narrowest = graph.target.narrowest
     if not any(0 < op.width < narrowest for op in graph.ops):

@@ -146,7 +146,7 @@ class _Selector:
         narrow = self.target.alu32 and op.access.size < 8
         opcode = "LD" + _SIZES[op.access.size] + ("32" if narrow else "")
         load = self.node(opcode, ("i32", "ch") if narrow else ("i64", "ch"), operands, op)
-        load.memory = op.access.words
+        load.memory = op.access.flags
         if not narrow or op.width == 32:
             return load
         operands = [Value(load, 0), _SUB_32, Value(load, 1)]
@@ -171,7 +171,7 @@ class _Selector:
         store = self.node(
             opcode, _CHAIN, [stored, *self.address(op.pointer()), self.chain(op.operand(0))], op
         )
-        store.memory = op.access.words
+        store.memory = op.access.flags
         return store
 
     def control(self, op: Op) -> Node:

@@ -1,8 +1,19 @@
-"""Saves rewriting the same piece a hundred times.
+"""A shortcut, not a part of LLVM: most pieces of a long operation are copied, not lowered.
 
-The middle pieces of a long operation share no node but the base addresses and the TokenFactors,
-so the combiner treats them all alike. A few are lowered, with a gap among them, and the one
-before the gap is copied into it.
+What it skips. `Inliner.leave_gap` keeps the first few pieces and the last few. Only those are
+combined, legalised and selected. `fill_gap` then copies the selected nodes of the piece before the
+gap, the template, once for each missing piece, with the offsets moved on. Scheduling and all later
+stages see the whole DAG.
+
+Why it is exact. The middle pieces have one size and the same alignments up to that size. They
+share no node but the base addresses, constants and TokenFactors, so the same rules apply to each
+in the same order. `leave_gap` leaves no gap where that could fail: where the values differ, where
+an offset doesn't fit its instruction, or where a limit of the combiner falls among the pieces.
+What remains is the order of each TokenFactor's operands, which is read off the template's two
+neighbours. If they don't show it, `lower` starts again with every piece.
+
+How it is tested. tests/model/lower/test_stretch.py compares the DAG with the one from
+`lower(..., every_piece=True)`. Every comparison with a real compiler uses the shortcut too.
 """
 
 from typing import NamedTuple
@@ -21,18 +32,18 @@ class Gap(NamedTuple):
 
 
 def fill_gap(dag: Dag, gap: Gap) -> bool:
-    """Adds the missing pieces. It fails if the DAG doesn't show where their chains belong."""
+    """Adds the missing pieces. False if the DAG doesn't show where their chains belong."""
     pieces = _pieces(dag, gap)
     template = [node for node in dag.nodes if pieces.get(node) == 0]
     position = {node: index for index, node in enumerate(template)}
-    factors = [node for node in dag.nodes if node.opcode == "TokenFactor"]
+    token_factors = [node for node in dag.nodes if node.opcode == "TokenFactor"]
     copies = _copies(template, position, gap)
-    for factor in factors:
-        chains = [operand for operand in factor.operands if isinstance(operand, Value)]
+    for token_factor in token_factors:
+        chains = [operand for operand in token_factor.operands if isinstance(operand, Value)]
         filled = _filled(chains, [pieces.get(chain.node) for chain in chains], position, copies)
         if filled is None or len(filled) > INLINE_LIMIT:
             return False
-        factor.operands = [*filled]
+        token_factor.operands = [*filled]
     for copy in copies:
         dag.nodes.extend(copy)
     return True
@@ -89,7 +100,11 @@ def _filled(
     position: dict[Node, int],
     copies: list[list[Node]],
 ) -> list[Value] | None:
-    """Each run of the template's chains must lie between like runs of its two neighbours."""
+    """A TokenFactor's operands, with the copies' chains added beside the template's.
+
+    Each run of the template's chains must lie between equally long runs of its two neighbours.
+    The copies go on the side of the later neighbour. None if a run lies anywhere else.
+    """
     filled: list[Value] = []
     start = 0
     while start < len(chains):

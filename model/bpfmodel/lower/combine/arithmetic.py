@@ -75,9 +75,9 @@ def _visit_mask(work: Worklist, op: Op) -> Op | None:
         if is_zero_in(graph, inner, ~mask & low(inner.width)):
             return cast(graph, ZERO_EXTEND, inner, op.width)
     if value.kind == LOAD and low(value.access.size * 8) & ~mask == 0:
-        work.combine_to(op, value, None)
+        work.replace(op, value, None, False)
         if value.number == 0:
             zeroing = graph.load(value.width, value.operand(0), value.pointer(), value.access, True)
-            work.combine_to(value, zeroing, zeroing)
+            work.replace(value, zeroing, zeroing, False)
         return op
     return op if simplify(work, op, low(op.width)) else None

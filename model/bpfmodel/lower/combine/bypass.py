@@ -1,4 +1,4 @@
-"""Looks through a node that has other uses, for one user who needs only some of its bits."""
+"""Lets a user that needs only some bits of a shared node read one of its operands instead."""
 
 from bpfmodel import behaviours
 from bpfmodel.lower.bits import low, shift_left, trailing_zeros
@@ -16,16 +16,16 @@ def bypass(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
     if demanded == 0:
         return graph.undef(op.width)
     if kind in (OR, AND):
-        left_zeros, left_ones = known_bits(graph, op.operand(0), depth + 1)
-        right_zeros, right_ones = known_bits(graph, op.operand(1), depth + 1)
-        return deciding_operand(op, demanded, left_zeros, left_ones, right_zeros, right_ones)
-    return op.operand(0) if shifts_only_sign_bits(graph, op, demanded, depth) else None
+        return deciding_operand(graph, op, demanded, depth + 1)
+    return (
+        op.operand(0) if kind == SHL and shifts_only_sign_bits(graph, op, demanded, depth) else None
+    )
 
 
-def deciding_operand(
-    op: Op, demanded: int, left_zeros: int, left_ones: int, right_zeros: int, right_ones: int
-) -> Op | None:
+def deciding_operand(graph: Graph, op: Op, demanded: int, depth: int) -> Op | None:
     """The operand of an AND or an OR that the other one can't change in the demanded bits."""
+    left_zeros, left_ones = known_bits(graph, op.operand(0), depth)
+    right_zeros, right_ones = known_bits(graph, op.operand(1), depth)
     keeps_left, keeps_right = left_ones | right_zeros, right_ones | left_zeros
     if op.kind == AND:
         keeps_left, keeps_right = keeps_right, keeps_left
@@ -35,15 +35,15 @@ def deciding_operand(
 
 
 def shifts_only_sign_bits(graph: Graph, op: Op, demanded: int, depth: int) -> bool:
-    """Whether it is a left shift whose demanded bits are copies of the sign, before and after."""
-    if op.kind != SHL or demanded & low(op.operand(1).number + 1):
+    """Whether the demanded bits of a left shift are copies of the sign, before it and after."""
+    if demanded & low(op.operand(1).number + 1):
         return False
     needed = op.width - trailing_zeros(demanded) + op.operand(1).number
     return sign_bits(graph, op.operand(0), depth + 1) >= needed
 
 
 def bypass_early(graph: Graph, op: Op, demanded: int) -> Op | None:
-    """Predicts SelectionDAG::GetDemandedBits, which did this job for stores and truncations."""
+    """Predicts SelectionDAG::GetDemandedBits, which older releases use in place of `bypass`."""
     kind = op.kind
     if op.is_constant():
         kept = op.number & demanded

@@ -54,9 +54,9 @@ def visit_extend(work: Worklist, op: Op) -> Op | None:
         return with_constant(graph, AND, resized, low(value.width))
     if _is_sole_load(value):
         wide = _reloaded(work, value, width, zeroes or value.number == 1)
-        work.combine_to(op, wide, None)
+        work.replace(op, wide, None, False)
         graph.replace(value, None, wide)
-        work.delete_unused(value)
+        work.delete_unused(value, True)
         return op
     return None
 

@@ -10,21 +10,11 @@ from bpfmodel.lower.ops import Op
 def combine(graph: Graph) -> None:
     """Predicts DAGCombiner::Run."""
     work = Worklist(graph)
-    while (op := work.pop()) is not None:
-        if op.uses == 0:
-            work.delete_unused(op)
-            continue
-        op.combined = True
-        for edge in op.edges:
-            if not edge.source.combined:
-                work.push(edge.source)
+    while (op := work.next_visit()) is not None:
         graph.order = op.order
         new = _visit(work, op)
         if new is not None and new is not op:
-            graph.replace(op, new, new)
-            if new is not graph.entry:
-                work.push_with_users(new)
-            work.delete_unused(op)
+            work.replace(op, new, new, True)
     graph.remove_unused()
 
 

@@ -1,4 +1,9 @@
-"""The rules for loads and stores."""
+"""The rules for loads and stores.
+
+An access that needn't wait for all of its chain is made again on a better one. What came after it
+then waits for both the new access and the old chain. A store that keeps only part of its value
+drops the operations that don't affect that part.
+"""
 
 from bpfmodel import behaviours
 from bpfmodel.lower.bits import low
@@ -28,7 +33,8 @@ def visit_load(work: Worklist, load: Op) -> Op | None:
     if better is chain:
         return None
     moved = graph.load(load.width, better, load.pointer(), load.access, load.number == 1)
-    return work.combine_to(load, moved, graph.join([chain, moved]))
+    work.replace(load, moved, graph.token_factor([chain, moved]), False)
+    return load
 
 
 def visit_store(work: Worklist, store: Op) -> Op | None:
@@ -38,10 +44,12 @@ def visit_store(work: Worklist, store: Op) -> Op | None:
     _refine_alignment(graph, store)
     better = better_chain(graph, store)
     if better is not chain:
-        both = graph.join([chain, graph.store(better, value, store.pointer(), store.access)])
+        both = graph.token_factor(
+            [chain, graph.store(better, value, store.pointer(), store.access)]
+        )
         work.push(both)
         graph.replace(store, None, both)
-        work.delete_and_recombine(store)
+        work.delete_unused(store, False)
         return None
     if store.access.size * 8 < value.width and value.kind != OPAQUE:
         simpler = _visit_truncating_store(work, store)
@@ -86,4 +94,4 @@ def _refine_alignment(graph: Graph, op: Op) -> None:
     access = op.access
     align = inferred_alignment(graph, op.pointer())
     if align > access.align and access.offset % align == 0 and align >= access.base_align:
-        op.access = Access(access.size, align, access.offset, access.words)
+        op.access = Access(access.size, align, access.offset, access.flags)

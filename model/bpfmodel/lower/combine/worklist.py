@@ -1,7 +1,14 @@
-"""The combiner's worklist. Most of its rules depend on how many uses a node has at the moment
-when it is visited, so the result depends on this order."""
+"""The order in which the combiner visits nodes.
 
-from bpfmodel import behaviours
+Most rules depend on how many uses a node has at the moment when it is visited, so the result
+depends on this order:
+
+- The node that was queued last is visited next. One that is queued again keeps its place.
+- A node's operands that haven't been visited yet are queued when it is visited.
+- A replacement is queued after its users.
+- Before each visit, the nodes that were made or queued since the last one are deleted if unused.
+"""
+
 from bpfmodel.lower.graph import Graph
 from bpfmodel.lower.ops import COPY_FROM, LOAD, Op
 
@@ -17,44 +24,77 @@ class Worklist:
             self.push(op)
 
     def push(self, op: Op) -> None:
-        """A node that is waiting already keeps its place."""
-        if op.edges and not op.deleted and op is not self.graph.handle:
-            self.graph.suspect(op)
+        if op.edges and op is not self.graph.handle:  # A deleted node has no edges.
+            if not op.in_pruning_list:
+                self.graph.consider_pruning(op)
             if not op.queued:
                 op.queued = True
                 self.stack.append(op)
 
-    def push_users(self, op: Op) -> None:
-        edge = op.newest_use
+    def next_visit(self) -> Op | None:
+        """The next node that is still in use, or None when the combiner is done."""
+        while True:
+            if self.graph.pruning_list:
+                self._prune()
+            if not self.stack:
+                return None
+            op = self.stack.pop()
+            op.queued = False
+            if op.uses:
+                op.combined = True
+                for edge in op.edges:
+                    if not edge.source.combined:
+                        self.push(edge.source)
+                return op
+            self.delete_unused(op, True)
+
+    def replace(self, old: Op, value: Op | None, chain: Op | None, recursively: bool) -> None:
+        """Moves the uses of `old` to new results, and deletes it if that leaves it unused.
+
+        Predicts CombineTo and CommitTargetLoweringOpt.
+        """
+        self.graph.replace(old, value, chain)
+        if value is not None:
+            self._push_replacement(value)
+        if chain is not None and chain is not value:
+            self._push_replacement(chain)
+        self.delete_unused(old, recursively)
+
+    def delete_unused(self, op: Op, recursively: bool) -> None:
+        """Deletes a node that has no use, and queues the operands that this affects.
+
+        Recursively, the operands that it leaves unused go at once, and all others are queued.
+        Otherwise they stay for now, and are queued along with any that has two results.
+        """
+        if op.uses or op.deleted:
+            return
+        if recursively:
+            self._delete_tree(op)
+            return
+        for operand in op.operands():
+            if operand.uses == 1 or operand.kind == LOAD or operand.kind == COPY_FROM:
+                self.push(operand)
+        self.graph.delete(op)
+
+    def _push_replacement(self, new: Op) -> None:
+        edge = None if new is self.graph.entry else new.newest_use
         while edge is not None:
             self.push(edge.user)
             edge = edge.older
+        self.push(new)
 
-    def push_with_users(self, op: Op) -> None:
-        self.push_users(op)
-        self.push(op)
+    def _prune(self) -> None:
+        candidates = self.graph.pruning_list
+        while candidates:
+            op = candidates.pop()
+            op.in_pruning_list = False
+            if op.uses == 0:
+                self.delete_unused(op, True)
 
-    def pop(self) -> Op | None:
-        """Predicts getNextWorklistEntry."""
-        suspects = self.graph.suspects
-        while suspects:
-            op = suspects.pop()
-            op.suspect = False
-            if op.uses == 0 and not op.deleted:
-                self.delete_unused(op)
-        while self.stack:
-            op = self.stack.pop()
-            op.queued = False
-            if not op.deleted:
-                return op
-        return None
-
-    def delete_unused(self, first: Op) -> None:
-        """Predicts recursivelyDeleteUnusedNodes: operands that survive are visited again."""
-        if first.uses or first.deleted:
-            return
-        waiting = self.graph.new_mark()
-        pending = [first]
+    def _delete_tree(self, root: Op) -> None:
+        """The last operand is looked at first. One that is met again keeps its earlier place."""
+        is_pending = self.graph.new_mark()
+        pending = [root]
         while pending:
             op = pending.pop()
             op.mark = 0
@@ -63,34 +103,6 @@ class Worklist:
                 continue
             for edge in self.graph.delete(op):
                 operand = edge.source
-                if operand.mark != waiting and operand.edges:
-                    operand.mark = waiting
+                if operand.mark != is_pending and operand.edges:
+                    operand.mark = is_pending
                     pending.append(operand)
-
-    def delete_and_recombine(self, op: Op) -> None:
-        if op.uses or op.deleted:
-            return
-        for edge in op.edges:
-            operand = edge.source
-            if operand.uses == 1 or operand.kind == LOAD or operand.kind == COPY_FROM:
-                self.push(operand)
-        self.graph.delete(op)
-
-    def combine_to(self, op: Op, value: Op | None, chain: Op | None) -> Op:
-        """Predicts CombineTo. It returns `op`, which tells the driver that all is done."""
-        self.graph.replace(op, value, chain)
-        if value is not None:
-            self.push_with_users(value)
-        if chain is not None:
-            self.push_with_users(chain)
-        self.delete_and_recombine(op)
-        return op
-
-    def commit(self, old: Op, new: Op) -> None:
-        """Predicts CommitTargetLoweringOpt."""
-        self.graph.replace(old, new, None)
-        self.push_with_users(new)
-        if self.graph.target.has(behaviours.COMMIT_DELETES_RECURSIVELY):
-            self.delete_unused(old)
-        else:
-            self.delete_and_recombine(old)
