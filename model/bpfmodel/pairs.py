@@ -26,7 +26,7 @@ class Alignment(NamedTuple):
         return Alignment(self.modulus, (self.offset + distance) % self.modulus)
 
     def best(self, other: "Alignment") -> "Alignment":
-        """The stronger of two facts about one address."""
+        """Of two alignments known for one address, the one with the larger modulus."""
         return other if other.modulus > self.modulus else self
 
     @property

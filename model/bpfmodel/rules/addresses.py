@@ -7,7 +7,7 @@ from bpfmodel.profile import Profile
 
 _DISPLACEMENT_BITS: Final = 16
 _IMMEDIATE_BITS: Final = 32
-# The generic hook takes offsets strictly between these.
+# The default isLegalAddressingMode accepts offsets strictly between these.
 _GENERIC_OFFSETS: Final = (-(1 << 16), (1 << 16) - 1)
 
 

@@ -15,7 +15,7 @@ _LOADS: Final = {8: "LDB", 16: "LDH", 32: "LDW", 64: "LDD"}
 
 
 class Uses(NamedTuple):
-    """How a value is read whole."""
+    """Where a value is used at its full width."""
 
     # In the load's own block: by a store, and by a call or a return.
     stored: bool = False
@@ -42,7 +42,8 @@ class Load(NamedTuple):
     cast_bits: int = 0
     cast_is_later: bool = False
     cast_uses: Uses = Uses()
-    # Which of "cast", "pass" and "pass cast" the load's block does, each where it first does it.
+    # What the load's block does with the value, in order of first occurrence: "cast" it, "pass" it
+    # to a call or a return, or "pass cast", which passes the cast's result.
     order: tuple[str, ...] = ()
 
 
@@ -124,29 +125,34 @@ def _folds(load: Load, profile: Profile) -> bool:
         return True
     if _is_promoted_first(load, profile):
         return _folds_within_register(load, profile)
-    # It won't keep both values in registers, but sees a copy only if no promotion comes between.
+    # The fold is refused if both the loaded and the extended value are copied to registers. LLVM
+    # notices the loaded value's copy only if its type is legal, as a promotion hides it otherwise.
     both = load.uses.copied_out and load.cast_uses.copied_out and is_legal_type(load.bits, profile)
     return is_truncate_free(load.cast_bits, load.bits, profile) and not both
 
 
 def _is_promoted_first(load: Load, profile: Profile) -> bool:
-    """Passing a narrow value extends it too, and the combiner takes the newest node first."""
-    # Passing a cast of an illegal type makes the cast anew, at the width of a register.
-    remade = not is_legal_type(load.cast_bits, profile) and not load.cast_uses.later
-    extensions = [event for event in load.order if event != "pass cast" or remade]
+    """Whether the load is widened for a call or a return before its own extension is visited.
+
+    Passing a narrow value extends it to fill a register, and the newest extension is visited first.
+    """
+    # Passing a cast of an illegal type creates a new extension, at the width of a register.
+    is_recreated = not is_legal_type(load.cast_bits, profile) and not load.cast_uses.later
+    extensions = [event for event in load.order if event != "pass cast" or is_recreated]
     if extensions[-1:] != ["pass"] or is_legal_type(load.bits, profile):
         return False
-    # Otherwise the same node was already made to take the value out of the block.
+    # If the value also leaves the block any-extended, the call reuses that older extension.
     return not load.uses.later or _leaves_zero_extended(load, profile)
 
 
 def _folds_within_register(load: Load, profile: Profile) -> bool:
     """Whether an extension still joins a load that has been widened to fill a register."""
     same_register = register_bits(load.bits, profile) == register_bits(load.cast_bits, profile)
-    # One to an illegal type waits for type legalisation, and the zero extension comes first.
+    # A sign extension to an illegal type is only folded after type legalisation. By then the load
+    # may already have become a zero-extending one.
     waits = not is_legal_type(load.cast_bits, profile) and not load.cast_uses.copied_out
-    overtaken = load.cast == "sext" and waits and _leaves_zero_extended(load, profile)
-    return same_register and _has_extending_load(load, profile) and not overtaken
+    is_too_late = load.cast == "sext" and waits and _leaves_zero_extended(load, profile)
+    return same_register and _has_extending_load(load, profile) and not is_too_late
 
 
 def _leaves_zero_extended(load: Load, profile: Profile) -> bool:

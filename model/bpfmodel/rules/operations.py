@@ -16,7 +16,8 @@ class Truncation(NamedTuple):
 
 def operation_bits(truncation: Truncation, profile: Profile) -> int:
     """Predicts TargetLowering::ShrinkDemandedOp, which takes only an operation with one use."""
-    # Passing a narrow value makes a second truncation, and the store absorbs the first.
+    # Passing a value of an illegal type adds a second truncation, and the store absorbs the first.
+    # The operation then has two uses.
     splits = truncation.stored_then_passed and not is_legal_type(truncation.bits, profile)
     if not truncation.is_shared and not splits:
         for bits in (8, 16, 32):

@@ -1,11 +1,11 @@
-"""What each CPU has, and which casts the backend calls free."""
+"""The features of each CPU, its legal types, and the casts that cost no instruction."""
 
 from typing import Final
 
 from bpfmodel import behaviours
 from bpfmodel.profile import Profile
 
-# By feature, how the names of the instructions that need it begin. 32-bit jumps and 32-bit
+# For each feature, the prefixes of the opcodes that need it. 32-bit jumps and 32-bit
 # arithmetic show in the register class instead.
 _INSTRUCTIONS: Final = {
     "less-than jumps": ("JULT_", "JULE_", "JSLT_", "JSLE_"),

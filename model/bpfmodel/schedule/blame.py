@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 from bpfmodel.dag import Dag, Node
 from bpfmodel.schedule.list_ilp import Scheduler
-from bpfmodel.schedule.priority import RULE_NAMES
 from bpfmodel.schedule.rules import Rules
 from bpfmodel.schedule.units import Unit
 
-# A unit can lose to one that it beats: through a third, or from beyond the end of the scan.
+# Stands for the rule when none favours the winner. The order is intransitive and the scan has a
+# limit, so a unit can lose to one that it would beat.
 QUEUE_POSITION = "queue position"
 
 
 class Blame(NamedTuple):
     """Going up a block, placing a value's definition ends its live range.
 
-    A value is held if a ready instruction stood between the scheduler and that definition, or was
-    it, and lost to picks that opened new ranges. All but `held` describe the value held longest.
+    A value is held if its definition was ready, or was blocked by just one ready instruction, and
+    that loser lost to picks that opened new live ranges. `held` counts such values. The other
+    fields describe the one that was held longest.
     Instructions are given by their position in the block.
     """
 
@@ -36,7 +37,7 @@ class Blame(NamedTuple):
 class _Wait(NamedTuple):
     since: int  # A count of picks.
     value: Unit
-    holder: Unit
+    blocker: Unit
 
 
 def blame_in_block(dag: Dag, rules: Rules, positions: dict[Node, range], at: int) -> Blame | None:
@@ -47,19 +48,19 @@ def blame_in_block(dag: Dag, rules: Rules, positions: dict[Node, range], at: int
     wait = min(waits, key=lambda wait: wait.since)
     # What the units were compared on has changed since, so the picks are made again.
     scheduler = Scheduler(dag, rules)
-    holder = next(unit for unit in scheduler.units if unit.node is wait.holder.node)
+    blocker = next(unit for unit in scheduler.units if unit.node is wait.blocker.node)
     losses: list[tuple[str, Unit]] = []
     for step in range(len(placed)):
         winner = scheduler.pick()
         if step >= wait.since and _opens_range(winner, positions):
-            rule = scheduler.ready.priority.compare(winner, holder)
-            losses.append((RULE_NAMES[rule] if rule > 0 else QUEUE_POSITION, winner))
+            rule = scheduler.ready.priority.deciding_rule(winner, blocker)
+            losses.append((rule or QUEUE_POSITION, winner))
         scheduler.place(winner)
     name, times = Counter(name for name, _ in losses).most_common(1)[0]
     return Blame(
         len(waits),
         _position(wait.value, positions),
-        _position(holder, positions),
+        _position(blocker, positions),
         positions[placed[wait.since - 1].nodes[0]].start,
         len(losses),
         name,
@@ -92,16 +93,16 @@ def _waits(
     done = set(placed)
     waits: list[_Wait] = []
     for value, since in live_since.items():
-        holder = _holder(value, done) if value not in done else None
+        blocker = _blocker(value, done) if value not in done else None
         if (
-            holder is not None
-            and min(_position(holder, positions), _position(value, positions)) >= 0
+            blocker is not None
+            and min(_position(blocker, positions), _position(value, positions)) >= 0
         ):
-            waits.append(_Wait(max(since, ready_since.get(holder, 0)), value, holder))
+            waits.append(_Wait(max(since, ready_since.get(blocker, 0)), value, blocker))
     return [wait for wait in waits if wait.since <= last_opening], placed
 
 
-def _holder(value: Unit, done: set[Unit]) -> Unit | None:
+def _blocker(value: Unit, done: set[Unit]) -> Unit | None:
     """The one ready unit whose placing leads straight to the value's definition, if any."""
     unit = value
     while unit.successors_left:
@@ -117,5 +118,5 @@ def _opens_range(unit: Unit, positions: dict[Node, range]) -> bool:
 
 
 def _position(unit: Unit, positions: dict[Node, range]) -> int:
-    """Of its last instruction; -1 if it emits none."""
+    """The position of the unit's last instruction, or -1 if it emits none."""
     return max(positions[node][-1] if positions[node] else -1 for node in unit.nodes)

@@ -4,7 +4,7 @@ from bpfmodel.dag import Dag, Node, SelectedFunction
 from bpfmodel.mir import Block, Function
 from bpfmodel.profile import Profile
 from bpfmodel.schedule.emit import Emitter
-from bpfmodel.schedule.list_ilp import Contest, list_ilp
+from bpfmodel.schedule.list_ilp import Decision, list_ilp
 from bpfmodel.schedule.rules import Rules, rules_of
 from bpfmodel.schedule.simple import fast, linearize
 
@@ -22,13 +22,13 @@ def schedule_function(
 
 
 def order_nodes(
-    dag: Dag, profile: Profile, rules: Rules, contests: dict[Node, Contest] | None = None
+    dag: Dag, profile: Profile, rules: Rules, decisions: dict[Node, Decision] | None = None
 ) -> list[Node]:
     if profile.fix == "fast":
         return fast(dag)
     if profile.fix == "linearize":
         return linearize(dag)
-    return list_ilp(dag, rules, contests)
+    return list_ilp(dag, rules, decisions)
 
 
 def emit_function(

@@ -18,7 +18,7 @@ def copies_out(dag: Dag) -> dict[Node, list[tuple[Node, Reg]]]:
 def exports(dag: Dag) -> dict[Node, Reg]:
     """Predicts CreateVirtualRegisters, which takes the first copy in the node's list of uses.
 
-    A new use joins that list at its head, so unless the DAG knows better it is the newest.
+    A new use joins that list at its head, so it is the newest unless `first_copies` names another.
     """
     first = set(dag.first_copies)
     return {

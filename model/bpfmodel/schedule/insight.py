@@ -7,7 +7,7 @@ from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.schedule.blame import Blame, blame_in_block
 from bpfmodel.schedule.driver import emit_function, order_nodes
-from bpfmodel.schedule.list_ilp import Contest
+from bpfmodel.schedule.list_ilp import Decision
 from bpfmodel.schedule.rules import Rules, rules_of
 
 
@@ -34,15 +34,15 @@ def explain_schedule(
 
     It is None where the instruction had no rival, or the list scheduler didn't place it.
     """
-    contests: dict[Node, Contest] = {}
-    function, orders, positions = _trace(selected, profile, rules, contests)
+    decisions: dict[Node, Decision] = {}
+    function, orders, positions = _trace(selected, profile, rules, decisions)
     picks: list[list[Pick | None]] = [[None] * len(block.instrs) for block in function.blocks]
     for block_picks, order in zip(picks, orders, strict=True):
         for node in order:
-            if contest := contests.get(node):
-                rival = positions[contest.runner_up]
+            if decision := decisions.get(node):
+                rival = positions[decision.runner_up]
                 for position in positions[node]:
-                    block_picks[position] = Pick(contest.rule, rival[-1] if rival else None)
+                    block_picks[position] = Pick(decision.rule, rival[-1] if rival else None)
     return picks
 
 
@@ -76,9 +76,9 @@ def _trace(
     selected: SelectedFunction,
     profile: Profile,
     rules: Rules | None,
-    contests: dict[Node, Contest] | None,
+    decisions: dict[Node, Decision] | None,
 ) -> tuple[Function, list[list[Node]], dict[Node, range]]:
     rules = rules or rules_of(profile)
-    orders = [order_nodes(dag, profile, rules, contests) for dag in selected.dags]
+    orders = [order_nodes(dag, profile, rules, decisions) for dag in selected.dags]
     positions: dict[Node, range] = {}
     return emit_function(selected, profile, orders, positions), orders, positions

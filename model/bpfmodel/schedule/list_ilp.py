@@ -5,7 +5,6 @@ from typing import NamedTuple
 from bpfmodel.dag import Dag, Node, Value
 from bpfmodel.profile import OutsideModel
 from bpfmodel.schedule.opcodes import CALL_START
-from bpfmodel.schedule.priority import RULE_NAMES
 from bpfmodel.schedule.ready import ReadyQueue
 from bpfmodel.schedule.rules import Rules
 from bpfmodel.schedule.units import (
@@ -14,29 +13,29 @@ from bpfmodel.schedule.units import (
     in_code_order,
     latency,
     loop_penalty,
-    mark_loop_carriers,
+    mark_vreg_cycles,
     rank,
 )
 
 
-class Contest(NamedTuple):
+class Decision(NamedTuple):
     """The strongest unit that a pick beat, and the rule that decided between them."""
 
     rule: str
     runner_up: Node
 
 
-def list_ilp(dag: Dag, rules: Rules, contests: dict[Node, Contest] | None = None) -> list[Node]:
+def list_ilp(dag: Dag, rules: Rules, decisions: dict[Node, Decision] | None = None) -> list[Node]:
     """The nodes in the order of the code. Predicts ScheduleDAGRRList::ListScheduleBottomUp.
 
-    `contests`, if given, gets an entry for each node that was picked over another.
+    `decisions`, if given, gets an entry for each node that was picked over another.
     """
     scheduler = Scheduler(dag, rules)
     placed: list[Unit] = []
     for _ in scheduler.units:
         unit = scheduler.pick()
-        if contests is not None:
-            _record_contest(unit, scheduler.ready, contests)
+        if decisions is not None:
+            _record_decision(unit, scheduler.ready, decisions)
         scheduler.place(unit)
         placed.append(unit)
     return in_code_order(placed)
@@ -49,7 +48,7 @@ class Scheduler:
         self.units = build_units(dag)
         rank(self.units)
         if dag.block in dag.successors:
-            mark_loop_carriers(self.units)
+            mark_vreg_cycles(self.units)
         self.ready = ReadyQueue(rules)
         if self.units:
             self.ready.push(self.units[-1])
@@ -69,11 +68,11 @@ class Scheduler:
         raise OutsideModel("one call sequence lies inside another")
 
     def place(self, unit: Unit) -> None:
-        """Predicts ScheduleNodeBottomUp. No unit is ever higher than the cycle, so none stalls."""
+        """Predicts ScheduleNodeBottomUp. With no latency above 1, no unit ever has to stall."""
         unit.height = self.cycle
         self.cycle += 1
-        # Stacked copies out of the block count as being in one place.
-        use = unit.nearest_use + 1 if unit.is_copy_out else unit.height
+        # A CopyToReg counts as standing just above its own nearest use, wherever it is placed.
+        use = unit.nearest_use + 1 if unit.is_copy_to_reg else unit.height
         for source in unit.operands:
             source.nearest_use = max(source.nearest_use, use)
             self._read(source)
@@ -88,32 +87,32 @@ class Scheduler:
             self.open_call = None
             while self.delayed:
                 self.ready.push(self.delayed.pop())
-        if unit.carries_loop:
-            self._close_loop(unit)
+        if unit.in_vreg_cycle:
+            self._end_vreg_cycle(unit)
 
     def _read(self, source: Unit) -> None:
         """Predicts RegReductionPQBase::scheduledNode: a value is live from its last reader up."""
-        if not source.dormant:
+        if not source.defs_left:
             return
-        source.dormant -= 1
-        if source.dormant:
+        source.defs_left -= 1
+        if source.defs_left:
             return
         for user in source.users:
-            self.ready.unfile(user)
+            self.ready.leave_bucket(user)
             user.pressure -= source.registers
-            self.ready.file(user)
+            self.ready.enter_bucket(user)
             if self.free_subregisters and user.node.opcode == "EXTRACT_SUBREG":
                 self._read(user)
 
-    def _close_loop(self, update: Unit) -> None:
-        """Predicts resetVRegCycle."""
+    def _end_vreg_cycle(self, update: Unit) -> None:
+        """Predicts resetVRegCycle: once an update is placed, reading its inputs has no penalty."""
         for source in update.operands:
-            if source.carries_loop:
-                source.carries_loop = False
+            if source.in_vreg_cycle:
+                source.in_vreg_cycle = False
                 for user in source.users:
-                    self.ready.unfile(user)
+                    self.ready.leave_bucket(user)
                     user.loop_penalty = loop_penalty(user)
-                    self.ready.file(user)
+                    self.ready.enter_bucket(user)
 
 
 def _call_start(first: Node) -> Node:
@@ -132,11 +131,11 @@ def _call_start(first: Node) -> Node:
     raise OutsideModel("a call sequence has no start")
 
 
-def _record_contest(winner: Unit, ready: ReadyQueue, contests: dict[Node, Contest]) -> None:
+def _record_decision(winner: Unit, ready: ReadyQueue, decisions: dict[Node, Decision]) -> None:
     priority = ready.priority
-    beaten = [unit for unit in ready.visible() if priority.compare(winner, unit) > 0]
-    if beaten:
-        runner_up = priority.scan(beaten)
-        contest = Contest(RULE_NAMES[priority.compare(winner, runner_up)], runner_up.node)
+    beaten = [unit for unit in ready.visible() if priority.beats(winner, unit)]
+    runner_up = priority.scan(beaten) if beaten else winner
+    if rule := priority.deciding_rule(winner, runner_up):
+        decision = Decision(rule, runner_up.node)
         for node in winner.nodes:
-            contests[node] = contest
+            decisions[node] = decision

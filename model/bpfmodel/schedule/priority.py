@@ -1,6 +1,29 @@
 """Which of two ready units list-ilp places first, and by which rule.
 
-The scheduler works bottom-up, so the unit placed first comes later in the code.
+The scheduler works bottom-up, so the unit placed first comes later in the code. Each rule gives
+each of the two a score. The first rule whose scores differ decides, for the lower one.
+
+| rule                | goes first                                                        | calls |
+|---------------------|-------------------------------------------------------------------|-------|
+| token factor        | a TokenFactor                                                     | yes   |
+| register pressure   | the one that makes fewer registers live                           | no    |
+| coalescing          | if both make some live, the one that may let a copy be coalesced  | no    |
+| critical path       | the deeper, if the depths differ by more than the window          | no    |
+| height window       | the lower, if the heights differ by more than the window          | no    |
+| physical register   | the one whose result comes in a fixed register                    | yes   |
+| Sethi-Ullman number | the lower `priority`                                              | yes   |
+| source order        | one with no place in the IR, then the later                       | only  |
+| nearest use         | the one whose result was read most recently                       | yes   |
+| fewer operands      | the one that reads fewer units' registers                         | yes   |
+| height              | the lower                                                         | some  |
+| depth               | the deeper                                                        | some  |
+| queue order         | the one that became ready first                                   | yes   |
+
+The last column says whether the rule applies when either unit is a call. Height and depth then
+apply only if the priority is 0. Against a call, the operand of a call has its priority lowered by
+its number of results. Between other units, `loop_penalty` counts as one higher and one shallower.
+
+The two windows make the order intransitive, so units can't simply be sorted.
 """
 
 from typing import Final
@@ -8,108 +31,115 @@ from typing import Final
 from bpfmodel.schedule.rules import UNBOUNDED, Rules
 from bpfmodel.schedule.units import Unit
 
-TOKEN_FACTOR: Final = 1
-PRESSURE: Final = 2
-COALESCING: Final = 3
-CRITICAL_PATH: Final = 4
-LONG_WAIT: Final = 5
-PHYSICAL_REGISTER: Final = 6
-SETHI_ULLMAN: Final = 7
-SOURCE_ORDER: Final = 8
-NEAREST_USE: Final = 9
-FEWER_OPERANDS: Final = 10
-HEIGHT: Final = 11
-DEPTH: Final = 12
-ARRIVAL: Final = 13
-
-RULE_NAMES: Final = {
-    TOKEN_FACTOR: "token factor",
-    PRESSURE: "register pressure",
-    COALESCING: "coalescing",
-    CRITICAL_PATH: "critical path",
-    LONG_WAIT: "height window",
-    PHYSICAL_REGISTER: "physical register",
-    SETHI_ULLMAN: "Sethi-Ullman number",
-    SOURCE_ORDER: "source order",
-    NEAREST_USE: "nearest use",
-    FEWER_OPERANDS: "fewer operands",
-    HEIGHT: "height",
-    DEPTH: "depth",
-    ARRIVAL: "queue order",
-}
+_RULES: Final = (
+    "token factor",
+    "register pressure",
+    "coalescing",
+    "critical path",
+    "height window",
+    "physical register",
+    "Sethi-Ullman number",
+    "nearest use",
+    "fewer operands",
+    "height",
+    "depth",
+    "queue order",
+)
+_RULES_FOR_CALLS: Final = (
+    "token factor",
+    "physical register",
+    "Sethi-Ullman number",
+    "source order",
+    "nearest use",
+    "fewer operands",
+    "height",
+    "depth",
+    "queue order",
+)
 
 
 class Priority:
-    """Predicts ilp_ls_rr_sort. Its two windows make it intransitive, so it is no sort key."""
+    """Predicts ilp_ls_rr_sort, with BURRSort and BUCompareLatency."""
 
     def __init__(self, rules: Rules) -> None:
         self.depth_window = rules.reorder_window
         self.height_window = rules.reorder_window if rules.height_rule else UNBOUNDED
 
-    def compare(self, a: Unit, b: Unit) -> int:
-        """The rule that decides: positive if `a` goes first, negative if `b` does."""
-        if a.is_token_factor != b.is_token_factor:
-            return _verdict(a.is_token_factor, TOKEN_FACTOR)
-        if a.is_call or b.is_call:
-            return _reduce_registers(a, b)
-        if a.pressure != b.pressure:
-            return _verdict(a.pressure < b.pressure, PRESSURE)
-        if a.pressure > 0 and a.coalesces != b.coalesces:
-            return _verdict(a.coalesces, COALESCING)
-        if a.depth > b.depth + self.depth_window or b.depth > a.depth + self.depth_window:
-            return _verdict(a.depth > b.depth, CRITICAL_PATH)
-        if a.height > b.height + self.height_window or b.height > a.height + self.height_window:
-            return _verdict(a.height < b.height, LONG_WAIT)
-        return _reduce_registers(a, b)
+    def deciding_rule(self, unit: Unit, rival: Unit) -> str | None:
+        """The rule by which `unit` goes before `rival`, or None if it doesn't."""
+        names = _RULES_FOR_CALLS if unit.is_call or rival.is_call else _RULES
+        own, other = self._scores(unit, rival), self._scores(rival, unit)
+        for name, score, rival_score in zip(names, own, other, strict=True):
+            if score != rival_score:
+                return name if score < rival_score else None
+        return None
+
+    def beats(self, unit: Unit, rival: Unit) -> bool:
+        """Whether there is a deciding rule. It is fast, as it reads what `summarise` stored."""
+        if unit.is_call or rival.is_call:
+            return _call_scores(unit, rival) < _call_scores(rival, unit)
+        if unit.tier != rival.tier:
+            return unit.tier < rival.tier
+        deeper, lower = unit.depth - rival.depth, rival.height - unit.height
+        if not -self.depth_window <= deeper <= self.depth_window:
+            return deeper > 0
+        if not -self.height_window <= lower <= self.height_window:
+            return lower > 0
+        return unit.tie_breakers < rival.tie_breakers
 
     def scan(self, units: list[Unit]) -> Unit:
-        """Predicts popFromQueueImpl: each unit in turn challenges the best so far."""
+        """Predicts popFromQueueImpl: each unit in turn is compared with the best so far."""
         best = units[0]
         for unit in units:
-            if unit is not best and self.compare(unit, best) > 0:
+            if unit is not best and self.beats(unit, best):
                 best = unit
         return best
 
-
-def tier(unit: Unit) -> int:
-    """Sums up the rules before the windows: calls aside, a lower tier always goes first."""
-    if unit.is_token_factor:
-        return -UNBOUNDED
-    return 2 * unit.pressure - int(unit.pressure > 0 and unit.coalesces)
-
-
-def _verdict(first: bool, rule: int) -> int:
-    return rule if first else -rule
-
-
-def _reduce_registers(a: Unit, b: Unit) -> int:
-    """Predicts BURRSort."""
-    if a.defines_physical != b.defines_physical:
-        return _verdict(a.defines_physical, PHYSICAL_REGISTER)
-    has_call = a.is_call or b.is_call
-    priority = _priority_against(a, b) if has_call else a.priority
-    other_priority = _priority_against(b, a) if has_call else b.priority
-    if priority != other_priority:
-        return _verdict(priority < other_priority, SETHI_ULLMAN)
-    if has_call and a.node.order != b.node.order:
-        return _verdict((a.node.order or UNBOUNDED) > (b.node.order or UNBOUNDED), SOURCE_ORDER)
-    if a.nearest_use != b.nearest_use:
-        return _verdict(a.nearest_use > b.nearest_use, NEAREST_USE)
-    if len(a.operands) != len(b.operands):
-        return _verdict(len(a.operands) < len(b.operands), FEWER_OPERANDS)
-    if not has_call or priority == 0:
-        # BUCompareLatency also asks which unit would stall, but with every latency at most 1
-        # that is the higher one.
-        penalty = 0 if has_call else a.loop_penalty - b.loop_penalty
-        if a.height + penalty != b.height:
-            return _verdict(a.height + penalty < b.height, HEIGHT)
-        if a.depth - penalty != b.depth:
-            return _verdict(a.depth - penalty > b.depth, DEPTH)
-    return _verdict(a.arrival < b.arrival, ARRIVAL)
+    def _scores(self, unit: Unit, rival: Unit) -> tuple[int, ...]:
+        if unit.is_call or rival.is_call:
+            return _call_scores(unit, rival)
+        return (
+            not unit.is_token_factor,
+            unit.pressure,
+            not (unit.pressure > 0 and unit.coalesces),
+            rival.depth - unit.depth > self.depth_window,
+            unit.height - rival.height > self.height_window,
+            *_tie_breakers(unit),
+        )
 
 
-def _priority_against(unit: Unit, other: Unit) -> int:
-    """An argument of a later call is discouraged from moving above another call."""
-    if other.is_call and unit.feeds_call:
-        return max(unit.priority - len(unit.node.types), 0)
-    return unit.priority
+def summarise(unit: Unit) -> None:
+    """Stores the scores that don't depend on the rival. `tier` stands for the first three."""
+    favoured = unit.pressure > 0 and unit.coalesces
+    unit.tier = -UNBOUNDED if unit.is_token_factor else 2 * unit.pressure - favoured
+    unit.tie_breakers = _tie_breakers(unit)
+
+
+def _tie_breakers(unit: Unit) -> tuple[int, ...]:
+    # LLVM also asks which unit would stall, but with no latency above 1 that is the higher one.
+    return (
+        not unit.defines_physical,
+        unit.priority,
+        -unit.nearest_use,
+        len(unit.operands),
+        unit.height + unit.loop_penalty,
+        unit.loop_penalty - unit.depth,
+        unit.arrival,
+    )
+
+
+def _call_scores(unit: Unit, rival: Unit) -> tuple[int, ...]:
+    priority = unit.priority
+    if unit.is_call_operand and rival.is_call:
+        priority = max(priority - len(unit.node.types), 0)
+    return (
+        not unit.is_token_factor,
+        not unit.defines_physical,
+        priority,
+        -(unit.node.order or UNBOUNDED),
+        -unit.nearest_use,
+        len(unit.operands),
+        0 if priority else unit.height,
+        0 if priority else -unit.depth,
+        unit.arrival,
+    )

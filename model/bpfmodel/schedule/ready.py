@@ -1,6 +1,8 @@
 """The queue of units whose successors are all placed."""
 
-from bpfmodel.schedule.priority import Priority, tier
+from bisect import insort
+
+from bpfmodel.schedule.priority import Priority, summarise
 from bpfmodel.schedule.rules import Rules
 from bpfmodel.schedule.units import Unit
 
@@ -27,51 +29,46 @@ class ReadyQueue:
         unit.arrival = self.arrivals
         unit.position = len(self.units)
         self.units.append(unit)
-        self.file(unit)
+        self.enter_bucket(unit)
 
     def pop(self) -> Unit:
         best = self._best()
-        self.unfile(best)
+        self.leave_bucket(best)
         last = self.units.pop()
         if last is not best:
-            was_hidden = last.position >= self.limit
+            was_past_limit = last.position >= self.limit
             last.position = best.position
             self.units[best.position] = last
-            if was_hidden:
-                self.file(last)
+            if was_past_limit:
+                self.enter_bucket(last)
         best.position = -1
         return best
 
     def visible(self) -> list[Unit]:
         return self.units[: self.limit]
 
-    def file(self, unit: Unit) -> None:
-        """Puts a visible unit in its bucket. What is compared may change only while it is out."""
-        if not 0 <= unit.position < self.limit:
+    def enter_bucket(self, unit: Unit) -> None:
+        """Puts a queued unit in its bucket. Its scores may change only while it is out of it."""
+        if unit.position < 0:
+            return
+        summarise(unit)
+        if unit.position >= self.limit:
             return
         if unit.is_call:
             self.calls += 1
             return
-        unit.tier = tier(unit)
         buckets = self.tiers.get(unit.tier)
         if buckets is None:
             buckets = self.tiers[unit.tier] = {}
         bucket = buckets.get(_bucket_key(unit))
         if bucket is None:
             buckets[_bucket_key(unit)] = [unit]
-        elif self.priority.compare(bucket[-1], unit) > 0:
+        elif bucket[-1].tie_breakers < unit.tie_breakers:
             bucket.append(unit)
         else:
-            low, high = 0, len(bucket) - 1
-            while low < high:
-                middle = (low + high) >> 1
-                if self.priority.compare(bucket[middle], unit) > 0:
-                    low = middle + 1
-                else:
-                    high = middle
-            bucket.insert(low, unit)
+            insort(bucket, unit, key=_tie_breakers)
 
-    def unfile(self, unit: Unit) -> None:
+    def leave_bucket(self, unit: Unit) -> None:
         if not 0 <= unit.position < self.limit:
             return
         if unit.is_call:
@@ -96,9 +93,13 @@ class ReadyQueue:
         for head in heads:
             if head is best:
                 return best  # It has beaten the rest in the scan.
-            if priority.compare(head, best) > 0:
+            if priority.beats(head, best):
                 break
         return priority.scan([unit for unit in self.visible() if unit.tier == best_tier])
+
+
+def _tie_breakers(unit: Unit) -> tuple[int, ...]:
+    return unit.tie_breakers
 
 
 def _bucket_key(unit: Unit) -> int:

@@ -30,22 +30,22 @@ class Unit:
         self.operands: list[Unit] = []  # The units whose registers it reads.
         self.users: list[Unit] = []  # The units that read its registers.
         self.successors_left = 0
-        self.last_follower: Unit | None = None  # Spots a repeated chain edge.
+        self.last_chain_user: Unit | None = None  # Spots a repeated chain edge.
 
         self.is_token_factor = opcode == "TokenFactor"
-        self.is_copy_out = opcode == "CopyToReg"
+        self.is_copy_to_reg = opcode == "CopyToReg"
         self.is_call = False
         self.ends_call = False
-        self.feeds_call = False
+        self.is_call_operand = False
         self.defines_physical = False
-        self.carries_loop = False
+        self.in_vreg_cycle = False  # Part of a loop variable's update; see mark_vreg_cycles.
 
         self.registers = 0  # How many of the registers that it defines are read.
-        self.dormant = 0  # How many of those no unit placed so far reads.
+        self.defs_left = 0  # How many of those aren't live yet (NumRegDefsLeft).
         self.depth = 0
         self.sethi_ullman = 0
-        self.priority = 0
-        self.coalesces = False
+        self.priority = 0  # The Sethi-Ullman number, but 0 if it coalesces and large for a sink.
+        self.coalesces = False  # Whether placing it near its users may let a copy be coalesced.
 
         # What follows changes as units are placed.
         self.pressure = 0  # The live registers that placing it adds.
@@ -54,7 +54,8 @@ class Unit:
         self.loop_penalty = 0
         self.arrival = 0
         self.position = -1  # In the ready queue.
-        self.tier = 0
+        self.tier = 0  # This and the next are set by priority.summarise.
+        self.tie_breakers: tuple[int, ...] = ()
 
 
 def build_units(dag: Dag) -> list[Unit]:
@@ -68,7 +69,7 @@ def build_units(dag: Dag) -> list[Unit]:
     for node in nodes:
         if node not in glued:
             unit = Unit(node)
-            _absorb_glued(unit, read)
+            _add_glued(unit, read)
             for member in unit.nodes:
                 unit_of[member] = unit
             units.append(unit)
@@ -109,22 +110,22 @@ def glued_to(node: Node) -> Node | None:
     return None
 
 
-def _absorb_glued(unit: Unit, read: set[Node]) -> None:
+def _add_glued(unit: Unit, read: set[Node]) -> None:
     """Adds the glued nodes and counts the unit's registers as RegDefIter does."""
-    # RegDefIter rewinds its result index only at a machine node, so it misses a CopyFromReg
-    # that it reaches with the index already advanced.
-    advanced = False
+    # Going up the glue, LLVM counts at most one register from each machine node and the unselected
+    # nodes directly above it, so it misses a CopyFromReg above a node that defines a register.
+    has_counted = False
     node = unit.node
     while True:
         opcode = node.opcode
         if opcode not in UNSELECTED:
-            advanced = False
+            has_counted = False
         if opcode in IMPLICIT:
             unit.is_call |= opcode in CALLS
             unit.ends_call |= opcode == CALL_END
             unit.defines_physical |= node in read
-        elif not advanced and defines_register(node):
-            advanced = True
+        elif not has_counted and defines_register(node):
+            has_counted = True
             if node in read:
                 unit.registers += 1
         earlier = glued_to(node)
@@ -132,11 +133,11 @@ def _absorb_glued(unit: Unit, read: set[Node]) -> None:
             break
         node = earlier
         unit.nodes.insert(0, node)
-    unit.dormant = unit.registers
+    unit.defs_left = unit.registers
 
 
 def _link(unit: Unit, unit_of: dict[Node, Unit]) -> None:
-    """Predicts AddSchedEdges. BPF's registers are cheap to copy, so no edge carries one."""
+    """Predicts AddSchedEdges. BPF has no physical register dependences: all are copied."""
     for index in range(len(unit.nodes) - 1, -1, -1):
         node = unit.nodes[index]
         for operand in node.operands:
@@ -147,19 +148,19 @@ def _link(unit: Unit, unit_of: dict[Node, Unit]) -> None:
                 continue
             if is_register(operand.node.types[operand.result]):
                 if unit.is_call and node.opcode == "CopyToReg":
-                    source.feeds_call = True
+                    source.is_call_operand = True
                 if source is unit:
                     continue
                 if source.users and source.users[-1] is unit:
-                    if source.dormant > 1:
-                        source.dormant -= 1
+                    if source.defs_left > 1:
+                        source.defs_left -= 1
                     continue
                 source.users.append(unit)
                 unit.operands.append(source)
-            elif source is unit or source.last_follower is unit:
+            elif source is unit or source.last_chain_user is unit:
                 continue
             else:
-                source.last_follower = unit
+                source.last_chain_user = unit
             unit.predecessors.append(source)
             source.successors_left += 1
 
@@ -194,34 +195,38 @@ def rank(units: list[Unit]) -> None:
     """Sets what the list scheduler compares and that is known before the first pick.
 
     Predicts SUnit::ComputeDepth, getNodePriority, canEnableCoalescing and RegPressureDiff. The
-    last counts a register class only at its limit, which for BPF is 0: always.
+    last counts only register classes that are at their limit. BPF's limits are 0, so all count.
     """
     for unit in units:
         for source in unit.predecessors:
             unit.depth = max(unit.depth, source.depth + latency(source))
-        most = ties = 0
         for source in unit.operands:
             unit.pressure += source.registers
-            if source.sethi_ullman > most:
-                most, ties = source.sethi_ullman, 0
-            elif source.sethi_ullman == most:
-                ties += 1
-        unit.sethi_ullman = max(most + ties, 1)
+        unit.sethi_ullman = _sethi_ullman(unit.operands)
         node = unit.node
         # An IMPLICIT_DEF costs its readers nothing, yet placing it counts as freeing a register.
         is_explicit = node.opcode not in UNSELECTED and node.opcode not in IMPLICIT
         if unit.users and is_explicit and is_register(node.types[0]):
             unit.pressure -= 1
-        # LLVM means the subregister nodes to be in this group too, but tests for them with a
-        # kind of opcode that no selected node has.
+        # LLVM also tests for the sub-register nodes here, but compares an ISD opcode with their
+        # machine opcodes, so the test never matches.
         is_source = len(unit.users) > 0 and not unit.operands
-        unit.coalesces = unit.is_token_factor or unit.is_copy_out or is_source
+        unit.coalesces = unit.is_token_factor or unit.is_copy_to_reg or is_source
         if not unit.coalesces:
             is_sink = len(unit.operands) > 0 and not unit.users
             unit.priority = SINK_PRIORITY if is_sink else unit.sethi_ullman
 
 
-def mark_loop_carriers(units: list[Unit]) -> None:
+def _sethi_ullman(operands: list[Unit]) -> int:
+    """The operands' highest number, plus one for each further operand that has it; at least 1."""
+    if len(operands) < 2:
+        return operands[0].sethi_ullman if operands else 1
+    numbers = [source.sethi_ullman for source in operands]
+    highest = max(numbers)
+    return highest + numbers.count(highest) - 1
+
+
+def mark_vreg_cycles(units: list[Unit]) -> None:
     """Predicts initVRegCycle: in a one-block loop, finds what looks like `i = i + 1`."""
     for unit in units:
         if (
@@ -230,18 +235,18 @@ def mark_loop_carriers(units: list[Unit]) -> None:
             and all(_copies_virtual(source, "CopyFromReg") for source in unit.operands)
             and all(_copies_virtual(user, "CopyToReg") for user in unit.users)
         ):
-            unit.carries_loop = True
+            unit.in_vreg_cycle = True
             for source in unit.operands:
-                source.carries_loop = True
+                source.in_vreg_cycle = True
     for unit in units:
         unit.loop_penalty = loop_penalty(unit)
 
 
 def loop_penalty(unit: Unit) -> int:
     """Predicts hasVRegCycleUse: 1 if it reads a variable whose update isn't placed yet."""
-    if unit.carries_loop:
+    if unit.in_vreg_cycle:
         return 0
-    return int(any(s.carries_loop and s.node.opcode == "CopyFromReg" for s in unit.operands))
+    return int(any(s.in_vreg_cycle and s.node.opcode == "CopyFromReg" for s in unit.operands))
 
 
 def _copies_virtual(unit: Unit, opcode: str) -> bool:
