@@ -12,6 +12,7 @@ from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.instructions import EXIT, JUMP_REGISTER, STORE_DOUBLE, Instruction
+from bpfspill.llvm.formats.variables import frame_variables
 from bpfspill.programs import measure_object, stack
 from bpfspill.system.errors import InputError
 from bpfspill.system.process import run
@@ -118,3 +119,21 @@ def test_debians_objects_agree_with_a_disassembler(toolchain):
         listing = run([toolchain("22").tool("llvm-objdump"), "-d", each.path]).text
         deepest = max(int(offset, 0) for offset in re.findall(r"\(r10 - (\w+)\)", listing))
         assert (result.real.outcome, result.real.stack) == ("ok", -(-deepest // 8) * 8)
+
+
+@pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
+def test_inlined_locals_have_names_in_every_unit_of_linked_ir(toolchain, tmp_path, dwarf):
+    llvm = toolchain("22")
+    for name in "fg":
+        source = f"""void use(void *);
+            static inline void inner(void) {{ char of_{name}[40]; use(of_{name}); }}
+            void {name}(void) {{ inner(); }}"""
+        flags = ["--target=x86_64-linux-gnu", "-O2", dwarf, "-emit-llvm", "-c", "-xc", "-"]
+        run([llvm.clang, *flags, "-o", tmp_path / name], stdin=source.encode())
+    linked = run([llvm.tool("llvm-link"), tmp_path / "f", tmp_path / "g", "-o", "-"]).stdout
+    elf = read_object(run([llvm.llc, "-march=bpf", "-filetype=obj"], stdin=linked).stdout)
+    found = frame_variables(elf, {"f", "g"})
+    assert {name: [(p.variable.name, p.size) for p in found[name]] for name in found} == {
+        "f": [("of_f", 40)],
+        "g": [("of_g", 40)],
+    }

@@ -1,10 +1,11 @@
-"""Reads the entries of DWARF 2 to 5, for objects with one compile unit.
+"""Reads the entries of DWARF 2 to 5.
 
 pyelftools parses every entry that it passes, and a program built on vmlinux.h has tens of
 thousands: that takes longer than the compile. Here most are stepped over by their size.
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -23,6 +24,8 @@ _FIXED = {
 }
 _BLOCK_LENGTH = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # 0 for a LEB128.
 _NUMBERS = (0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, 0x23)
+# References from the start of their own unit.
+_WITHIN_UNIT = (0x11, 0x12, 0x13, 0x14, 0x15)
 _STRING_INDEXES = (0x1A, 0x25, 0x26, 0x27, 0x28)
 _STRING, _SIGNED, _LINE_STRP, _IMPLICIT, _LOCLISTX = 0x08, 0x0D, 0x1F, 0x21, 0x22
 # Attributes of the unit
@@ -94,11 +97,32 @@ UNREADABLE = (ValueError, LookupError, TypeError, OverflowError, struct.error)
 
 
 class Dwarf:
+    """An object's debug info. One that llvm-link has put together has a unit for each source."""
+
     def __init__(self, elf: BpfObject) -> None:
         self._elf = elf
         self._sections: dict[str, bytes] = {}
-        header = self._cursor(".debug_info")
-        self._end, self._version = header.fixed(4) + 4, header.fixed(2)
+        self.units = [CompileUnit(self, 0)]
+        while self.units[-1].end < len(self.cursor(".debug_info").data):
+            self.units.append(CompileUnit(self, self.units[-1].end))
+
+    def unit_at(self, offset: int) -> "CompileUnit":
+        """The unit of an entry. Units may refer to each other's."""
+        return self.units[bisect_right(self.units, offset, key=lambda unit: unit.end)]
+
+    def cursor(self, section: str, at: int = 0) -> Cursor:
+        if section not in self._sections:
+            self._sections[section] = relocated(self._elf, section)
+        return Cursor(self._sections[section], "big" if self._elf.big_endian else "little", at)
+
+
+class CompileUnit:
+    """Every offset of an entry, in references too, counts from the start of the section."""
+
+    def __init__(self, dwarf: Dwarf, start: int) -> None:
+        self._cursor, self._start = dwarf.cursor, start
+        header = self._cursor(".debug_info", start)
+        self.end, self._version = start + header.fixed(4) + 4, header.fixed(2)
         header.take(2 if self._version >= 5 else 0)
         self._shapes = dict(_shapes(self._cursor(".debug_abbrev", header.fixed(4))))
         self._first = header.at + (self._version < 5)
@@ -117,7 +141,7 @@ class Dwarf:
             if shape.tag in tags and (not having or any(f[0] in having for f in shape.fields))
         }
         cursor = self._cursor(".debug_info")
-        data, at, end, depth = cursor.data, start or self._first, self._end, 0
+        data, at, end, depth = cursor.data, start or self._first, self.end, 0
         while at < end:
             offset, code = at, data[at]
             at += 1
@@ -144,10 +168,11 @@ class Dwarf:
 
     def attributes(self, offset: int) -> Attributes:
         cursor = self._cursor(".debug_info", offset)
-        return {
-            name: (form, implicit if form == _IMPLICIT else cursor.value(form))
-            for name, form, implicit in self._shapes[cursor.number()].fields
-        }
+        found: Attributes = {}
+        for name, form, implicit in self._shapes[cursor.number()].fields:
+            value = implicit if form == _IMPLICIT else cursor.value(form)
+            found[name] = (form, int(value) + self._start if form in _WITHIN_UNIT else value)
+        return found
 
     def text(self, form: int, value: Value) -> str:
         if isinstance(value, bytes):
@@ -203,11 +228,6 @@ class Dwarf:
         for _ in range(min(cursor.number(), len(cursor.data))):
             row = {column: (form, cursor.value(form)) for column, form in columns}
             yield self.text(*row[1]), int(row.get(2, (0, 0))[1])
-
-    def _cursor(self, section: str, at: int = 0) -> Cursor:
-        if section not in self._sections:
-            self._sections[section] = relocated(self._elf, section)
-        return Cursor(self._sections[section], "big" if self._elf.big_endian else "little", at)
 
 
 def _shapes(cursor: Cursor) -> Iterator[tuple[int, Shape]]:

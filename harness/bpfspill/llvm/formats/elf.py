@@ -1,16 +1,23 @@
-"""Reads a BPF object of either byte order."""
+"""Reads a BPF object of either byte order.
 
-import io
+bpfspill-cc reads every object of a build with this, and pyelftools takes longer to import than many
+a file takes to compile. So the few tables that matter are unpacked here.
+"""
+
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from bpfspill.llvm.formats.instructions import CALL, SLOT_BYTES, Instruction, decode, is_padding
 from bpfspill.system.errors import InputError
 
 MAGIC = b"\x7fELF"
+_BPF_MACHINE = 247
+_CLASS_64 = 2
+_NULL, _SYMBOL_TABLE, _RELA, _NO_BITS, _REL = 0, 2, 4, 8, 9
+_SECTION_HEADER_BYTES = 64
 _EXECUTABLE = 0x4
 _SYMBOL_KINDS = ("STT_NOTYPE", "STT_OBJECT", "STT_FUNC", "STT_SECTION", "STT_FILE")
 _FIRST_RESERVED_INDEX = 0xFF00
@@ -66,20 +73,27 @@ class BpfObject(NamedTuple):
     symbol_table: Sequence[Symbol] = ()
 
 
-def read_object(data: bytes, name: str = "the object") -> BpfObject:
-    # Slow to import, and a run that is served from the cache reads no object.
-    from elftools.common.exceptions import ELFError
-    from elftools.construct import ConstructError
-    from elftools.elf.elffile import ELFFile
+class _Header(NamedTuple):
+    name: int
+    kind: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    align: int
 
+
+def read_object(data: bytes, name: str = "the object") -> BpfObject:
     if not data.startswith(MAGIC):
         raise InputError(f"{name} is not an ELF file")
+    order = ">" if data[5:6] == b"\2" else "<"
     try:
-        elf = ELFFile(io.BytesIO(data))
-        if elf["e_machine"] != "EM_BPF":
-            raise InputError(f"{name} is an ELF file for {elf['e_machine']}, not for BPF")
-        return _read(elf, data)
-    except (ELFError, ConstructError, struct.error, ValueError, OverflowError) as error:
+        (machine,) = struct.unpack_from(f"{order}H", data, 18)
+        if machine != _BPF_MACHINE:
+            raise InputError(f"{name} is an ELF file for {_machine_name(machine)}, not for BPF")
+        return _read(data, order)
+    except (struct.error, ValueError, OverflowError) as error:
         raise InputError(f"{name} is a truncated or damaged ELF file: {error}") from None
 
 
@@ -106,30 +120,41 @@ def string_at(table: bytes, offset: int) -> str:
     return table[offset:end].decode(errors="replace")
 
 
-def _read(elf: Any, data: bytes) -> BpfObject:
-    """Symbols and relocations are unpacked here: pyelftools takes longer than the compile."""
-    size, count = elf.structs.Elf_Shdr.sizeof(), elf.num_sections()
-    if elf.elfclass != 64 or elf["e_shentsize"] != size:
+def _machine_name(number: int) -> str:
+    from elftools.elf.enums import ENUM_E_MACHINE
+
+    return next((name for name, known in ENUM_E_MACHINE.items() if known == number), str(number))
+
+
+def _headers(data: bytes, order: str) -> tuple[list[_Header], int]:
+    """The section table, and the index of the section that holds the names."""
+    start, size, count, names = struct.unpack_from(f"{order}Q10x3H", data, 40)
+    if data[4] != _CLASS_64 or size != _SECTION_HEADER_BYTES:
         raise ValueError("its header is not that of a 64-bit object")
-    table = _slice(data, elf["e_shoff"], size * count, "the section table")
-    headers = [
-        elf.structs.Elf_Shdr.parse(table[at : at + size]) for at in range(0, len(table), size)
-    ]
+    layout = struct.Struct(f"{order}IIQ8xQQIIQ8x")
+    # Numbers that are too large for the file's header stand in that of the first section.
+    first = _Header(*layout.unpack(_slice(data, start, size, "the section table")))
+    table = _slice(data, start, size * (count or first.size), "the section table")
+    headers = [_Header(*fields) for fields in layout.iter_unpack(table)]
+    return headers, first.link if names >= _FIRST_RESERVED_INDEX else names
+
+
+def _read(data: bytes, order: str) -> BpfObject:
+    headers, names_index = _headers(data, order)
     contents = [_content(data, header, index) for index, header in enumerate(headers)]
-    names = _numbered(contents, elf.get_shstrndx(), "section")
+    names = _numbered(contents, names_index, "section")
     sections = [
-        Section(string_at(names, header.sh_name), header.sh_addralign, header.sh_size, content)
+        Section(string_at(names, header.name), header.align, header.size, content)
         for header, content in zip(headers, contents, strict=True)
     ]
-    order = "<" if elf.little_endian else ">"
     symbols = _symbols(headers, contents, order)
-    code = {i for i, header in enumerate(headers) if header.sh_flags & _EXECUTABLE and contents[i]}
+    code = {i for i, header in enumerate(headers) if header.flags & _EXECUTABLE and contents[i]}
     relocations: dict[int, dict[int, Symbol]] = defaultdict(dict)
     for header, content in zip(headers, contents, strict=True):
-        if header.sh_type in ("SHT_REL", "SHT_RELA") and header.sh_info in code:
-            layout = order + ("QQ" if header.sh_type == "SHT_REL" else "QQ8x")
+        if header.kind in (_REL, _RELA) and header.info in code:
+            layout = order + ("QQ" if header.kind == _REL else "QQ8x")
             for offset, info in struct.iter_unpack(layout, content):
-                relocations[header.sh_info][offset] = _numbered(symbols, info >> 32, "symbol")
+                relocations[header.info][offset] = _numbered(symbols, info >> 32, "symbol")
     functions: dict[str, ObjectFunction] = {}
     for name, section, start, end in _extents(sections, symbols, code):
         relocated, places = relocations[section], range(start, end, SLOT_BYTES)
@@ -142,7 +167,7 @@ def _read(elf: Any, data: bytes) -> BpfObject:
             section,
             start,
             decode(contents[section][start:end], order == ">"),
-            {index: relocated[at] for index, at in enumerate(places) if at in relocated},
+            {(at - start) // SLOT_BYTES: relocated[at] for at in sorted(relocated.keys() & places)},
         )
     return BpfObject(order == ">", sections, {s.name: s for s in symbols}, functions, symbols)
 
@@ -159,17 +184,17 @@ def _numbered(items: list[Item], index: int, what: str) -> Item:
     return items[index]
 
 
-def _content(data: bytes, header: Any, index: int) -> bytes:
-    if header.sh_type in ("SHT_NOBITS", "SHT_NULL"):
+def _content(data: bytes, header: _Header, index: int) -> bytes:
+    if header.kind in (_NO_BITS, _NULL):
         return b""
-    return _slice(data, header.sh_offset, header.sh_size, f"section {index}")
+    return _slice(data, header.offset, header.size, f"section {index}")
 
 
-def _symbols(headers: list[Any], contents: list[bytes], order: str) -> list[Symbol]:
-    table = next((i for i, header in enumerate(headers) if header.sh_type == "SHT_SYMTAB"), None)
+def _symbols(headers: list[_Header], contents: list[bytes], order: str) -> list[Symbol]:
+    table = next((i for i, header in enumerate(headers) if header.kind == _SYMBOL_TABLE), None)
     if table is None:
         raise ValueError("it has no symbol table")
-    names = _numbered(contents, headers[table].sh_link, "section")
+    names = _numbered(contents, headers[table].link, "section")
     return [
         Symbol(
             string_at(names, name),

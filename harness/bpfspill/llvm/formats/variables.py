@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from math import prod
 from typing import NamedTuple
 
-from bpfspill.llvm.formats.dwarf import UNREADABLE, Attributes, Cursor, Dwarf
+from bpfspill.llvm.formats.dwarf import UNREADABLE, Attributes, CompileUnit, Cursor, Dwarf
 from bpfspill.llvm.formats.elf import BpfObject
 from bpfspill.llvm.formats.frames import Variable
 
@@ -42,28 +42,32 @@ def frame_variables(elf: BpfObject, wanted: Container[str]) -> dict[str, list[Pl
     found: dict[str, list[Placed]] = defaultdict(list)
     try:
         dwarf = Dwarf(elf)
-        function = ""
-        for offset, tag in dwarf.entries(
-            (_FUNCTION, _VARIABLE, _PARAMETER), having=(_CODE, _LOCATION)
-        ):
-            if tag == _FUNCTION:
-                name = _described(dwarf, offset).get(_NAME)
-                function = dwarf.text(*name) if name else ""
-            elif function in wanted and (placed := _placed(dwarf, offset)):
-                found[function] += placed
+        for unit in dwarf.units:
+            function = ""
+            tags = (_FUNCTION, _VARIABLE, _PARAMETER)
+            for offset, tag in unit.entries(tags, having=(_CODE, _LOCATION)):
+                if tag == _FUNCTION:
+                    home, facts = _described(dwarf, offset)
+                    function = home.text(*facts[_NAME]) if _NAME in facts else ""
+                elif function in wanted and (placed := _placed(dwarf, offset)):
+                    found[function] += placed
     except UNREADABLE:
         return {}
     return found
 
 
 def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
-    location = dwarf.attributes(offset).get(_LOCATION)
-    expressions = filter(_MAY_BE_IN_FRAME.search, dwarf.locations(*location)) if location else ()
+    unit = dwarf.unit_at(offset)
+    location = unit.attributes(offset).get(_LOCATION)
+    expressions = filter(_MAY_BE_IN_FRAME.search, unit.locations(*location)) if location else ()
     places = sorted({part for expression in expressions for part in _frame_parts(expression)})
-    if not places or _NAME not in (facts := _described(dwarf, offset)):
+    if not places:
         return []
-    file = dwarf.files[_number(facts, _FILE)] if _FILE in facts else ""
-    variable = Variable(dwarf.text(*facts[_NAME]), file, _number(facts, _LINE))
+    home, facts = _described(dwarf, offset)
+    if _NAME not in facts:
+        return []
+    file = home.files[_number(facts, _FILE)] if _FILE in facts else ""
+    variable = Variable(home.text(*facts[_NAME]), file, _number(facts, _LINE))
     whole = _size(dwarf, _number(facts, _TYPE))
     joined: list[Placed] = []
     for position, part in places:
@@ -99,10 +103,12 @@ def _frame_parts(expression: bytes) -> Iterator[tuple[int, int]]:
         yield position, 0
 
 
-def _described(dwarf: Dwarf, offset: int) -> Attributes:
-    """An inlined copy leaves its name and type to the original."""
-    own = dwarf.attributes(offset)
-    return dwarf.attributes(_number(own, _ORIGIN)) | own if _ORIGIN in own else own
+def _described(dwarf: Dwarf, offset: int) -> tuple[CompileUnit, Attributes]:
+    """An inlined copy leaves its name and type to the original, whose unit comes with them."""
+    own = dwarf.unit_at(offset).attributes(offset)
+    origin = _number(own, _ORIGIN, offset)
+    home = dwarf.unit_at(origin)
+    return home, own if origin == offset else home.attributes(origin)
 
 
 def _size(dwarf: Dwarf, offset: int) -> int:
@@ -110,11 +116,12 @@ def _size(dwarf: Dwarf, offset: int) -> int:
     for _ in range(_DEEPEST_TYPE):
         if not offset:
             break
-        facts, tag = dwarf.attributes(offset), dwarf.tag(offset)
+        unit = dwarf.unit_at(offset)
+        facts, tag = unit.attributes(offset), unit.tag(offset)
         if _BYTES in facts or tag == _POINTER:
             return count * _number(facts, _BYTES, _POINTER_BYTES)
         if tag == _ARRAY:
-            ranges = (dwarf.attributes(at) for at, _ in dwarf.entries((_SUBRANGE,), offset))
+            ranges = (unit.attributes(at) for at, _ in unit.entries((_SUBRANGE,), offset))
             count *= prod(_number(r, _COUNT, _number(r, _LAST_INDEX, -1) + 1) for r in ranges)
         offset = _number(facts, _TYPE)
     return 0
