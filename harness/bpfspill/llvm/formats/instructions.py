@@ -28,11 +28,21 @@ JUMP_REGISTER: Final = 0x0D
 CALL: Final = 0x85
 CALL_REGISTER: Final = 0x8D
 EXIT: Final = 0x95
+MAY_GOTO: Final = 0xE5
+
+# Modes of a load or a store
+PACKET_ABSOLUTE: Final = 0x20
+PACKET_INDIRECT: Final = 0x40
+PLAIN_ACCESS: Final = 0x60
+SIGN_EXTENDING_ACCESS: Final = 0x80
+ATOMIC_ACCESS: Final = 0xC0
 
 FROM_REGISTER: Final = 0x08
 # In the source field of a call: it goes to BPF code, not to a helper.
 LOCAL_CALL: Final = 1
 FRAME_POINTER: Final = 10
+# From LLVM 23, arguments past the fifth arrive above it and are passed below it.
+ARGUMENT_POINTER: Final = 11
 SLOT_BYTES: Final = 8
 # By the size bits of a load or a store.
 ACCESS_BYTES: Final = (4, 2, 1, 8)

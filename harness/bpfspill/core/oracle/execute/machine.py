@@ -1,7 +1,8 @@
-"""An interpreter for one BPF function, after RFC 9669. Atomics and packet loads are faults."""
+"""The interpreter's inner loop: the arithmetic, jumps, loads and stores of RFC 9669."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from typing import Final
 
 from bpfspill.core.oracle.execute.memory import Fault, Memory
 from bpfspill.llvm.formats.instructions import (
@@ -12,11 +13,13 @@ from bpfspill.llvm.formats.instructions import (
     EXIT,
     FROM_REGISTER,
     JMP,
+    JMP32,
     JUMP,
-    LD,
     LDX,
     LOAD_IMMEDIATE,
     LONG_JUMP,
+    PLAIN_ACCESS,
+    SIGN_EXTENDING_ACCESS,
     ST,
     STX,
     Instruction,
@@ -25,10 +28,16 @@ from bpfspill.llvm.formats.instructions import (
 MAX_STEPS = 2_000_000
 # What a register holds that nothing has set: no valid address, and no byte that a test expects.
 JUNK = 0xFDFD_FDFD_FDFD_FDFD
-_ALL = (1 << 64) - 1
-_PLAIN_ACCESS, _SIGN_EXTENDING_ACCESS = 0x60, 0x80
-_DIV, _LSH, _RSH, _NEG, _MOD, _MOV, _ARSH, _SWAP = 3, 6, 7, 8, 9, 11, 12, 13
-_ARITHMETIC: dict[int, Callable[[int, int], int]] = {
+ALL: Final = (1 << 64) - 1
+_DIV: Final = 3
+_LSH: Final = 6
+_RSH: Final = 7
+_NEG: Final = 8
+_MOD: Final = 9
+_MOV: Final = 11
+_ARSH: Final = 12
+_SWAP: Final = 13
+_ARITHMETIC: Final[dict[int, Callable[[int, int], int]]] = {
     0: operator.add,
     1: operator.sub,
     2: operator.mul,
@@ -37,7 +46,7 @@ _ARITHMETIC: dict[int, Callable[[int, int], int]] = {
     10: operator.xor,
 }
 # The test, and whether it is signed.
-_CONDITIONS: dict[int, tuple[Callable[[int, int], object], bool]] = {
+_CONDITIONS: Final[dict[int, tuple[Callable[[int, int], object], bool]]] = {
     1: (operator.eq, False),
     2: (operator.gt, False),
     3: (operator.ge, False),
@@ -52,6 +61,64 @@ _CONDITIONS: dict[int, tuple[Callable[[int, int], object], bool]] = {
 }
 
 
+class OutOfSteps(Fault):
+    """The code may be right, but it didn't end within the limit."""
+
+
+class Machine:
+    def __init__(self, memory: Memory, step_limit: int = MAX_STEPS) -> None:
+        self.memory, self.step_limit, self.steps = memory, step_limit, 0
+
+    def run(
+        self,
+        code: Sequence[Instruction],
+        index: int,
+        registers: list[int],
+        addresses: Mapping[int, int],
+        reached: bytearray,
+        other: Callable[[int, list[int]], int],
+    ) -> None:
+        """Runs from `index` to an exit, and marks each instruction in `reached`.
+
+        `addresses` gives what relocation adds to a 64-bit immediate, by instruction index. `other`
+        runs any instruction that isn't known here, and returns the index of the next one.
+        """
+        memory, length, count = self.memory, len(code), len(registers)
+        while self.steps < self.step_limit:
+            if not 0 <= index < length:
+                raise Fault(f"instruction {index}", "control outside the function")
+            instruction = code[index]
+            opcode, dst, src, offset, imm = instruction
+            kind, mode = opcode & 7, opcode & 0xE0
+            reached[index] = 1
+            index += 1
+            self.steps += 1
+            if dst >= count or src >= count:
+                raise Fault(f"instruction {index - 1}", "a register that doesn't exist")
+            if kind in (ST, STX) and mode == PLAIN_ACCESS:
+                value = registers[src] if kind == STX else imm
+                memory.store(registers[dst] + offset, ACCESS_BYTES[opcode >> 3 & 3], value)
+            elif kind == LDX and mode in (PLAIN_ACCESS, SIGN_EXTENDING_ACCESS):
+                size = ACCESS_BYTES[opcode >> 3 & 3]
+                value = memory.load(registers[src] + offset, size)
+                registers[dst] = value if mode == PLAIN_ACCESS else signed(value, 8 * size) & ALL
+            elif kind in (ALU, ALU64):
+                registers[dst] = _compute(instruction, registers, memory.order)
+            elif kind in (JMP, JMP32) and opcode >> 4 in _CONDITIONS:
+                index += offset if _holds(instruction, registers) else 0
+            elif opcode in (JUMP, LONG_JUMP):
+                index += offset if opcode == JUMP else imm
+            elif opcode == LOAD_IMMEDIATE and index < length:
+                value = code[index].imm << 32 | imm & 0xFFFF_FFFF
+                registers[dst] = value + addresses.get(index - 1, 0) & ALL
+                index += 1
+            elif opcode == EXIT:
+                return
+            else:
+                index = other(index - 1, registers)
+        raise OutOfSteps(f"instruction {index}", f"no exit after {self.step_limit:,} steps")
+
+
 def run(
     code: Sequence[Instruction],
     memory: Memory,
@@ -60,49 +127,20 @@ def run(
     addresses: Mapping[int, int],
     call: Callable[[int, list[int]], int],
 ) -> int:
-    """Runs to the exit and returns r0.
+    """Runs one function of copies and returns r0. `call` gets a call's index and r1 to r5."""
 
-    `addresses` gives what relocation adds to a 64-bit immediate, by instruction index. `call`
-    gets the index of a call and r1 to r5.
-    """
-    registers = [JUNK, *arguments, *[JUNK] * (9 - len(arguments)), frame_pointer]
-    index = 0
-    for _ in range(MAX_STEPS):
-        if not 0 <= index < len(code):
-            raise Fault(f"instruction {index}", "control outside the function")
-        instruction = code[index]
-        opcode, dst, src, offset, imm = instruction
-        kind, mode = opcode & 7, opcode & 0xE0
-        index += 1
-        if dst > 10 or src > 10:
-            raise Fault(f"instruction {index - 1}", "a register that doesn't exist")
-        if kind in (ST, STX) and mode == _PLAIN_ACCESS:
-            value = registers[src] if kind == STX else imm
-            memory.store(registers[dst] + offset, ACCESS_BYTES[opcode >> 3 & 3], value)
-        elif kind == LDX and mode in (_PLAIN_ACCESS, _SIGN_EXTENDING_ACCESS):
-            size = ACCESS_BYTES[opcode >> 3 & 3]
-            value = memory.load(registers[src] + offset, size)
-            registers[dst] = value if mode == _PLAIN_ACCESS else _signed(value, 8 * size) & _ALL
-        elif kind in (ALU, ALU64):
-            registers[dst] = _compute(instruction, registers, memory.order)
-        elif opcode == LOAD_IMMEDIATE and index < len(code):
-            value = code[index].imm << 32 | imm & 0xFFFF_FFFF
-            registers[dst] = value + addresses.get(index - 1, 0) & _ALL
-            index += 1
-        elif opcode == CALL:
-            registers[:6] = [call(index - 1, registers[1:6]), *[JUNK] * 5]
-        elif opcode == EXIT:
-            return registers[0]
-        elif opcode in (JUMP, LONG_JUMP):
-            index += offset if opcode == JUMP else imm
-        elif kind not in (LD, LDX, ST, STX) and opcode >> 4 in _CONDITIONS:
-            index += offset if _holds(instruction, registers) else 0
-        else:
-            raise Fault(f"instruction {index - 1}", f"the unexpected opcode {opcode:#04x}")
-    raise Fault(f"instruction {index}", f"no exit after {MAX_STEPS:,} steps")
+    def only_calls(index: int, registers: list[int]) -> int:
+        if code[index].opcode != CALL:
+            raise Fault(f"instruction {index}", f"the unexpected opcode {code[index].opcode:#04x}")
+        registers[:6] = [call(index, registers[1:6]), *[JUNK] * 5]
+        return index + 1
+
+    first = [JUNK, *arguments, *[JUNK] * (9 - len(arguments)), frame_pointer]
+    Machine(memory).run(code, 0, first, addresses, bytearray(len(code)), only_calls)
+    return first[0]
 
 
-def _signed(value: int, bits: int) -> int:
+def signed(value: int, bits: int) -> int:
     value &= (1 << bits) - 1
     return value - (value >> bits - 1 << bits)
 
@@ -116,8 +154,8 @@ def _operands(instruction: Instruction, registers: list[int], bits: int) -> tupl
 def _holds(jump: Instruction, registers: list[int]) -> object:
     bits = 64 if jump.opcode & 7 == JMP else 32
     left, right = _operands(jump, registers, bits)
-    test, signed = _CONDITIONS[jump.opcode >> 4]
-    return test(_signed(left, bits), _signed(right, bits)) if signed else test(left, right)
+    test, is_signed = _CONDITIONS[jump.opcode >> 4]
+    return test(signed(left, bits), signed(right, bits)) if is_signed else test(left, right)
 
 
 def _compute(instruction: Instruction, registers: list[int], order: str) -> int:
@@ -126,7 +164,8 @@ def _compute(instruction: Instruction, registers: list[int], order: str) -> int:
     left, right = _operands(instruction, registers, bits)
     operation = opcode >> 4
     if operation == _MOV:
-        value = _signed(right, offset) if offset in (8, 16, 32) else right
+        # An offset of 1 casts between address spaces, which here share their addresses.
+        value = signed(right, offset) if offset in (8, 16, 32) else right
     elif operation == _RSH:
         value = left >> right % bits
     elif operation == _LSH:
@@ -134,12 +173,12 @@ def _compute(instruction: Instruction, registers: list[int], order: str) -> int:
     elif operation in _ARITHMETIC:
         value = _ARITHMETIC[operation](left, right)
     elif operation == _ARSH:
-        value = _signed(left, bits) >> right % bits
+        value = signed(left, bits) >> right % bits
     elif operation == _NEG:
         value = -left
     elif operation in (_DIV, _MOD):
         if offset:
-            left, right = _signed(left, bits), _signed(right, bits)
+            left, right = signed(left, bits), signed(right, bits)
         # Division rounds towards zero; by zero it gives zero and leaves the whole remainder.
         quotient = right and abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
         value = quotient if operation == _DIV else left - quotient * right

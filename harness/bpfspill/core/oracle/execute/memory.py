@@ -25,13 +25,23 @@ class Memory:
         self.order: Literal["big", "little"] = "big" if big_endian else "little"
         self.strict_alignment = strict_alignment
         self._regions: dict[int, Region] = {}
+        self._last_number = 0
 
     def add(self, name: str, data: bytes, align: int, writable: bool = True) -> Region:
         """A new region whose address has this alignment and no better one."""
-        number = len(self._regions) + 1
-        region = Region(name, (number << _REGION_BITS) + align, bytearray(data), writable)
+        self._last_number += 1
+        address = (self._last_number << _REGION_BITS) + align
+        return self.place(Region(name, address, bytearray(data), writable))
+
+    def place(self, region: Region) -> Region:
+        """Adds a region that has its address already."""
+        number = region.address >> _REGION_BITS
         self._regions[number] = region
+        self._last_number = max(self._last_number, number)
         return region
+
+    def remove(self, region: Region) -> None:
+        del self._regions[region.address >> _REGION_BITS]
 
     def load(self, address: int, size: int) -> int:
         region, start = self._access(address, size, "load")
