@@ -154,6 +154,10 @@ PROMOTED_MULTIPLY_DIVISION: Final = Behaviour(first=13)
 WIDE_MULTIPLY_DIVISION: Final = Behaviour(first=17)
 # The atomic instructions besides XADD: fetch-and-op, exchange, compare-and-exchange.
 FETCH_ATOMICS: Final = Behaviour(first=12)
+# Atomic loads and stores, which need v4.
+ATOMIC_LOADS_AND_STORES: Final = Behaviour(first=21)
+# Counts of leading and trailing zeros are expanded; before, they are fatal.
+EXPANDS_ZERO_COUNTS: Final = Behaviour(first=19)
 # Reading the result of XADD is reported as an error; before, it is fatal.
 XADD_RESULT_IS_ERROR: Final = Behaviour(first=19)
 # A 64-bit fetch-and-add needs ALU32; without it the backend falls back on XADD.

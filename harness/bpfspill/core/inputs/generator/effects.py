@@ -6,10 +6,11 @@ from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.generator.expressions import Expressions
 from bpfspill.core.inputs.generator.externals import EXTERNS, HELPERS
 from bpfspill.core.inputs.generator.integers import U32, Int
+from bpfspill.core.inputs.generator.operators import UPDATES
 from bpfspill.core.inputs.generator.options import Feature
 from bpfspill.core.inputs.generator.tree import Body, Expression, Object, Place, Storage, Variable
 
-_UPDATES = ("fetch_add", "fetch_sub", "fetch_and", "fetch_or", "fetch_xor", "exchange_n")
+_UPDATES = (*UPDATES, "exchange_n")
 _ORDERINGS = ("", "RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL", "SEQ_CST")
 
 

@@ -1,7 +1,11 @@
 """What a generated program may contain."""
 
 from enum import Enum
+from random import Random
 from typing import NamedTuple
+
+from bpfmodel.behaviours import ATOMIC_LOADS_AND_STORES, EXPANDS_ZERO_COUNTS, FETCH_ATOMICS
+from bpfmodel.profile import Profile
 
 
 class Feature(Enum):
@@ -47,7 +51,8 @@ class Feature(Enum):
     ATOMIC_LOADS_AND_STORES = "atomic-loads-and-stores"
 
 
-# What real programs are made of. Every release builds these for every CPU.
+# What real programs are made of. Every release has code for these on every CPU, though 9 to 11
+# crash on a few such functions.
 ORDINARY = frozenset(list(Feature)[: list(Feature).index(Feature.WEAK_GLOBALS)])
 
 
@@ -57,3 +62,22 @@ class Options(NamedTuple):
     size: int | None = None
     # How many variables live from its start to its end. None draws from 2 to 14.
     pressure: int | None = None
+
+
+def supported_features(profile: Profile) -> frozenset[Feature]:
+    """All but those that the backend has no code for, in this release and for this CPU."""
+    needs = {
+        Feature.SIGNED_DIVISION: profile.cpu == "v4",
+        Feature.BIT_COUNTS: profile.has(EXPANDS_ZERO_COUNTS),
+        Feature.ATOMICS: profile.alu32 and profile.has(FETCH_ATOMICS),
+        Feature.ATOMIC_LOADS_AND_STORES: (
+            profile.cpu == "v4" and profile.has(ATOMIC_LOADS_AND_STORES)
+        ),
+    }
+    return frozenset(feature for feature in Feature if needs.get(feature, True))
+
+
+def draw_features(rng: Random, allowed: frozenset[Feature]) -> frozenset[Feature]:
+    """Some of them, for one batch. A fault that needs a few features shows sooner among few."""
+    share = rng.choice((0.25, 0.5, 0.75))
+    return frozenset(feature for feature in Feature if rng.random() < share) & allowed

@@ -78,12 +78,15 @@ class Statements:
         return self.rng.choice(self._any if may_nest else self._simple)()
 
     def _scope(self, most: int, *targets: str) -> Body:
+        """Up to `most` statements, within which jumps may also go to `targets`."""
         values = self.values
         variables, memory, outer = len(values.variables), len(values.memory), self.targets
         self.targets = [*outer, *targets]
         self.nesting += 1
         body = list(self._statement())
         for _ in range(self.rng.randrange(most)):
+            if targets and self.rng.randrange(4) == 3:
+                body += self._leave_by(tree.Jump(self.rng.choice(targets)))
             body += self._statement() if self.statements_left > 0 else ()
         inner = values.variables[variables:]
         del values.variables[variables:], values.memory[memory:]
@@ -163,18 +166,20 @@ class Statements:
         return (tree.Lookup(pointer, call, body),)
 
     def _leave(self) -> Body:
-        way_out: tree.Statement
         if self.targets and self.rng.randrange(5) < 4:
-            way_out = tree.Jump(self.rng.choice(self.targets))
-        elif Feature.EXITS in self.objects.features:
-            way_out = tree.Return(self.values.operand(self.result, 1))
-        else:
-            return ()
+            return self._leave_by(tree.Jump(self.rng.choice(self.targets)))
+        if Feature.EXITS in self.objects.features:
+            return self._leave_by(tree.Return(self.values.operand(self.result, 1)))
+        return ()
+
+    def _leave_by(self, way_out: tree.Statement) -> Body:
+        if self.rng.randrange(2):
+            return (tree.If(self.values.condition(), (way_out,)),)
         # Taken seldom, so that most runs reach the rest of the function.
         value = cast(U32, self.values.variable())
         low_bits = tree.Binary(U32, "&", value, tree.Constant(U32, self.rng.choice((3, 7, 15))))
         rare = tree.Condition(S32, "==", low_bits, tree.Constant(U32, self.rng.randrange(4)))
-        return (tree.If(self.values.condition() if self.rng.randrange(2) else rare, (way_out,)),)
+        return (tree.If(rare, (way_out,)),)
 
     def _if(self) -> Body:
         condition, then = self.values.condition(), self._scope(5)
@@ -182,7 +187,7 @@ class Statements:
 
     def _block(self) -> Body:
         label = self.objects.name("out")
-        return (tree.Block(label, self._scope(8, label, label)),)
+        return (tree.Block(label, self._scope(8, label)),)
 
     def _loop(self) -> Body:
         if len(self.counters) == _MAX_LOOP_NESTING:
