@@ -43,7 +43,6 @@ SHRUNK = [
     "memmove:12:ptr8:self-1",  # A left shift of bits that are all zero is looked through.
     "memmove:17:ptr64:ptr64,global16",  # Alignment tells accesses apart, up to 22.
     "memmove:128,129:ptr8:self8",  # The alias search gives up on 17 loads.
-    "memmove:11:global4:self3",  # Pruning gives up before it has found every redundant chain.
     "memmove:12:ptr4:self-65536",  # Far offsets.
     "memcpy:116:stack8:global4",  # The loads move above the start of the local's lifetime.
     "memcpy:1021,1280:ptr4,ptr16:global16",  # Library calls and the pseudo.

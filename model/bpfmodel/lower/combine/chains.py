@@ -5,8 +5,8 @@ The entry token and repeated chains are dropped. Once more than INLINE_LIMIT cha
 gathered, the TokenFactors still waiting stay whole.
 
 Pruning: an operand is redundant if another operand already waits for it. LLVM looks for those with
-a search that gives up early, so it keeps some, and they show in the schedule. `_Search` says how
-far it looks.
+a search that can give up early; `_Search` says when. A TokenFactor that has changed is visited
+again, so an operand that one search misses is usually dropped by the next.
 """
 
 from collections import deque
