@@ -51,8 +51,8 @@ class Feature(Enum):
     ATOMIC_LOADS_AND_STORES = "atomic-loads-and-stores"
 
 
-# What real programs are made of. Every release has code for these on every CPU, though 9 to 11
-# crash on a few such functions.
+# What real programs are made of. Every release has code for these on every CPU, though 10 with
+# ALU32 crashes on some loads from globals.
 ORDINARY = frozenset(list(Feature)[: list(Feature).index(Feature.WEAK_GLOBALS)])
 
 

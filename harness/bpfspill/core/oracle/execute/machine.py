@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Final
 
-from bpfspill.core.oracle.execute.memory import Fault, Memory
+from bpfspill.core.oracle.execute.memory import Fault, Memory, OutOfSteps
 from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
     ALU,
@@ -25,7 +25,7 @@ from bpfspill.llvm.formats.instructions import (
     Instruction,
 )
 
-MAX_STEPS = 2_000_000
+MAX_STEPS: Final = 2_000_000
 # What a register holds that nothing has set: no valid address, and no byte that a test expects.
 JUNK = 0xFDFD_FDFD_FDFD_FDFD
 ALL: Final = (1 << 64) - 1
@@ -59,10 +59,6 @@ _CONDITIONS: Final[dict[int, tuple[Callable[[int, int], object], bool]]] = {
     12: (operator.lt, True),
     13: (operator.le, True),
 }
-
-
-class OutOfSteps(Fault):
-    """The code may be right, but it didn't end within the limit."""
 
 
 class Machine:

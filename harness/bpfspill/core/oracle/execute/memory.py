@@ -13,6 +13,10 @@ class Fault(Exception):
         self.position, self.what = position, what
 
 
+class OutOfSteps(Fault):
+    """The code may be right, but it didn't end within the limit."""
+
+
 class Region(NamedTuple):
     name: str
     address: int
@@ -44,32 +48,28 @@ class Memory:
         del self._regions[region.address >> _REGION_BITS]
 
     def load(self, address: int, size: int) -> int:
-        region, start = self._access(address, size, "load")
+        region, start = self._locate(address, size, "load", self.strict_alignment)
         return int.from_bytes(region.data[start : start + size], self.order)
 
     def store(self, address: int, size: int, value: int) -> None:
-        region, start = self._access(address, size, "store")
+        region, start = self._locate(address, size, "store", self.strict_alignment)
         if not region.writable:
             raise Fault(f"{region.name}+{start}", "a store to a constant")
         region.data[start : start + size] = (value & (1 << 8 * size) - 1).to_bytes(size, self.order)
 
     def view(self, address: int, size: int) -> memoryview:
-        region, start = self._locate(address, size, "use")
+        region, start = self._locate(address, size, "use", False)
         return memoryview(region.data)[start : start + size]
 
-    def _access(self, address: int, size: int, verb: str) -> tuple[Region, int]:
-        region, start = self._locate(address, size, verb)
-        if address % size and self.strict_alignment:
-            raise Fault(f"{region.name}+{start}", f"a misaligned {verb} of {size} bytes")
-        return region, start
-
-    def _locate(self, address: int, size: int, verb: str) -> tuple[Region, int]:
+    def _locate(self, address: int, size: int, verb: str, aligned: bool) -> tuple[Region, int]:
         region = self._regions.get(address >> _REGION_BITS)
         if region is None:
             raise Fault(f"address {address:#x}", f"a wild {verb}")
         start = address - region.address
         if not 0 <= start <= len(region.data) - size:
             raise Fault(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")
+        if aligned and address % size:
+            raise Fault(f"{region.name}+{start}", f"a misaligned {verb} of {size} bytes")
         return region, start
 
 
