@@ -104,6 +104,16 @@ TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
 REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
 # A range counts as long against the allocatable registers, no longer against the whole class.
 LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
+# Even an interval that can't be spilled doesn't evict one of its own cascade.
+SAME_CASCADE_NEVER_YIELDS: Final = Behaviour(first=15)
+# A region is given up once it has looked at 10,000 blocks.
+BOUNDED_REGION_GROWTH: Final = Behaviour(first=15)
+# A spill weight divides a block's frequency by the entry's in double precision.
+WEIGHTS_DIVIDE_IN_DOUBLE: Final = Behaviour(first=18)
+# An interval that misses its hint is split, if it can have the hint in the hotter blocks.
+SPLITS_AROUND_HINTS: Final = Behaviour(first=18)
+# The compact region of what looks like a loop's counter takes in the loop's header.
+KEEPS_LOOP_COUNTERS_WHOLE: Final = Behaviour(first=18)
 # Mending missed hints follows copies of sub-registers too.
 MENDS_HALF_COPIES: Final = Behaviour(first=22)
 # A copy of a copy, or of the half that an INSERT_SUBREG filled, reads the earlier value itself.

@@ -90,6 +90,8 @@ class Operand:
     is_kill: bool = False
     is_dead: bool = False
     is_early_clobber: bool = False
+    # The allocator chose its register, so copy propagation may choose another.
+    is_renamable: bool = False
 
     def __init__(self, kind: int, register: Register) -> None:
         self.kind = kind
@@ -179,6 +181,8 @@ class Instruction:
     is_ordered: bool = False
     # It loads from memory that is always there and never changes.
     is_invariant: bool = False
+    # A mark for walks that must meet each instruction once.
+    is_listed: bool = False
     # As real MIR gave it.
     slot_index: int = NO_INDEX
 
@@ -201,6 +205,12 @@ class Instruction:
 
     def is_full_copy(self) -> bool:
         return self.opcode is COPY and not (self.operands[0].low_half or self.operands[1].low_half)
+
+    def is_identity_copy(self) -> bool:
+        if self.opcode is not COPY:
+            return False
+        result, source = self.operands[0], self.operands[1]
+        return result.register is source.register and result.low_half == source.low_half
 
     def may_load(self) -> bool:
         return self.opcode.may_load or self._asm_says(8)

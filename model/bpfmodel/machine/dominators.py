@@ -34,6 +34,10 @@ class Tree:
     def children(self, block: Block) -> list[Block]:
         return self._children[block.number]
 
+    def place(self, block: Block) -> int:
+        """Its position in the pre-order."""
+        return self._places[block.number]
+
     def is_reachable(self, block: Block) -> bool:
         return self._places[block.number] >= 0
 

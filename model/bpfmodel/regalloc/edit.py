@@ -70,7 +70,7 @@ class Editor:
             if value is not None:
                 self.will_shrink(interval)
                 interval.remove_value(value)
-            if not (interval.segments or interval.reg.defs or interval.reg.uses):
+            if not interval.segments and not interval.is_named():
                 slack.pop(interval, None)
                 self.discard(interval)
 

@@ -3,7 +3,7 @@
 from typing import Final
 
 from bpfmodel.machine.code import MASK, Block, Instruction, Operand, Register
-from bpfmodel.machine.function import MachineFunction
+from bpfmodel.machine.function import CALLER_SAVED, MachineFunction
 from bpfmodel.machine.points import BASE_SLOT, Point
 from bpfmodel.regalloc import shrinking
 from bpfmodel.regalloc.components import split_off
@@ -29,7 +29,7 @@ class Intervals:
         for register in list(function.virtuals):
             if register.defs or register.uses:
                 interval = self.create(register)
-                if self._compute(interval):
+                if self.compute(interval):
                     self.split_components(interval)
         self._find_masks()
 
@@ -43,7 +43,7 @@ class Intervals:
             if known is not None:
                 return known
         interval = self.create(register)
-        self._compute(interval)
+        self.compute(interval)
         return interval
 
     def create(self, register: Register) -> Interval:
@@ -84,20 +84,30 @@ class Intervals:
 
     def clobbered_during(self, interval: Interval) -> int:
         """The registers, as bits, that some call's mask gives up while the interval is live."""
-        points = self.mask_points
-        clobbered = position = 0
-        for segment in interval.segments:
-            high = len(points)
-            while position < high:
-                middle = (position + high) >> 1
-                if points[middle].n < segment.start.n:
-                    position = middle + 1
-                else:
-                    high = middle
+        points, clobbered = self.mask_points, 0
+        for segment in interval.segments if points else []:
+            position = self.first_mask_from(segment.start.n)
             while position < len(points) and points[position].n < segment.end.n:
                 clobbered |= self.mask_clobbers[position]
+                if clobbered == CALLER_SAVED:
+                    return clobbered
                 position += 1
         return clobbered
+
+    def first_mask_from(self, number: int) -> int:
+        """The position in `mask_points` of the first that is no earlier."""
+        low, high = 0, len(self.mask_points)
+        while low < high:
+            middle = (low + high) >> 1
+            if self.mask_points[middle].n < number:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    def has_mask_between(self, start: int, end: int) -> bool:
+        position = self.first_mask_from(start)
+        return position < len(self.mask_points) and self.mask_points[position].n < end
 
     def single_block(self, interval: Interval) -> Block | None:
         """The block that holds all of it, if it is neither live in nor live out."""
@@ -135,7 +145,8 @@ class Intervals:
             self.by_number[part.reg.number] = part
         return parts
 
-    def _compute(self, interval: Interval) -> bool:
+    def compute(self, interval: Interval) -> bool:
+        """Fills in an empty interval from its operands. Returns whether it may be in parts."""
         register = interval.reg
         if _cover_locally(interval):
             return False

@@ -6,8 +6,12 @@ one value that touch are always one segment. The order of the values is LLVM's t
 passes visit them in it.
 """
 
+from typing import Final
+
 from bpfmodel.machine.code import Register
 from bpfmodel.machine.points import Point
+
+UNASSIGNED: Final = -1
 
 
 class Value:
@@ -41,6 +45,14 @@ class Interval:
         self.segments: list[Segment] = []
         self.values: list[Value] = []
         self.weight = 0.0
+        # The allocator's notes: the number of its physical register, and how it has fared so far.
+        self.assigned = UNASSIGNED
+        self.stage = 0
+        self.cascade = 0
+        self.physical_hints = _NO_PHYSICAL_HINTS
+        self.virtual_hints: list[Interval] = _NO_VIRTUAL_HINTS
+        # The interval that it is a piece of, as that was before any split.
+        self.original: Interval | None = None
 
     def __repr__(self) -> str:
         """As LLVM's logs print it."""
@@ -50,6 +62,13 @@ class Interval:
             for v in self.values
         ]
         return " ".join([spans, *values])
+
+    def origin(self) -> "Interval":
+        return self if self.original is None else self.original
+
+    def is_named(self) -> bool:
+        """Whether any instruction has its register as an operand."""
+        return len(self.reg.defs) > 0 or len(self.reg.uses) > 0
 
     def begin(self) -> Point:
         return self.segments[0].start
@@ -252,6 +271,11 @@ class Interval:
     def add_segments(self, added: list[Segment]) -> None:
         """Many at once, in any order."""
         self.segments = fused(in_order(self.segments + added))
+
+
+# Shared by the many intervals that have none, and never changed.
+_NO_PHYSICAL_HINTS: Final[list[int]] = []
+_NO_VIRTUAL_HINTS: Final[list[Interval]] = []
 
 
 def in_order(segments: list[Segment]) -> list[Segment]:

@@ -1,7 +1,7 @@
 """Takes from an interval what nothing needs any more."""
 
 from bpfmodel.behaviours import ANY_DEAD_VALUE_SPLITS, TWO_DEAD_VALUES_SPLIT
-from bpfmodel.machine.code import Block, Instruction
+from bpfmodel.machine.code import Block, Instruction, Register
 from bpfmodel.machine.points import Point
 from bpfmodel.profile import Profile
 from bpfmodel.regalloc.extension import block_ending_at
@@ -73,14 +73,18 @@ def mark_dead_values(interval: Interval, dead: list[Instruction] | None, profile
             phis += 1
             continue
         results += 1
-        for operand in instruction.operands:
-            if operand.is_def and operand.register is interval.reg:
-                operand.is_dead = True
+        mark_result_dead(instruction, interval.reg)
         if dead is not None and all_results_dead(instruction):
             dead.append(instruction)
     if phis or not results:
         return phis > 0
     return profile.has(ANY_DEAD_VALUE_SPLITS if results == 1 else TWO_DEAD_VALUES_SPLIT)
+
+
+def mark_result_dead(instruction: Instruction, register: Register) -> None:
+    for operand in instruction.operands:
+        if operand.is_def and operand.register is register:
+            operand.is_dead = True
 
 
 def all_results_dead(instruction: Instruction) -> bool:

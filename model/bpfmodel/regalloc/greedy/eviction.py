@@ -1,0 +1,131 @@
+"""Predicts DefaultEvictionAdvisor: which intervals give up their register to another.
+
+An interval may evict fewer than ten others from a register, all lighter than itself. To get the
+register that it is hinted at, it may also evict heavier ones that can still be split.
+
+The evicted take on their evictor's cascade number, and from then on yield only to a higher one.
+That ends cycles. An interval that can't be spilled may break this rule, at a high price.
+
+The price of a register is the hints that evicting would break, and then the heaviest weight among
+the evicted. The first register of the lowest price wins, or else the first hint that can be had.
+Once there is an alternative, one local interval evicts another only if that has somewhere to go.
+"""
+
+from typing import Final
+
+from bpfmodel.behaviours import SAME_CASCADE_NEVER_YIELDS
+from bpfmodel.regalloc.greedy.queue import DONE, SPILL
+from bpfmodel.regalloc.greedy.registers import Order, Physical, RegisterFile, preferred_register
+from bpfmodel.regalloc.greedy.weights import UNSPILLABLE
+from bpfmodel.regalloc.intervals import Intervals
+from bpfmodel.regalloc.ranges import Interval
+
+_TOO_MANY: Final = 10
+_CASCADE_PENALTY: Final = 10
+# No weight compares as at least this.
+ANY_WEIGHT: Final = float("nan")
+
+
+class Eviction:
+    def __init__(self, register: Physical, victims: list[Interval]) -> None:
+        self.register = register
+        self.victims = victims
+        self.broken_hints = 0
+        self.heaviest = 0.0
+
+    def is_cheaper_than(self, other: "Eviction") -> bool:
+        if self.broken_hints != other.broken_hints:
+            return self.broken_hints < other.broken_hints
+        return self.heaviest < other.heaviest
+
+
+class Evictor:
+    def __init__(self, intervals: Intervals, file: RegisterFile) -> None:
+        self.intervals = intervals
+        self.file = file
+        self.next_cascade = 1
+        self.equals_hold = intervals.function.profile.has(SAME_CASCADE_NEVER_YIELDS)
+        # Those that last-chance recolouring has settled for now.
+        self.pinned: list[Interval] = []
+
+    def for_hint(self, interval: Interval, register: Physical, clobbered: int) -> Eviction | None:
+        """Another register is free, so this must break no hint."""
+        eviction = self._quote(interval, register, clobbered, ANY_WEIGHT)
+        if eviction is None or eviction.broken_hints:
+            return None
+        for victim in eviction.victims:
+            if victim.stage >= SPILL and victim.weight >= interval.weight:
+                return None
+        return eviction if self._spares_locals(interval, eviction) else None
+
+    def cheapest(self, interval: Interval, order: Order, clobbered: int) -> Eviction | None:
+        best: Eviction | None = None
+        too_heavy = interval.weight
+        for place, register in enumerate(order.registers):
+            eviction = self._quote(interval, register, clobbered, too_heavy)
+            if eviction is None:
+                continue
+            if place < order.hint_count:
+                return eviction
+            if best is None or (
+                eviction.is_cheaper_than(best) and self._spares_locals(interval, eviction)
+            ):
+                best = eviction
+                if not best.broken_hints:
+                    too_heavy = best.heaviest
+        return best
+
+    def carry_out(self, interval: Interval, eviction: Eviction) -> None:
+        if not interval.cascade:
+            interval.cascade = self.next_cascade
+            self.next_cascade += 1
+        for victim in eviction.victims:
+            eviction.register.release(victim)
+            victim.cascade = interval.cascade
+
+    def _quote(
+        self, interval: Interval, register: Physical, clobbered: int, too_heavy: float
+    ) -> Eviction | None:
+        if clobbered & register.bit:
+            return None
+        victims = register.holders_against(interval, _TOO_MANY, too_heavy)
+        if victims is None:
+            return None
+        eviction = Eviction(register, victims)
+        cascade = interval.cascade or self.next_cascade
+        for victim in victims:
+            if victim.stage == DONE or (self.pinned and victim in self.pinned):
+                return None
+            if victim.cascade >= cascade:
+                is_stalemate = victim.cascade == cascade and self.equals_hold
+                if is_stalemate or not _is_urgent(interval, victim):
+                    return None
+                eviction.broken_hints += _CASCADE_PENALTY
+            if preferred_register(victim) == register.number:
+                eviction.broken_hints += 1
+            if victim.weight > eviction.heaviest:
+                eviction.heaviest = victim.weight
+        return eviction if register.fixed_conflict(interval) is None else None
+
+    def _spares_locals(self, interval: Interval, eviction: Eviction) -> bool:
+        if not self._is_local(interval):
+            return True
+        for victim in eviction.victims:
+            is_protected = not _is_urgent(interval, victim) and self._is_local(victim)
+            if is_protected and not self._could_move(victim):
+                return False
+        return True
+
+    def _is_local(self, interval: Interval) -> bool:
+        return self.intervals.single_block(interval) is not None
+
+    def _could_move(self, victim: Interval) -> bool:
+        """Predicts canReassign, which overlooks calls and the code's own use of registers."""
+        return any(
+            register.number != victim.assigned and register.is_vacant_for(victim)
+            for register in self.file.registers
+        )
+
+
+def _is_urgent(interval: Interval, victim: Interval) -> bool:
+    return interval.weight == UNSPILLABLE and victim.weight != UNSPILLABLE
