@@ -96,8 +96,16 @@ TRUNCATION_PEEPHOLE: Final = Behaviour(first=10, last=17)
 # An interval is checked for parts that have come apart once two of its results are unread, or one.
 TWO_DEAD_VALUES_SPLIT: Final = Behaviour(first=10)
 ANY_DEAD_VALUE_SPLITS: Final = Behaviour(first=16)
+# Equal phis share their copies even where an edge into their block isn't critical.
+SHARES_PHIS_ON_ANY_EDGE: Final = Behaviour(last=18)
+# Two-address rewriting sees that a register dies in an instruction that reads it twice.
+KILL_COVERS_INSTRUCTION: Final = Behaviour(first=17)
+# A copy of an undefined value becomes an IMPLICIT_DEF, unless it only fills half a register.
+UNDEFINED_COPY_DEFINES: Final = Behaviour(first=16)
+# An IMPLICIT_DEF survives a join with a register that is live into its block.
+KEEPS_UNDEFINED_OVER_LIVE_IN: Final = Behaviour(first=18)
 # The coalescer gives up on a range of 100 values after 256 joins instead of 100.
-PATIENT_COALESCER: Final = Behaviour(first=17)
+LARGE_INTERVAL_256_JOINS: Final = Behaviour(first=17)
 # A copy into a register that no other copy touches waits for the copies that it could block.
 TERMINAL_COPIES_LAST: Final = Behaviour(first=22)
 # An instruction that reads a register can be rematerialised where that value is still live.

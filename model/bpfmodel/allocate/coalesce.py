@@ -5,7 +5,7 @@ from typing import Final
 from bpfmodel.allocate.code import REGISTER_POINT, Code, Op, Virtual
 from bpfmodel.allocate.opcodes import COPY_LIKE, NARROW_RESULT, PINNED, WRITES_BOTH_WIDTHS
 from bpfmodel.allocate.remat import can_remake, remake_in
-from bpfmodel.behaviours import PATIENT_COALESCER, TERMINAL_COPIES_LAST
+from bpfmodel.behaviours import LARGE_INTERVAL_256_JOINS, TERMINAL_COPIES_LAST
 
 _MANY_VALUES: Final = 100
 
@@ -56,7 +56,7 @@ def _is_terminal(virtual: Virtual, copy: Op) -> bool:
 class _Coalescer:
     def __init__(self, code: Code) -> None:
         self.profile = code.profile
-        self.join_limit = 256 if code.profile.has(PATIENT_COALESCER) else 100
+        self.join_limit = 256 if code.profile.has(LARGE_INTERVAL_256_JOINS) else 100
         self.progressed = False
 
     def settle(self, copy: Op) -> bool:

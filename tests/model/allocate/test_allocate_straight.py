@@ -95,7 +95,7 @@ def test_saves_around_a_fast_call_lie_below_the_frame(toolchain):
         ("REMAKES_FROM_PIECES", "23", "v4", batch_source([10779])),
         ("REMATERIALISE_WITH_OPERANDS", "23", "v4", batch_source([10779])),
         ("RESPACES_CROWDED_CODE", "23", "v3", case("memcpy:373:stack2:ptr1")),
-        ("PATIENT_COALESCER", "19", "v1", LONG_CHAIN),
+        ("LARGE_INTERVAL_256_JOINS", "19", "v1", LONG_CHAIN),
         ("EXIT_AFTER_TRAP", "22", "v3", "void f(void) { __builtin_trap(); }"),
     ],
     ids=lambda value: value if len(value) < 30 else "",

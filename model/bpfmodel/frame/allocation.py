@@ -1,0 +1,86 @@
+"""Lays out the frame of allocated code, and reads off the figures."""
+
+from typing import Final, NamedTuple
+
+from bpfmodel.frame.cleanup import clean_up
+from bpfmodel.frame.effects import effects_of
+from bpfmodel.frame.layout import STACK_ALIGN, FrameSlot, SlotKind, lay_out, round_up
+from bpfmodel.frame.length import length
+from bpfmodel.frame.saves import has_fast_calls, saves_around_calls
+from bpfmodel.machine.code import IMMEDIATE, SLOT, Instruction
+from bpfmodel.machine.function import MachineFunction
+
+_ACCESS_BYTES: Final = {"B": 1, "H": 2, "W": 4, "D": 8}
+
+
+class Allocation(NamedTuple):
+    # The deepest offset that the code reaches below r10, rounded up to 8.
+    stack: int
+    # The compiler's own figure, and the part of it that spill slots take, padding included.
+    frame: int
+    spill: int
+    # In 8-byte units. Known only for a function of one block.
+    instructions: int | None
+    # The distance below r10 of the lowest frame access: not rounded, and without the saves.
+    reach: int
+    # From the top down.
+    slots: tuple[FrameSlot, ...]
+    # Whether a load or a store has an offset from r10 that isn't a multiple of its width.
+    is_misaligned: bool
+
+
+def measure(function: MachineFunction) -> Allocation:
+    slots = lay_out(function)
+    frame = -slots[-1].offset if slots else 0
+    objects = function.objects.values()
+    spill = sum([round_up(held.size, held.align) for held in objects if held.is_spill])
+    reach, is_misaligned = 0, False
+    for instruction, offset in _frame_accesses(function):
+        reach = max(reach, -offset)
+        is_misaligned = is_misaligned or offset % _access_bytes(instruction) != 0
+
+    instructions, saves = _emit(function)
+    depth = round_up(max([0] + [-held.offset for held in objects]), STACK_ALIGN)
+    slots += [FrameSlot(-depth - 8 * (n + 1), 8, SlotKind.SAVE) for n in range(saves)]
+    stack = round_up(max(reach, -slots[-1].offset if saves else 0), STACK_ALIGN)
+    return Allocation(stack, frame, spill, instructions, reach, tuple(slots), is_misaligned)
+
+
+def _frame_accesses(function: MachineFunction) -> list[tuple[Instruction, int]]:
+    """Predicts eliminateFrameIndex: each instruction that names an object, with its offset."""
+    found = []
+    for block in function.blocks if function.objects else []:
+        for instruction in block.instructions():
+            operands = instruction.operands
+            for position, operand in enumerate(operands):
+                if operand.kind == SLOT:
+                    offset = function.objects[operand.value].offset
+                    if position + 1 < len(operands) and operands[position + 1].kind == IMMEDIATE:
+                        offset += operands[position + 1].value
+                    found.append((instruction, offset))
+    return found
+
+
+def _access_bytes(instruction: Instruction) -> int:
+    """1 for one that only takes an address."""
+    opcode = instruction.opcode
+    if opcode.name.startswith(("LD", "ST")):
+        return _ACCESS_BYTES.get(opcode.name[2], 1)
+    if opcode.may_store:
+        return 8 if opcode.name.endswith("D") else 4
+    return 1
+
+
+def _emit(function: MachineFunction) -> tuple[int | None, int]:
+    """The length of the code where it is known, and the most registers saved around one call."""
+    is_straight = len(function.blocks) == 1 and not function.blocks[0].successors
+    may_save = has_fast_calls(function)
+    instructions: int | None = None
+    saves: list[int] = []
+    for block in function.blocks if is_straight or may_save else []:
+        effects = clean_up(effects_of(block), not block.successors, function.profile)
+        if may_save:
+            saves += saves_around_calls(block, effects)
+        if is_straight:
+            instructions = length(effects, function.profile)
+    return None if instructions is None else instructions + 2 * sum(saves), max(saves, default=0)

@@ -1,0 +1,127 @@
+"""The passes that remove moves and constants from a block once every value has its register."""
+
+from bpfmodel.behaviours import FORGETS_OVERWRITTEN_COPIES, LATE_CLEANUP
+from bpfmodel.frame.effects import Effect
+from bpfmodel.machine.code import Instruction
+from bpfmodel.machine.function import PHYSICAL_COUNT
+from bpfmodel.machine.opcodes import COPY
+from bpfmodel.profile import Profile
+
+
+def clean_up(effects: list[Effect], is_exit: bool, profile: Profile) -> list[Effect]:
+    """The code that is left. Nothing is live after a block that `is_exit`."""
+    forgets = profile.has(FORGETS_OVERWRITTEN_COPIES)
+    changed = _CopyTracker(forgets).remove_needless(effects, is_exit)
+    if profile.has(LATE_CLEANUP):
+        changed = _remove_repeated_constants(effects) or changed
+    if changed:
+        _CopyTracker(forgets).remove_needless(effects, is_exit)
+    return [effect for effect in effects if not effect.is_needless]
+
+
+class _CopyTracker:
+    """Predicts MachineCopyPropagation. BPF registers can't be renamed, so it only removes."""
+
+    def __init__(self, forgets: bool) -> None:
+        self.forgets = forgets
+        # The copy that last wrote each register, and the registers that were copied from each.
+        self.copies: list[Effect | None] = [None] * PHYSICAL_COUNT
+        self.copied_to = [0] * PHYSICAL_COUNT
+        # The registers that either list knows of, those whose copy still holds, and those whose
+        # copy nothing has read.
+        self.tracked = 0
+        self.valid = 0
+        self.unread = 0
+        self.changed = False
+
+    def remove_needless(self, effects: list[Effect], is_exit: bool) -> bool:
+        for effect in effects:
+            if effect.is_needless:
+                continue
+            reads, writes = effect.reads, effect.writes
+            is_copy = effect.instruction.opcode is COPY and reads != 0 and reads != writes
+            if is_copy and (
+                self._holds(writes, reads, effect) or self._holds(reads, writes, effect)
+            ):
+                effect.is_needless = self.changed = True
+                continue
+            self.unread &= ~reads
+            self._overwrite(writes | effect.clobbers & self.unread)
+            if effect.clobbers:
+                self._invalidate_across_call(effect.clobbers)
+            if is_copy:
+                self.copies[writes.bit_length() - 1] = effect
+                self.copied_to[reads.bit_length() - 1] |= writes
+                self.tracked |= writes | reads
+                self.valid |= writes
+                self.unread |= writes
+        if is_exit:
+            self._overwrite(self.unread)
+        return self.changed
+
+    def _holds(self, target: int, source: int, copy: Effect) -> bool:
+        """Whether an earlier copy, at least as wide as this one, still makes the two equal."""
+        if not self.valid & target:
+            return False
+        earlier = self.copies[target.bit_length() - 1]
+        if earlier is None or earlier.reads != source:
+            return False
+        return _is_wide(earlier) or not _is_wide(copy)
+
+    def _overwrite(self, registers: int) -> None:
+        registers &= self.tracked
+        self.tracked &= ~registers
+        while registers:
+            number = registers.bit_length() - 1
+            register = 1 << number
+            registers ^= register
+            copy = self.copies[number]
+            if copy is not None:
+                if self.unread & register:
+                    copy.is_needless = self.changed = True
+                if self.forgets:
+                    self.copied_to[copy.reads.bit_length() - 1] &= ~register
+            self.valid &= ~(register | self.copied_to[number])
+            self.unread &= ~register
+            self.copies[number], self.copied_to[number] = None, 0
+
+    def _invalidate_across_call(self, clobbers: int) -> None:
+        for copy in self.copies:
+            if copy is not None and (copy.reads | copy.writes) & clobbers:
+                self.valid &= ~copy.writes
+
+
+def _is_wide(copy: Effect) -> bool:
+    return copy.instruction.operands[0].register.wide
+
+
+def _remove_repeated_constants(effects: list[Effect]) -> bool:
+    """Predicts MachineLateInstrsCleanup."""
+    changed = False
+    loaded: dict[int, Instruction] = {}
+    holding = 0
+    for effect in effects:
+        instruction = effect.instruction
+        if effect.is_needless:
+            continue
+        if effect.reads or not _is_constant(instruction):
+            holding &= ~(effect.writes | effect.clobbers)
+        elif holding & effect.writes and _are_alike(loaded[effect.writes], instruction):
+            effect.is_needless = changed = True
+        else:
+            loaded[effect.writes] = instruction
+            holding |= effect.writes
+    return changed
+
+
+def _is_constant(instruction: Instruction) -> bool:
+    """One that also defines the other width of its register doesn't count."""
+    opcode, operands = instruction.opcode, instruction.operands
+    if not opcode.is_rematerialisable or opcode.has_side_effects:
+        return False
+    return len(operands) == 2 and not operands[0].is_dead
+
+
+def _are_alike(first: Instruction, second: Instruction) -> bool:
+    one, other = first.operands[1], second.operands[1]
+    return first.opcode is second.opcode and one.value == other.value and one.symbol == other.symbol
