@@ -1,8 +1,8 @@
 """What an object's BTF says of source lines and of the functions that its source declares."""
 
 import struct
-from bisect import bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from bpfspill.system.errors import InputError
 
 _MAGIC = 0xEB9F
 _FUNC = 12
+_DATA_SECTION = 15
 _EXTERN = 2
 _TYPE_BYTES = 12
 _COLUMN_BITS = 10
@@ -65,13 +66,46 @@ class Btf:
         ends = (function.start + index * SLOT_BYTES for index in (first, last))
         return len({bisect_right(rows, end, key=itemgetter(0)) for end in ends}) == 1
 
-    @cached_property
-    def declared(self) -> frozenset[str]:
+    @property
+    def is_present(self) -> bool:
+        return bool(self._sections.get(".BTF"))
+
+    @property
+    def declared(self) -> Collection[str]:
         """The functions that the source declares and calls, and doesn't define."""
+        return self._externs.keys()
+
+    @cached_property
+    def kfuncs(self) -> frozenset[str]:
+        """Those of them that it declares to be the kernel's."""
+        return frozenset(name for name, section in self._externs.items() if section == ".ksyms")
+
+    def core_relocations(self, function: ObjectFunction) -> set[int]:
+        """The indexes of the instructions that the loader adapts to the kernel's types."""
+        offsets = self._core_offsets.get(self._elf.sections[function.section].name, [])
+        end = function.start + len(function.instructions) * SLOT_BYTES
+        inside = offsets[bisect_left(offsets, function.start) : bisect_left(offsets, end)]
+        return {(offset - function.start) // SLOT_BYTES for offset in inside}
+
+    @cached_property
+    def _externs(self) -> dict[str, str]:
         try:
-            return frozenset(self._externs()) if self._sections.get(".BTF") else frozenset()
+            return self._read_externs() if self.is_present else {}
         except (struct.error, ValueError) as error:
             raise InputError(f"the .BTF section of {self._name} is damaged: {error}") from None
+
+    @cached_property
+    def _core_offsets(self) -> dict[str, list[int]]:
+        data = self._sections.get(".BTF.ext", b"")
+        offsets: dict[str, list[int]] = {}
+        try:
+            header, at, size = struct.unpack_from(f"{self._order}4xI16xII", data.ljust(32, b"\0"))
+            if self.is_present and header >= 32:
+                for section, record in self._records(data[header + at :][:size]):
+                    offsets.setdefault(section, []).append(record[0])
+        except (struct.error, ValueError) as error:
+            raise InputError(f"the .BTF.ext section of {self._name} is damaged: {error}") from None
+        return {section: sorted(found) for section, found in offsets.items()}
 
     @cached_property
     def _lines(self) -> dict[str, list[tuple[int, SourceLine]]]:
@@ -94,31 +128,44 @@ class Btf:
             raise ValueError("its header doesn't describe it")
         return first, second
 
-    def _externs(self) -> Iterator[str]:
+    def _read_externs(self) -> dict[str, str]:
+        """Each with the section that it is declared in, if any."""
         types, strings = self._tables(".BTF")
-        at = 0
+        names: dict[int, str] = {}
+        sections: dict[int, str] = {}
+        at = number = 0
         while at < len(types):
             name, info = struct.unpack_from(f"{self._order}II", types, at)
             kind, members = info >> 24 & 31, info & 0xFFFF
-            if kind == _FUNC and members == _EXTERN:
-                yield string_at(strings, name)
             once, each = _TRAILERS.get(kind, (0, 0))
-            at += _TYPE_BYTES + once + each * members
+            start, number = at + _TYPE_BYTES, number + 1
+            at = start + once + each * members
+            if kind == _FUNC and members == _EXTERN:
+                names[number] = string_at(strings, name)
+            elif kind == _DATA_SECTION:
+                for (member,) in struct.iter_unpack(f"{self._order}I8x", types[start:at]):
+                    sections[member] = string_at(strings, name)
+        return {name: sections.get(number, "") for number, name in names.items()}
 
     def _line_records(self) -> Iterator[tuple[str, int, SourceLine]]:
-        strings, table = self._tables(".BTF")[1], self._tables(".BTF.ext")[1]
+        strings = self._tables(".BTF")[1]
+        for section, (offset, file, text, place) in self._records(self._tables(".BTF.ext")[1]):
+            if line := place >> _COLUMN_BITS:
+                source = string_at(strings, file), line, string_at(strings, text).strip()
+                yield section, offset, SourceLine(*source)
+
+    def _records(self, table: bytes) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """Of a table in .BTF.ext, by section. Each starts with the offset of its instruction."""
         if not table:
             return
+        strings = self._tables(".BTF")[1]
         (size,), at = struct.unpack_from(f"{self._order}I", table), 4
         record = struct.Struct(f"{self._order}4I")
         if size < record.size:
-            raise ValueError(f"a line record can't have {size} bytes")
+            raise ValueError(f"a record can't have {size} bytes")
         while at < len(table):
             name, count = struct.unpack_from(f"{self._order}II", table, at)
             section, at = string_at(strings, name), at + 8
             for _ in range(count):
-                offset, file, text, place = record.unpack_from(table, at)
+                yield section, record.unpack_from(table, at)
                 at += size
-                if line := place >> _COLUMN_BITS:
-                    source = string_at(strings, file), line, string_at(strings, text).strip()
-                    yield section, offset, SourceLine(*source)

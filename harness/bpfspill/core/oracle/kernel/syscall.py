@@ -8,7 +8,7 @@ import re
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -17,12 +17,15 @@ from bpfspill.llvm.formats.instructions import CALL, EXIT, Instruction
 MOVE_IMMEDIATE = 0xB7
 _SYSCALL_NUMBERS = {"x86_64": 321, "aarch64": 280, "riscv64": 280, "ppc64le": 361, "s390x": 351}
 _MAP_CREATE, _MAP_LOOKUP, _MAP_UPDATE, _PROGRAM_LOAD, _TEST_RUN = 0, 1, 2, 5, 10
-_ARRAY_MAP, _XDP_PROGRAM = 2, 6
+_BTF_LOAD = 18
+ARRAY_MAP, PROGRAM_ARRAY_MAP = 2, 3
+_XDP_PROGRAM = 6
 # Errors and the closing figures, but no trace of each instruction.
 _LOG_STATISTICS = 4
 _LOG_BYTES = 1 << 16
 # Newer kernels give each function a line of its own.
 _DEPTHS = re.compile(r"^(?:stack depth |subprog \d+ .* stack )([0-9+]+)", re.MULTILINE)
+_DEEPEST_CHAIN = re.compile(r"^stack depth .*max (\d+)", re.MULTILINE)
 _STATISTICS = ("verification time", "stack depth", "processed ", "insns processed", "subprog ")
 # The shortest that a test run takes: an Ethernet header.
 EMPTY_PACKET = bytes(14)
@@ -36,6 +39,8 @@ class Program(NamedTuple):
     descriptor: int
     # The stack depth that the verifier found in each function, if it says.
     depths: list[int]
+    # The deepest chain that it added up. Only the newest kernels say.
+    chain: int | None = None
 
     def run(self, packet: bytes = EMPTY_PACKET) -> tuple[int, bytes]:
         """Runs it once on a packet that goes nowhere. Gives its result and the packet after."""
@@ -84,20 +89,36 @@ def unavailable() -> str | None:
 
 @contextmanager
 def map_value(size: int) -> Iterator[Value]:
-    descriptor = _bpf(_MAP_CREATE, _request("IIII", _ARRAY_MAP, 4, size, 1))
-    try:
+    with new_map(ARRAY_MAP, size) as descriptor:
         yield Value(descriptor, size)
-    finally:
-        os.close(descriptor)
+
+
+def new_map(
+    kind: int, size: int, btf: int = 0, types: tuple[int, int] = (0, 0)
+) -> AbstractContextManager[int]:
+    """A map with one value of this size. `types` are those of its key and value in `btf`."""
+    return _closing(_bpf(_MAP_CREATE, _request("IIII32xIII", kind, 4, size, 1, btf, *types)))
+
+
+def load_btf(data: bytes) -> AbstractContextManager[int]:
+    blob = _buffer(data)
+    return _closing(_bpf(_BTF_LOAD, _request("Q8xI", _at(blob), len(data))))
 
 
 @contextmanager
-def load(instructions: Sequence[Instruction]) -> Iterator[Program]:
-    """Loads an XDP program. Raises Refused, or OSError if the verifier never saw it."""
+def load(
+    instructions: Sequence[Instruction], btf: int = 0, functions: Sequence[tuple[int, int]] = ()
+) -> Iterator[Program]:
+    """Loads an XDP program. Raises Refused, or OSError if the verifier never saw it.
+
+    `functions` holds the first instruction of each function, and its type in `btf`.
+    """
     code = _buffer(b"".join(map(_encode, instructions)))
     licence, log = _buffer(b"Dual MIT/GPL\0"), _buffer(bytes(_LOG_BYTES))
     program = (_XDP_PROGRAM, len(instructions), _at(code), _at(licence))
-    request = _request("IIQQIIQ", *program, _LOG_STATISTICS, _LOG_BYTES, _at(log))
+    table = _buffer(b"".join(struct.pack("=II", *function) for function in functions))
+    types = (btf, 8, _at(table), len(functions)) if functions else (0, 0, 0, 0)
+    request = _request("IIQQIIQ32xIIQI", *program, _LOG_STATISTICS, _LOG_BYTES, _at(log), *types)
     try:
         descriptor = _bpf(_PROGRAM_LOAD, request)
     except OSError as error:
@@ -106,9 +127,17 @@ def load(instructions: Sequence[Instruction]) -> Iterator[Program]:
             raise
         reasons = [line for line in lines if line and not line.startswith(_STATISTICS)]
         raise Refused("; ".join(reasons) or error.strerror) from None
+    text = log.value.decode(errors="replace")
+    depths = [int(each) for line in _DEPTHS.findall(text) for each in line.split("+")]
+    chain = _DEEPEST_CHAIN.search(text)
+    with _closing(descriptor):
+        yield Program(descriptor, depths, int(chain[1]) if chain else None)
+
+
+@contextmanager
+def _closing(descriptor: int) -> Iterator[int]:
     try:
-        depths = _DEPTHS.findall(log.value.decode(errors="replace"))
-        yield Program(descriptor, [int(each) for line in depths for each in line.split("+")])
+        yield descriptor
     finally:
         os.close(descriptor)
 

@@ -1,0 +1,78 @@
+"""What the analyses need to know of the kernel's helpers, kfuncs and program types."""
+
+from typing import Final
+
+TAIL_CALL: Final = 12
+TIMER_SET_CALLBACK: Final = 170
+LOOP: Final = 181
+ARGUMENT_REGISTERS: Final = 5
+
+# By the helper's number, how many arguments it takes. The list is closed: newer calls are kfuncs.
+_ARGUMENT_COUNTS: Final = (
+    "02423050055533002131442215435333231032322103231125434424352242243254544444434141"
+    "02425513224431111115543334442155333321044511305312432222111114443423354142124202"
+    "0315453413231111341454332101144533231442255333220442"
+)
+HELPER_COUNT: Final = len(_ARGUMENT_COUNTS)
+
+# The helpers that run a callback at once: the registers of the callback and of its context, and
+# the register in which the callback receives that context.
+CALLBACK_REGISTERS: Final = {
+    164: (2, 3, 4),  # bpf_for_each_map_elem
+    180: (3, 4, 3),  # bpf_find_vma
+    LOOP: (2, 3, 2),
+    209: (2, 3, 2),  # bpf_user_ringbuf_drain
+}
+
+# For the commonest helpers, the register that points to the one buffer that they write, with its
+# size in the next register; 0 if they write none. Any other may write through every argument.
+WRITTEN_BUFFERS: Final = {
+    **dict.fromkeys((1, 2, 3, 6, 25, 130, 177, *CALLBACK_REGISTERS), 0),  # maps, output, callbacks
+    **dict.fromkeys((4, 45, 112, 113, 114, 115), 1),  # bpf_probe_read and its kin
+    **dict.fromkeys((16, 148, 165), 1),  # bpf_get_current_comm, bpf_copy_from_user, bpf_snprintf
+    **dict.fromkeys((26, 68, 189), 3),  # bpf_skb_load_bytes and its kin
+}
+
+# The kfuncs whose callback runs later, on a stack of its own, and the register that holds it.
+_DEFERRING_KFUNCS: Final = {
+    "bpf_wq_set_callback": 2,
+    "bpf_task_work_schedule": 4,
+    "bpf_call_rcu": 3,
+}
+# Without BTF, only its name tells a kfunc from a function of another file.
+KFUNC_PREFIXES: Final = ("bpf_", "__bpf_", "scx_bpf_", "hid_bpf_")
+
+# The packet pointers by offset, in struct xdp_md and struct __sk_buff.
+XDP_FIELDS: Final = {0: "data", 4: "data_end", 8: "data_meta"}
+SOCKET_BUFFER_FIELDS: Final = {76: "data", 80: "data_end", 140: "data_meta"}
+PACKET_FIELDS: Final = XDP_FIELDS | SOCKET_BUFFER_FIELDS
+
+SOCKET_BUFFER_PROGRAMS: Final = (
+    *("tc", "tcx", "classifier", "action", "netkit", "sk_skb", "cgroup_skb", "flow_dissector"),
+    *("lwt_in", "lwt_out", "lwt_xmit", "lwt_seg6local"),
+)
+# These see no packet, and may be given a private stack.
+TRACING_PROGRAMS: Final = (
+    *("kprobe", "kretprobe", "uprobe", "uretprobe", "ksyscall", "kretsyscall", "usdt"),
+    *("kprobe.multi", "kretprobe.multi", "uprobe.multi", "uretprobe.multi", "perf_event"),
+    *("tracepoint", "tp", "raw_tracepoint", "raw_tp", "tp_btf", "fentry", "fexit", "fmod_ret"),
+)
+
+
+def argument_count(helper: int) -> int:
+    return int(_ARGUMENT_COUNTS[helper]) if 0 < helper < HELPER_COUNT else ARGUMENT_REGISTERS
+
+
+def deferred_callback_register(kfunc: str) -> int:
+    """0 unless the kfunc arranges for a callback to run later."""
+    for prefix, register in _DEFERRING_KFUNCS.items():
+        if kfunc.startswith(prefix):
+            return register
+    return 0
+
+
+def program_type(section: str) -> str:
+    """As libbpf reads it from the section's name. Empty for the sections of subprograms."""
+    if section == ".text" or section.startswith(".text."):
+        return ""
+    return section.lstrip("?").partition("/")[0]

@@ -1,0 +1,77 @@
+"""How the kernels differ: the one table that a new kernel changes.
+
+The rules are those for a privileged loader, with the JIT of x86-64 or arm64. Each row lifts a
+restriction, so what the oldest kernel of interest takes, every later one takes too.
+"""
+
+import re
+from typing import Final, NamedTuple
+
+from bpfspill.system.errors import InputError
+
+
+class Linux(NamedTuple):
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+# Older kernels are judged by this one's rules.
+DEFAULT_LINUX: Final = Linux(5, 10)
+
+# A frame is rounded up to 16 bytes. Before, it was rounded up to 32, and took at least 32.
+FRAMES_ROUND_TO_16: Final = Linux(6, 9)
+# A may_goto keeps a time stamp beside its counter.
+TIMED_MAY_GOTO: Final = Linux(6, 15)
+# The larger frames of a tracing program lie on a private stack. x86-64 has had it since 6.13.
+PRIVATE_STACKS: Final = Linux(6, 17)
+# The count of frames starts again at a global function.
+GLOBAL_CALLS_RESTART_FRAMES: Final = Linux(7, 1)
+# A chain may have 16 frames, not 8.
+SIXTEEN_FRAMES: Final = Linux(7, 2)
+# Arguments after the fifth are passed through r11.
+STACK_ARGUMENTS: Final = Linux(7, 2)
+# Shifting a pointer or storing half of it gives a number. Before, the instruction was refused.
+POINTERS_DECAY: Final = Linux(7, 3)
+# All of a program's may_goto may share one counter, in its first frame.
+SHARED_MAY_GOTO: Final = Linux(7, 3)
+
+# The kernels at which a verdict can change.
+TURNING_POINTS: Final = (
+    FRAMES_ROUND_TO_16,
+    PRIVATE_STACKS,
+    GLOBAL_CALLS_RESTART_FRAMES,
+    SIXTEEN_FRAMES,
+)
+
+# A tail call frees only its own frame, so the frames beneath it must stay under this.
+TAIL_CALL_LIMIT: Final = 256
+# A smaller frame stays on the kernel's stack.
+LEAST_PRIVATE_FRAME: Final = 64
+# An inlined bpf_loop saves three registers below the frame.
+INLINED_LOOP_BYTES: Final = 24
+
+
+def frame_bytes(depth: int, linux: Linux) -> int:
+    """What a function of this depth adds to a chain."""
+    if linux >= FRAMES_ROUND_TO_16:
+        return -(-depth // 16) * 16
+    return max(32, -(-depth // 32) * 32)
+
+
+def most_frames(linux: Linux) -> int:
+    return 16 if linux >= SIXTEEN_FRAMES else 8
+
+
+def may_goto_bytes(linux: Linux) -> int:
+    return 16 if linux >= TIMED_MAY_GOTO else 8
+
+
+def parse_linux(text: str) -> Linux:
+    """Takes "6.1", and what `uname -r` prints."""
+    match = re.fullmatch(r"v?([1-9][0-9]?)\.([0-9]{1,3})([-+._~]\S*)?", str(text).strip())
+    if not match or not isinstance(text, str):
+        raise InputError(f'{text!r} is no version of Linux; give one such as "5.15" or "6.1"')
+    return Linux(int(match[1]), int(match[2]))

@@ -1,0 +1,292 @@
+"""What each load, store, operation and branch does to a state. Calls are in walk.py."""
+
+from typing import Final
+
+from bpfspill.core.verifier import arithmetic, truncation
+from bpfspill.core.verifier.arithmetic import ADD, MOVE, OR, SUBTRACT, SWAP
+from bpfspill.core.verifier.outline import ARGUMENT_POINTER, LOAD_WORD
+from bpfspill.core.verifier.program import Body, Program
+from bpfspill.core.verifier.state import State
+from bpfspill.core.verifier.trace import MISALIGNED, Trace, site_of
+from bpfspill.core.verifier.values import (
+    CONTEXT,
+    DATA,
+    EXEMPT,
+    FRAME,
+    HALF_SPAN,
+    LOW_HALF,
+    MISCOMPUTED,
+    MIXED,
+    NUMBER,
+    PACKET,
+    SPAN,
+    TRUNCATED,
+    VAGUE,
+    Value,
+    anything,
+    constant,
+    moved,
+    pointer,
+)
+from bpfspill.llvm.formats.instructions import (
+    ACCESS_BYTES,
+    ALU,
+    ALU64,
+    FRAME_POINTER,
+    FROM_REGISTER,
+    JMP,
+    LD,
+    LDX,
+    LOAD_IMMEDIATE,
+    MOV64_REGISTER,
+    ST,
+    STX,
+    Instruction,
+)
+
+# The mode bits of a load or a store, and the atomic operations that differ from the rest.
+_SIGN_EXTENDING: Final = 0x80
+_ATOMIC: Final = 0xC0
+_FETCH: Final = 0x01
+_COMPARE_EXCHANGE: Final = 0xF1
+_LOAD_ACQUIRE: Final = 0x100
+_STORE_RELEASE: Final = 0x110
+# Stack arguments are kept in the callee's part of the address space, well above its r10.
+_ARGUMENTS: Final = SPAN // 4
+
+
+class Stepper:
+    """For one function, `level` calls above the one under study.
+
+    Unless `numbers` is set only pointers are tracked, which is much quicker.
+    """
+
+    def __init__(self, program: Program, body: Body, level: int, numbers: bool) -> None:
+        self.program = program
+        self.body = body
+        self.level = level
+        self.numbers = numbers
+        self.trace = Trace()
+        self.frame = pointer(FRAME, level * SPAN)
+        self.first_site = site_of(body.number, 0)
+        # The loader rewrites these for the kernel at hand.
+        self._rewritten = program.btf.core_relocations(body.function) if numbers else set()
+
+    def advance(self, index: int, end: int, state: State) -> int:
+        """Runs up to the next jump or call, or to `end`, and gives its index."""
+        code, registers, numbers = self.body.code, state.registers, self.numbers
+        while index < end:
+            instruction = code[index]
+            opcode, dst, src, offset, _ = instruction
+            group = opcode & 7
+            if opcode == MOV64_REGISTER and not offset:
+                registers[dst] = registers[src]
+            elif group in (ALU64, ALU):
+                if numbers or registers[dst] is not None or registers[src] is not None:
+                    registers[dst] = self._operate(index, instruction, state)
+            elif group == LDX:
+                if src == FRAME_POINTER and not numbers and not state.slots:
+                    registers[dst] = None
+                elif numbers or registers[src] is not None or src == ARGUMENT_POINTER:
+                    registers[dst] = self._load(index, instruction, state)
+                else:
+                    registers[dst] = None
+            elif group in (STX, ST):
+                plain = dst == FRAME_POINTER and not state.slots and not numbers
+                if not plain or registers[src] is not None:
+                    self._store(index, instruction, state)
+            elif group != LD:
+                break
+            elif opcode == LOAD_IMMEDIATE:
+                registers[dst] = self._wide_immediate(index)
+            elif opcode:
+                for register in range(6):  # A load from the packet, which works as a call.
+                    registers[register] = None
+            index += 1
+        return index
+
+    def branch(self, index: int, state: State) -> tuple[State | None, State | None]:
+        """The states where the jump is taken and where it isn't; None for a way that can't be."""
+        opcode, dst, src, _, imm = self.body.code[index]
+        wide = opcode & 7 == JMP
+        a = state.registers[dst]
+        b = state.registers[src] if opcode & FROM_REGISTER else None
+        if a is not None and b is not None and min(a.kind, b.kind) >= PACKET:
+            if max(a.kind, b.kind) <= TRUNCATED:
+                truncation.compared(a, b, wide, state, self.first_site + index, self.trace)
+        elif self.numbers:
+            a = self._known(dst, state)
+            b = self._known(src, state) if opcode & FROM_REGISTER else constant(imm)
+            if a.kind == NUMBER and b.kind == NUMBER and a is not b:
+                taken = _assume(state.copy(), opcode & 0xF0, wide, True, a, b)
+                passed = _assume(state, opcode & 0xF0, wide, False, a, b)
+                if taken is not None and passed is not None and (a.doubts | b.doubts) & VAGUE:
+                    self.trace.guesses = True
+                return taken, passed
+        return state.copy(), state
+
+    def use(self, base: Value, offset: int, index: int) -> None:
+        """Charges the frame under study for an access or a helper's argument."""
+        if base.low < HALF_SPAN:
+            self.trace.use(base, offset, self.first_site + index)
+
+    def _known(self, register: int, state: State) -> Value:
+        value = state.registers[register]
+        if value is None:
+            state.registers[register] = value = anything(VAGUE)
+        return value
+
+    def _wide_immediate(self, index: int) -> Value | None:
+        code, symbol = self.body.code, self.body.function.relocations.get(index)
+        if symbol is not None:
+            return self.program.address(symbol, code[index].imm, self.numbers)
+        if not self.numbers or index in self._rewritten or index + 1 == len(code):
+            return None
+        return constant(code[index + 1].imm << 32 | code[index].imm & LOW_HALF)
+
+    def _operate(self, index: int, instruction: Instruction, state: State) -> Value | None:
+        opcode, dst, src, offset, imm = instruction
+        operation, wide = opcode & 0xF0, opcode & 7 == ALU64
+        from_register = bool(opcode & FROM_REGISTER) and operation != SWAP
+        a = None if operation == MOVE else state.registers[dst]
+        b = state.registers[src] if from_register else None
+        if operation in (ADD, MOVE, OR) and b is not None and (a is None or b.kind > a.kind):
+            a, b = b, a
+        if a is not None and a.kind != NUMBER:
+            if not from_register and index not in self._rewritten:
+                b = constant(imm)
+                if a is self.frame and operation == ADD and wide:
+                    self.trace.addresses.setdefault(imm, index)
+            return self._operate_on_pointer(index, operation, wide, a, b or anything(VAGUE))
+        if not self.numbers:
+            return None
+        if not from_register:
+            b = constant(imm) if index not in self._rewritten else _any_of_width(32, VAGUE)
+        if operation == MOVE:
+            return _move(a if from_register else b, wide, offset)
+        if b is not None and b.kind != NUMBER:
+            return None
+        if operation == SWAP:
+            return _any_of_width(imm, VAGUE)
+        return arithmetic.compute(operation, wide, a or anything(VAGUE), b or anything(VAGUE))
+
+    def _operate_on_pointer(
+        self, index: int, operation: int, wide: bool, a: Value, b: Value
+    ) -> Value | None:
+        site = self.first_site + index
+        if PACKET <= a.kind <= TRUNCATED:
+            return truncation.computed(operation, wide, a, b, site, self.trace)
+        if a.kind not in (FRAME, DATA) or not wide or operation not in (ADD, SUBTRACT, OR):
+            return None
+        if b.kind != NUMBER:
+            if operation == SUBTRACT and not b.doubts & MIXED:
+                return None
+            b = anything(VAGUE)  # The pointer may be a stale one.
+        # A compiler writes an addition as an OR where it knows that no bit is set in both.
+        result = moved(a, arithmetic.negated(b) if operation == SUBTRACT else b)
+        if operation != ADD and a.kind == FRAME and not a.doubts & EXEMPT:
+            result.doubts |= MISCOMPUTED
+            result.origin = site
+        return result
+
+    def _load(self, index: int, instruction: Instruction, state: State) -> Value | None:
+        opcode, _, src, offset, _ = instruction
+        size = ACCESS_BYTES[opcode >> 3 & 3]
+        if src == ARGUMENT_POINTER:
+            return state.load(self.frame, _ARGUMENTS + offset, size)
+        base, value = state.registers[src], None
+        if base is not None:
+            self._access(index, base, src, offset, size, state)
+            value = self._read(index, base, opcode, offset, state)
+        if value is not None and value.kind != NUMBER:
+            return value
+        if not self.numbers:
+            return None
+        if value is None:
+            is_opaque = base is not None and base.kind < DATA and not base.doubts & VAGUE
+            value = _any_of_width(size * 8, 0 if is_opaque else VAGUE)
+        signed = opcode & 0xE0 == _SIGN_EXTENDING
+        return arithmetic.sign_extended(value, size * 8) if signed else value
+
+    def _read(self, index: int, base: Value, opcode: int, at: int, state: State) -> Value | None:
+        size = ACCESS_BYTES[opcode >> 3 & 3]
+        if base.kind == FRAME:
+            value = state.load(base, at, size)
+            if value is None and size == 4 and (whole := state.load(base, at, 8)) is not None:
+                return truncation.low_half(whole, True, self.first_site + index, self.trace)
+            return value
+        if base.kind == CONTEXT and opcode == LOAD_WORD:
+            return truncation.loaded_pointer(base, at)
+        return self.program.read(base, at) if base.kind == DATA and size == 8 else None
+
+    def _store(self, index: int, instruction: Instruction, state: State) -> None:
+        opcode, dst, src, offset, imm = instruction
+        size = ACCESS_BYTES[opcode >> 3 & 3]
+        base, value = state.registers[dst], state.registers[src]
+        if opcode & 7 == ST:
+            value = constant(imm) if self.numbers else None
+        elif opcode & 0xE0 == _ATOMIC and imm == _LOAD_ACQUIRE:
+            load = Instruction(opcode & 0x18 | LOAD_WORD, dst, src, offset, 0)
+            state.registers[dst] = self._load(index, load, state)
+            return
+        elif opcode & 0xE0 == _ATOMIC and imm != _STORE_RELEASE:
+            value = None
+            if imm & _FETCH:
+                # An exchange can fetch a spilled pointer.
+                is_slot = base is not None and base.kind == FRAME
+                fetched = state.load(base, offset, size) if base is not None and is_slot else None
+                state.registers[0 if imm == _COMPARE_EXCHANGE else src] = fetched
+        if dst == ARGUMENT_POINTER:
+            state.store(self.frame, SPAN + _ARGUMENTS - offset, size, value)
+        if base is None:
+            return
+        self._access(index, base, dst, offset, size, state)
+        if base.kind == FRAME:
+            if value is not None and size < 8:
+                value = self._narrowed(index, value, size)
+            state.store(base, offset, size, value)
+
+    def _narrowed(self, index: int, value: Value, size: int) -> Value | None:
+        if value.kind == NUMBER:
+            return arithmetic.truncated(value, size * 8)
+        site = self.first_site + index
+        return truncation.low_half(value, True, site, self.trace) if size == 4 else None
+
+    def _access(
+        self, index: int, base: Value, register: int, offset: int, size: int, state: State
+    ) -> None:
+        if base.kind in (PACKET, TRUNCATED):
+            truncation.accessed(base, offset + size, state, self.trace)
+        elif base.kind == FRAME and register != FRAME_POINTER and base.low < HALF_SPAN:
+            self.use(base, offset, index)
+            # Without numbers every index is vague, so a closer look has to decide.
+            if size > 1 and not base.doubts & (EXEMPT | VAGUE if self.numbers else 0):
+                varying = base.unknown & (size - 1)
+                if (varying & -varying) > base.high - base.low:
+                    varying = 0
+                if varying or (base.bits + offset) & (size - 1) & ~base.unknown:
+                    address = base.low + offset if base.low == base.high else 0
+                    certain = not varying and not base.doubts & MIXED
+                    self.trace.suspect(self.first_site + index, MISALIGNED, address, certain)
+
+
+def _any_of_width(width: int, doubts: int) -> Value:
+    return arithmetic.truncated(anything(doubts), width) if width < 64 else anything(doubts)
+
+
+def _move(value: Value | None, wide: bool, sign_width: int) -> Value | None:
+    value = value or anything(VAGUE)
+    if sign_width not in (0, 8, 16, 32):
+        return None  # A cast between address spaces.
+    if sign_width:
+        value = arithmetic.sign_extended(value, sign_width)
+    return value if wide else arithmetic.truncated(value, 32)
+
+
+def _assume(state: State, test: int, wide: bool, holds: bool, a: Value, b: Value) -> State | None:
+    operands = arithmetic.assuming(test, wide, holds, a, b)
+    if operands is None:
+        return None
+    state.replace(a, operands[0])
+    state.replace(b, operands[1])
+    return state
