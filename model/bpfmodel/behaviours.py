@@ -87,6 +87,38 @@ CALL_REGISTER_MASK: Final = Behaviour(first=20)
 # From selection to the frame
 # Block frequencies are scaled so that the greatest is 2**54; before, so that the least is 8.
 FREQUENCIES_FILL_54_BITS: Final = Behaviour(first=18)
+# An access that a CO-RE relocation is folded into is CORE_LD64, CORE_LD32 or CORE_ST.
+RELOCATED_LOADS_AND_STORES: Final = Behaviour(first=18)
+# The operands that come to read a relocation's address lose their kill flags.
+RELOCATIONS_CLEAR_KILLS: Final = Behaviour(first=17)
+# A load from the address that a relocation's value gives is no longer taken for the relocation's.
+RELOCATIONS_LOAD_ONCE: Final = Behaviour(first=15)
+# Dead instructions are removed until none is left; before, in one sweep up the layout.
+DEAD_CODE_TO_THE_END: Final = Behaviour(first=12)
+# What can't leave the outermost loop may still leave an inner one, and then counts as pressure.
+HOISTS_FROM_INNER_LOOPS: Final = Behaviour(first=18)
+# Any load can leave a loop that has no store or call.
+HOISTS_PLAIN_LOADS: Final = Behaviour(first=18)
+# A copy leaves a loop for the sake of its readers there.
+HOISTS_COPIES: Final = Behaviour(first=18)
+# Under high pressure it does so only if one of them could follow it.
+WEIGHS_HOISTED_COPIES: Final = Behaviour(first=19)
+# Machine passes ask alias analysis whether a load reads a constant; later, selection marks it.
+ASKS_FOR_CONSTANT_MEMORY: Final = Behaviour(last=14)
+# Work that two blocks repeat is only put in their dominator if that runs no more often than both.
+PARTIAL_REDUNDANCY_BY_FREQUENCY: Final = Behaviour(first=9)
+# A value with more than 1,024 readers is assumed to add pressure when it is shared.
+SHARING_SEARCH_IS_BOUNDED: Final = Behaviour(first=16)
+# A load can sink to where paths join, if nothing on the way may write what it reads.
+SINKS_LOADS_PAST_BRANCHES: Final = Behaviour(first=12)
+# Within a loop, an instruction sinks even to a block that always follows, if pressure is low.
+SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
+# That pressure is measured against the allocatable registers, not against the whole class.
+SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
+# Sinking goes by cycles, which may have several entries, and no longer by natural loops.
+SINKS_BY_CYCLES: Final = Behaviour(first=15)
+# The first copy of a register and the first copy of its low half are both remembered.
+REMEMBERS_COPIES_BY_HALF: Final = Behaviour(first=12)
 # The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.
 SHIFTED_EXTENSION_PEEPHOLE: Final = Behaviour(first=10)
 # A zero extension is a lone MOV_32_64, which has no side effects and which the peephole may drop.

@@ -1,6 +1,6 @@
 """Machine IR as plain values. The model's scheduler and the parser of real MIR both give these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 
 
@@ -101,7 +101,37 @@ class Block(NamedTuple):
     origin: str = ""
     # Whether something other than a branch may lead here.
     address_taken: bool = False
+    # Whether an `asm goto` may.
+    is_asm_target: bool = False
     slot_index: int = NO_INDEX
+
+
+class Pointer(NamedTuple):
+    """An IR value that is an address, or an index into one."""
+
+    # "local", "global", "constant" (a constant global), "parameter", "loaded", "returned" (by a
+    # call), "cast" (from an integer), "offset", "phi", "select" or "other".
+    kind: str
+    # What an offset is added to, or what a phi or a select chooses between.
+    sources: tuple[str, ...] = ()
+    # Of an offset: the constant part, and each variable index with the size of its step.
+    offset: int = 0
+    indices: tuple[tuple[str, int], ...] = ()
+    # Of a local or a global, if it is known.
+    size: int = 0
+
+
+class Ir(NamedTuple):
+    """The little that machine passes ask of the IR that a function was selected from."""
+
+    # By label, with the entry block first.
+    successors: dict[str, tuple[str, ...]]
+    # The labels of the blocks that end in a switch.
+    switches: frozenset[str]
+    # Those of "optsize", "minsize" and "optnone" that it has.
+    attributes: frozenset[str]
+    # How the IR makes the pointer of a name, such as "%5" or "@table".
+    pointer: Callable[[str], Pointer]
 
 
 class Header(NamedTuple):
@@ -120,6 +150,8 @@ class Header(NamedTuple):
     slot_count: int = 0
     # Pairs of a virtual register and a source variable that it holds: a name, or a tag like `!34`.
     variables: tuple[tuple[int, str], ...] = ()
+    # Serialised MIR holds the IR too.
+    ir: Ir | None = None
 
 
 class Function(NamedTuple):

@@ -1,48 +1,85 @@
-"""Predicts SplitCriticalEdge: puts a block of its own on an edge.
+"""What the backend understands of a block's branches, and the edges that it can therefore split.
 
-LLVM must understand the branches that it would redirect, and BPF's analyzeBranch understands no
-conditional one. That leaves the edges of a jump table, and the plain way out of an `asm goto`.
+BPF's analyzeBranch gives up on every conditional branch. So the only edges with a sibling that can
+be split are those of a jump table, and the one on which an `asm goto` falls through.
 """
 
-from bpfmodel.machine.code import CERTAIN, Block, Instruction, label
+from bpfmodel.machine.code import CERTAIN, Block, Instruction, Operand, label
 from bpfmodel.machine.flow import add_edge, redirect_edge
 from bpfmodel.machine.function import MachineFunction
-from bpfmodel.machine.opcodes import INLINEASM_BR, JMP
+from bpfmodel.machine.opcodes import JMP
 
 
-def is_asm_goto_target(block: Block) -> bool:
-    if not block.address_taken:
+def is_analysable(block: Block) -> bool:
+    """Whether it ends in nothing but unconditional jumps."""
+    instruction = block.last
+    while instruction is not None and instruction.opcode is JMP:
+        instruction = instruction.previous
+    return instruction is None or not instruction.opcode.is_terminator
+
+
+def can_fall_into(block: Block, following: Block | None) -> bool:
+    """Predicts canFallThrough, given the next block of the layout. A jump to it counts."""
+    if following is None or following not in block.successors:
         return False
-    return any(i.opcode is INLINEASM_BR for each in block.predecessors for i in each.instructions())
+    last = block.last
+    if last is None or not last.opcode.is_barrier:
+        return True
+    return is_analysable(block) and last.operands[0].target is following
+
+
+def remove_jumps(block: Block) -> None:
+    while block.last is not None and block.last.opcode is JMP:
+        block.last.erase()
+
+
+def add_jump(block: Block, target: Block) -> None:
+    block.insert(Instruction(JMP, [label(target)]))
+
+
+def can_hoist_into(block: Block) -> bool:
+    """Predicts isLegalToHoistInto."""
+    if block.last is not None and block.last.opcode.is_return:
+        return False
+    return not any(successor.is_asm_target for successor in block.successors)
+
+
+def incoming(phi: Instruction, source: Block) -> Operand:
+    """What the phi reads on the way from that block."""
+    operands = phi.operands
+    return next(operands[n - 1] for n in range(2, len(operands), 2) if operands[n].target is source)
+
+
+def rename_source(block: Block, old: Block, new: Block) -> None:
+    """Tells the block's phis that what came from `old` now comes from `new`."""
+    for phi in block.phis():
+        for operand in phi.operands:
+            if operand.target is old:
+                operand.target = new
 
 
 def can_split_edge(function: MachineFunction, source: Block, target: Block) -> bool:
-    if is_asm_goto_target(target):
+    if target.is_asm_target:
         return False
-    branch = source.first_terminator()
-    return branch is None or branch.opcode is JMP or _own_jump_table(function, source) is not None
+    return is_analysable(source) or _own_jump_table(function, source) is not None
 
 
-def split_edge(function: MachineFunction, source: Block, target: Block) -> Block | None:
-    """The new block comes straight after the source. The caller forgets the analyses."""
-    if not can_split_edge(function, source, target):
-        return None
+def split_edge(function: MachineFunction, source: Block, target: Block) -> Block:
+    """Puts an empty block on the edge, after the source. The caller forgets stale analyses."""
     middle = function.new_block()
-    position = function.blocks.index(source) + 1
-    function.blocks.insert(position, middle)
-    table, branch = _own_jump_table(function, source), source.first_terminator()
-    if table is not None:
-        table[:] = [middle if entry is target else entry for entry in table]
-    elif branch is not None:
-        branch.erase()
+    place = function.blocks.index(source) + 1
+    following = function.blocks[place] if place < len(function.blocks) else None
+    function.blocks.insert(place, middle)
     redirect_edge(source, target, middle)
+    table = _own_jump_table(function, source)
+    if table is not None:
+        table[:] = [middle if block is target else block for block in table]
+    else:
+        remove_jumps(source)
     add_edge(middle, target, CERTAIN)
-    if function.blocks[position + 1 : position + 2] != [target]:
-        middle.insert(Instruction(JMP, [label(target)]))
-    for phi in target.phis():
-        for operand in phi.operands:
-            if operand.target is source:
-                operand.target = middle
+    if following is not target:
+        add_jump(middle, target)
+    rename_source(target, source, middle)
     middle.live_ins = list(target.live_ins)
     return middle
 
@@ -54,8 +91,7 @@ def _own_jump_table(function: MachineFunction, block: Block) -> list[Block] | No
         return None
     table = function.jump_tables[number]
     for other in table[0].predecessors:
-        branch = other.first_terminator()
-        is_opaque = other is not block and branch is not None and branch.opcode is not JMP
+        is_opaque = other is not block and not is_analysable(other)
         if is_opaque and _jump_table_number(other) in (number, -1):
             return None
     return table

@@ -41,6 +41,7 @@ class _Builder:
 
     def build(self) -> MachineFunction:
         function, header = self.function, self.source.header
+        function.ir = header.ir
         function.blocks = list(self.blocks.values())
         function.block_count = self._count(max(self.blocks) + 1)
         self._declare_registers()
@@ -81,6 +82,7 @@ class _Builder:
 
     def _fill(self, block: Block, listed: mir.Block) -> None:
         block.origin, block.address_taken = listed.origin, listed.address_taken
+        block.is_asm_target = listed.is_asm_target
         block.slot_index = listed.slot_index
         block.live_ins = [self._register(reg) for reg in listed.live_ins]
         block.successors = [self._block(number) for number in listed.successors]

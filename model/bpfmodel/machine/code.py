@@ -58,8 +58,11 @@ class Register:
             operand.register = other
         other.uses.extend(self.uses)
         self.uses = []
-        if self.variables:
-            other.variables += tuple([v for v in self.variables if v not in other.variables])
+        other.inherit_variables(self)
+
+    def inherit_variables(self, other: "Register") -> None:
+        if other.variables:
+            self.variables += tuple([v for v in other.variables if v not in self.variables])
 
     def clear_kills(self) -> None:
         for operand in self.uses:
@@ -280,6 +283,8 @@ class Block:
     # The IR block that it came from.
     origin: str = ""
     address_taken: bool = False
+    # An `asm goto` may jump here.
+    is_asm_target: bool = False
     # As real MIR gave it.
     slot_index: int = NO_INDEX
 

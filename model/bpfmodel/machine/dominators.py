@@ -11,7 +11,9 @@ class Tree:
     def __init__(self, root: Block, forward: Edges, backward: Edges, count: int) -> None:
         self.root = root
         entered, left = walk(root, forward, set())
-        self._parents = _immediate_dominators(left, backward, count)
+        self._parents: list[Block | None] = [None] * count
+        for block, dominator in immediate_dominators(left, backward).items():
+            self._parents[block.number] = dominator
         self._children: list[list[Block]] = [[] for _ in range(count)]
         for block in entered:
             parent = self._parents[block.number]
@@ -94,15 +96,11 @@ def _exits(function: MachineFunction) -> list[Block]:
     return exits + endless
 
 
-def _immediate_dominators(
-    post_order: list[Block], backward: Edges, count: int
-) -> list[Block | None]:
+def immediate_dominators(post_order: list[Block], backward: Edges) -> dict[Block, Block]:
     """Narrows a guess until it holds, over places in the post-order, where a dominator is later."""
-    places = [-1] * count
-    for place, block in enumerate(post_order):
-        places[block.number] = place
+    places = {block: place for place, block in enumerate(post_order)}
     # Deepest first, so that the many ways into one exit take one climb between them.
-    sources = [sorted([places[source.number] for source in backward(b)]) for b in post_order]
+    sources = [sorted([places.get(source, -1) for source in backward(b)]) for b in post_order]
     root = len(post_order) - 1
     guesses = [-1] * root + [root]
     changed = True
@@ -115,10 +113,7 @@ def _immediate_dominators(
                     guess = source if guess < 0 else _meet(guesses, guess, source)
             changed = changed or guess != guesses[place]
             guesses[place] = guess
-    parents: list[Block | None] = [None] * count
-    for place in range(root):
-        parents[post_order[place].number] = post_order[guesses[place]]
-    return parents
+    return {post_order[place]: post_order[guesses[place]] for place in range(root)}
 
 
 def _meet(parents: list[int], first: int, second: int) -> int:

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple, TypeVar, cast
 from bpfmodel.behaviours import Behaviour
 from bpfmodel.machine.code import Block, Register
 from bpfmodel.machine.opcodes import opcodes_of
+from bpfmodel.mir import Ir
 from bpfmodel.profile import Profile
 
 # r0 to r9, the frame pointer and the stack pointer.
@@ -24,6 +25,8 @@ class FrameObject:
         self.is_spill = is_spill
         # From the frame pointer, once the frame is laid out.
         self.offset = 0
+        # The frame indexes of the locals that stack colouring has merged into it.
+        self.guests: list[int] = []
 
 
 class MachineFunction:
@@ -44,10 +47,14 @@ class MachineFunction:
         self.objects: dict[int, FrameObject] = {}
         self.object_count = 0
         self.jump_tables: list[list[Block]] = []
+        self.ir: Ir | None = None
         self._analyses: dict[object, object] = {}
 
     def physical(self, number: int, wide: bool) -> Register:
         return (self.wide_registers if wide else self.narrow_registers)[number]
+
+    def has_attribute(self, name: str) -> bool:
+        return self.ir is not None and name in self.ir.attributes
 
     def new_virtual(self, wide: bool) -> Register:
         register = Register(len(self.virtuals), wide, True)

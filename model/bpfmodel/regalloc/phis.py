@@ -8,7 +8,7 @@ would take it out of a loop. A loop's back edge is never split.
 """
 
 from bpfmodel.behaviours import SHARES_PHIS_ON_ANY_EDGE
-from bpfmodel.machine.branches import can_split_edge, is_asm_goto_target, split_edge
+from bpfmodel.machine.branches import can_split_edge, split_edge
 from bpfmodel.machine.code import Block, Instruction, Operand, Register, read, write
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.loops import Loop, Loops
@@ -110,7 +110,7 @@ def _is_defined(value: Operand) -> bool:
 
 def _place_for_copy(source: Block, target: Block, register: Register) -> Instruction | None:
     """Before the branches, and before an `asm goto` too, unless the value is only made after it."""
-    if is_asm_goto_target(target):
+    if target.is_asm_target:
         for instruction in reversed(source.instructions()):
             if any(each.instruction is instruction for each in register.defs):
                 return source.first_non_phi() if instruction in source.phis() else instruction.next

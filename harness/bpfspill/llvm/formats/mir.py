@@ -106,7 +106,8 @@ class _Reader:
             self.instrs,
             details=self.details,
             origin=label[2] or label[3] or "",
-            address_taken="address-taken" in line or "inlineasm-br-indirect-target" in line,
+            address_taken="address-taken" in line,
+            is_asm_target="inlineasm-br-indirect-target" in line,
             slot_index=slot_index,
         )
         self.blocks.append(block)

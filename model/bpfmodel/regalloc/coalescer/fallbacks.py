@@ -1,7 +1,6 @@
 """Ways to be rid of `b = COPY a` without joining the two registers."""
 
 from bpfmodel.behaviours import UNDEFINED_COPY_DEFINES
-from bpfmodel.machine.branches import is_asm_goto_target
 from bpfmodel.machine.code import Block, Instruction, read, write
 from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF
 from bpfmodel.machine.points import Point
@@ -78,7 +77,7 @@ def move_to_predecessor(intervals: Intervals, copy: Instruction, a: Interval, b:
     """
     block, before = copy.block, copy.point.early()
     value = a.value_at(before)
-    if len(block.predecessors) != 2 or is_asm_goto_target(block) or value is None:
+    if len(block.predecessors) != 2 or block.is_asm_target or value is None:
         return False
     if not value.is_phi() or b.overlaps_span(block.start, before):
         return False

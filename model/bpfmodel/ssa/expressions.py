@@ -1,0 +1,21 @@
+"""When two instructions compute the same value."""
+
+from bpfmodel.machine.code import REGISTER, SYMBOL, Instruction
+
+Expression = tuple[object, ...]
+
+
+def expression(instruction: Instruction) -> Expression:
+    """Its opcode and operands, apart from the virtual registers that it writes."""
+    parts: list[object] = [instruction.opcode]
+    for operand in instruction.operands:
+        if operand.kind == REGISTER:
+            if not operand.is_def or not operand.register.is_virtual:
+                parts.append(operand.register)
+                if operand.low_half:
+                    parts.append(None)
+        elif operand.kind == SYMBOL:
+            parts.append(operand.symbol)
+        else:
+            parts.append(8 * operand.value + operand.kind)
+    return tuple(parts)

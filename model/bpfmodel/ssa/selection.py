@@ -1,0 +1,107 @@
+"""Restores the order in which selection made a function, which MIR doesn't record.
+
+A register lists its readers, and a block its predecessors, in the order that they were made. IR
+blocks are selected in reverse post-order. One that becomes several blocks gives first the block
+that holds its own code, then those of its conditions or its switch. A phi gets each operand when
+the block that it comes from is done.
+"""
+
+from bpfmodel import mir
+from bpfmodel.machine.build import build
+from bpfmodel.machine.code import REGISTER, Block, Operand
+from bpfmodel.machine.flow import walk
+from bpfmodel.machine.function import MachineFunction
+from bpfmodel.machine.opcodes import PHI
+from bpfmodel.profile import OutsideModel, Profile
+
+
+def selected(source: mir.Function, profile: Profile) -> MachineFunction:
+    """The machine function of MIR from just before finalize-isel."""
+    function = build(source, profile)
+    if function.has_attribute("optnone"):
+        raise OutsideModel("it isn't optimised, so the fast register allocator takes it")
+    if len(function.blocks) == 1 and not function.blocks[0].successors:
+        return function
+    parts: dict[str, list[Block]] = {}
+    for block in function.blocks:
+        parts.setdefault(block.origin or repr(block), []).append(block)
+    if function.ir is None:
+        function.ir = _inferred_ir(parts)
+    order = _selection_order(function.ir, parts)
+    _relist_uses(function, order)
+    if not any(block.predecessors for block in source.blocks):
+        places = {block: place for place, block in enumerate(order)}
+        for block in order:
+            block.predecessors.sort(key=lambda predecessor: places[predecessor])
+    return function
+
+
+def _inferred_ir(parts: dict[str, list[Block]]) -> mir.Ir:
+    """As much of the IR as the machine code shows."""
+    labels = {block: name for name, blocks in parts.items() for block in blocks}
+    successors = {
+        name: tuple([labels[to] for b in blocks for to in b.successors if to not in blocks[1:]])
+        for name, blocks in parts.items()
+    }
+    switches = frozenset([name for name, targets in successors.items() if len(set(targets)) > 2])
+    return mir.Ir(successors, switches, frozenset(), _unknown_pointer)
+
+
+def _unknown_pointer(name: str) -> mir.Pointer:
+    return mir.Pointer("global" if name.startswith("@") else "other")
+
+
+def _selection_order(ir: mir.Ir, parts: dict[str, list[Block]]) -> list[Block]:
+    def onward(head: Block) -> list[Block]:
+        labels = ir.successors.get(head.origin or repr(head), ())
+        return [parts[label][0] for label in labels if label in parts]
+
+    heads = [blocks[0] for blocks in parts.values()]
+    seen: set[Block] = set()
+    reached = walk(heads[0], onward, seen)[1][::-1]
+    order: list[Block] = []
+    for head in reached + [head for head in heads if head not in seen]:
+        name = head.origin or repr(head)
+        order += _switch_order(parts[name]) if name in ir.switches else parts[name]
+    return order
+
+
+def _switch_order(blocks: list[Block]) -> list[Block]:
+    """Bit tests come first, then jump tables, then the search tree from its upper half down."""
+    inside = set(blocks[1:])
+
+    def upper_half_first(block: Block) -> list[Block]:
+        return [to for to in reversed(block.successors) if to in inside]
+
+    found = walk(blocks[0], upper_half_first, set())[0]
+    order = found[1:] + [block for block in blocks if block not in found]
+    ranks = {block: _switch_stage(block) for block in blocks}
+    return [blocks[0], *sorted(order, key=lambda block: ranks[block])]
+
+
+def _switch_stage(block: Block) -> int:
+    return 0
+
+
+def _relist_uses(function: MachineFunction, order: list[Block]) -> None:
+    for register in function.virtuals:
+        register.uses.clear()
+    from_block: dict[Block | None, list[Operand]] = {}
+    for block in order:
+        for phi in block.phis():
+            for place in range(2, len(phi.operands), 2):
+                from_block.setdefault(phi.operands[place].target, []).append(
+                    phi.operands[place - 1]
+                )
+    for block in order:
+        for instruction in block.instructions():
+            if instruction.opcode is not PHI:
+                for operand in instruction.operands:
+                    if operand.register.is_virtual and not operand.is_def:
+                        operand.register.uses.append(operand)
+        ranks = {to: rank for rank, to in enumerate(block.successors)}
+        for operand in sorted(
+            from_block.get(block, []), key=lambda o: ranks.get(o.instruction.block, 0)
+        ):
+            if operand.kind == REGISTER:
+                operand.register.uses.append(operand)

@@ -1,0 +1,165 @@
+"""Predicts MachineCSE: an instruction gives way to an equal one that dominates it.
+
+First, costly work that two blocks repeat, when one can follow the other, is also done in their
+common dominator, which makes both redundant. On the way, operands come to read through copies.
+"""
+
+from typing import Final
+
+from bpfmodel.behaviours import PARTIAL_REDUNDANCY_BY_FREQUENCY, SHARING_SEARCH_IS_BOUNDED
+from bpfmodel.machine.branches import can_hoist_into
+from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
+from bpfmodel.machine.dominators import Dominators
+from bpfmodel.machine.frequency import Frequencies
+from bpfmodel.machine.function import MachineFunction
+from bpfmodel.machine.opcodes import IMPLICIT_DEF, PHI
+from bpfmodel.ssa.expressions import Expression, expression
+
+# isPotentiallyReachable says yes once it has seen this many IR blocks.
+_REACH_LIMIT: Final = 32
+_READER_LIMIT: Final = 1024
+
+
+def share_repeated_work(function: MachineFunction) -> None:
+    tree = function.analysis(Dominators)
+    # Its walk takes a block's children from last to first.
+    order = tree.post_order[::-1]
+    if len(order) > 2:
+        _anticipate(function, order)
+    is_bounded = function.profile.has(SHARING_SEARCH_IS_BOUNDED)
+    # The latest comes last. Those whose blocks the walk has left are dropped when they are met.
+    known: dict[Expression, list[Instruction]] = {}
+    for block in order:
+        for instruction in block.instructions():
+            if not _is_candidate(instruction):
+                continue
+            equals = _equals(known, instruction, tree)
+            if not equals and _read_through_copies(instruction):
+                equals = _equals(known, instruction, tree)
+            earlier = equals[-1].operands[0].register if equals else None
+            if earlier is not None and _is_worth_sharing(instruction, earlier, is_bounded):
+                instruction.operands[0].register.replace_with(earlier)
+                instruction.erase()
+            else:
+                equals.append(instruction)
+
+
+def _is_candidate(instruction: Instruction) -> bool:
+    opcode = instruction.opcode
+    if opcode is IMPLICIT_DEF or opcode.is_inline_asm or instruction.is_copy_like():
+        return False
+    if not instruction.is_safe_to_move(True) or not instruction.operands:
+        return False
+    return instruction.operands[0].is_def and instruction.operands[0].register.is_virtual
+
+
+def _equals(
+    known: dict[Expression, list[Instruction]], instruction: Instruction, tree: Dominators
+) -> list[Instruction]:
+    equals = known.setdefault(expression(instruction), [])
+    while equals and not tree.dominates(equals[-1].block, instruction.block):
+        equals.pop()
+    return equals
+
+
+def _read_through_copies(instruction: Instruction) -> bool:
+    """One step for each operand. A copy that loses its only reader goes."""
+    changed = False
+    for operand in instruction.operands:
+        value = operand.register
+        copy = value.definition() if value.is_virtual and not operand.is_def else None
+        if copy is None or not copy.is_full_copy():
+            continue
+        source = copy.operands[1].register
+        if source.is_virtual and source.wide == value.wide:
+            operand.set_register(source)
+            if not value.uses:
+                source.inherit_variables(value)
+                copy.erase()
+            changed = True
+    return changed
+
+
+def _is_worth_sharing(instruction: Instruction, earlier: Register, is_bounded: bool) -> bool:
+    """Whether the longer life of the earlier value is thought to cost less than the work."""
+    block, result = instruction.block, instruction.operands[0].register
+    if not is_bounded or not _has_too_many_readers(earlier):
+        if all(_reads(use.instruction, earlier) for use in result.uses):
+            return True
+    home = earlier.defs[0].instruction.block
+    if (
+        instruction.opcode.is_as_cheap_as_move
+        and home is not block
+        and block not in home.successors
+    ):
+        return False
+    if _is_only_copied_constant(instruction):
+        return False
+    feeds_phi = False
+    for use in reversed(earlier.uses):
+        if use.instruction.block is block:
+            return True
+        feeds_phi = feeds_phi or use.instruction.opcode is PHI
+    return not feeds_phi
+
+
+def _has_too_many_readers(register: Register) -> bool:
+    return len(register.uses) > _READER_LIMIT
+
+
+def _reads(instruction: Instruction, register: Register) -> bool:
+    return any(o.register is register and not o.is_def for o in instruction.operands)
+
+
+def _is_only_copied_constant(instruction: Instruction) -> bool:
+    if any(operand.kind == REGISTER for operand in instruction.operands[1:]):
+        return False
+    return all(use.instruction.is_copy_like() for use in instruction.operands[0].register.uses)
+
+
+def _anticipate(function: MachineFunction, order: list[Block]) -> None:
+    tree = function.analysis(Dominators)
+    homes: dict[Expression, Block] = {}
+    for block in order:
+        for instruction in block.instructions():
+            opcode = instruction.opcode
+            if opcode.is_as_cheap_as_move or opcode.may_load or not _is_candidate(instruction):
+                continue
+            work = expression(instruction)
+            home = homes.setdefault(work, block)
+            above = tree.common(home, block)
+            if above is home or not _may_anticipate(function, above, home, block):
+                continue
+            result = instruction.operands[0].register
+            fresh = function.new_virtual(result.wide)
+            if not result.uses or not _is_only_copied_constant(instruction):
+                twin = instruction.clone()
+                twin.operands[0].register, twin.location = fresh, ""
+                above.insert(twin, above.first_terminator())
+                homes[work] = above
+
+
+def _may_anticipate(function: MachineFunction, above: Block, first: Block, second: Block) -> bool:
+    if not can_hoist_into(above):
+        return False
+    if function.profile.has(PARTIAL_REDUNDANCY_BY_FREQUENCY) and not function.has_attribute(
+        "minsize"
+    ):
+        runs = function.analysis(Frequencies).of_block
+        if runs[above.number] > runs[first.number] + runs[second.number]:
+            return False
+    return _may_reach(function, first, second) or _may_reach(function, second, first)
+
+
+def _may_reach(function: MachineFunction, start: Block, goal: Block) -> bool:
+    """Asked of the IR blocks that they came from."""
+    if function.ir is None or not start.origin or not goal.origin:
+        return False
+    found = [start.origin]
+    for name in found:
+        if name == goal.origin or len(found) >= _REACH_LIMIT:
+            return True
+        found += [
+            to for to in dict.fromkeys(function.ir.successors.get(name, ())) if to not in found
+        ]
+    return False
