@@ -111,6 +111,10 @@ PARTIAL_REDUNDANCY_BY_FREQUENCY: Final = Behaviour(first=9)
 SHARING_SEARCH_IS_BOUNDED: Final = Behaviour(first=16)
 # A load can sink to where paths join, if nothing on the way may write what it reads.
 SINKS_LOADS_PAST_BRANCHES: Final = Behaviour(first=12)
+# Alias analysis bounds a variable index on both sides; before, it only knows its sign.
+ALIASING_BY_INDEX_RANGE: Final = Behaviour(first=14)
+# It follows up to 100 uses of a local in all; before, up to 20 of each pointer into it.
+FOLLOWS_100_USES: Final = Behaviour(first=15)
 # Within a loop, an instruction sinks even to a block that always follows, if pressure is low.
 SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 # That pressure is measured against the allocatable registers, not against the whole class.

@@ -106,19 +106,23 @@ class Block(NamedTuple):
     slot_index: int = NO_INDEX
 
 
-class Pointer(NamedTuple):
-    """An IR value that is an address, or an index into one."""
+class IrValue(NamedTuple):
+    """How the IR makes an address, or an index into one."""
 
-    # "local", "global", "constant" (a constant global), "parameter", "loaded", "returned" (by a
-    # call), "cast" (from an integer), "offset", "phi", "select" or "other".
+    # An instruction's opcode; or "global", "constant" (a constant global), "parameter", "noalias"
+    # (a parameter with memory of its own) or "other".
     kind: str
-    # What an offset is added to, or what a phi or a select chooses between.
+    # Its operands, as the IR spells them. A getelementptr has only its pointer here.
     sources: tuple[str, ...] = ()
-    # Of an offset: the constant part, and each variable index with the size of its step.
+    # Of a getelementptr: the constant part, and each variable index with the size of its step.
     offset: int = 0
     indices: tuple[tuple[str, int], ...] = ()
     # Of a local or a global, if it is known.
     size: int = 0
+    # Of an integer.
+    bits: int = 0
+    # Such as "nsw" and "inbounds".
+    flags: tuple[str, ...] = ()
 
 
 class Ir(NamedTuple):
@@ -130,8 +134,13 @@ class Ir(NamedTuple):
     switches: frozenset[str]
     # Those of "optsize", "minsize" and "optnone" that it has.
     attributes: frozenset[str]
-    # How the IR makes the pointer of a name, such as "%5" or "@table".
-    pointer: Callable[[str], Pointer]
+    # The name of each alloca, by frame index.
+    locals: tuple[str, ...]
+    # By name, such as "%5" or "@table".
+    value: Callable[[str], IrValue]
+    # For each use of a pointer: the name of a pointer derived from it, "" for a mere access, or
+    # None if it lets the address out.
+    uses: Callable[[str], list[str | None]]
 
 
 class Header(NamedTuple):

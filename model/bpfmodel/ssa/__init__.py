@@ -1,4 +1,4 @@
-"""The passes between instruction selection and register allocation, while the code is in SSA form."""
+"""The passes between instruction selection and register allocation, on code in SSA form."""
 
 from typing import Final
 

@@ -1,6 +1,7 @@
-"""When two instructions compute the same value."""
+"""What an instruction computes, apart from where it stands."""
 
-from bpfmodel.machine.code import REGISTER, SYMBOL, Instruction
+from bpfmodel.machine.code import REGISTER, SYMBOL, Instruction, Operand
+from bpfmodel.machine.function import FRAME_POINTER
 
 Expression = tuple[object, ...]
 
@@ -19,3 +20,10 @@ def expression(instruction: Instruction) -> Expression:
         else:
             parts.append(8 * operand.value + operand.kind)
     return tuple(parts)
+
+
+def is_pinned(operand: Operand) -> bool:
+    """Whether it is a physical register that keeps its instruction from moving."""
+    if operand.kind != REGISTER or operand.register.is_virtual or operand.is_dead:
+        return False
+    return operand.is_def or operand.register.number != FRAME_POINTER

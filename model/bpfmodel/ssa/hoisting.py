@@ -15,10 +15,10 @@ from bpfmodel.behaviours import (
 from bpfmodel.machine.branches import can_hoist_into, can_split_edge, split_edge
 from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators
-from bpfmodel.machine.function import FRAME_POINTER, MachineFunction
+from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.loops import Loop, Loops
 from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, PHI
-from bpfmodel.ssa.expressions import Expression, expression
+from bpfmodel.ssa.expressions import Expression, expression, is_pinned
 from bpfmodel.ssa.loop_pressure import LoopPressure, added_pressure
 
 # Nothing is hoisted from below a block with this many successors.
@@ -185,17 +185,11 @@ class _Hoister:
 
 def _is_invariant(instruction: Instruction, loop: Loop, ignored: Register | None) -> bool:
     for operand in instruction.operands:
+        if is_pinned(operand):
+            return False
         register = operand.register
-        if operand.kind != REGISTER or register is ignored:
-            continue
-        if not register.is_virtual:
-            if not operand.is_dead and (operand.is_def or register.number != FRAME_POINTER):
-                return False
-        elif (
-            not operand.is_def
-            and register.defs
-            and loop.contains(register.defs[0].instruction.block)
-        ):
+        is_input = register.is_virtual and not operand.is_def and register is not ignored
+        if is_input and any(loop.contains(written.instruction.block) for written in register.defs):
             return False
     return True
 

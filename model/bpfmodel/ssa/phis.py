@@ -33,10 +33,9 @@ def _only_value(phi: Instruction) -> Register | None:
         for operand in member.operands[1::2]:
             value = operand.register
             writer = value.definition()
-            if writer is not None and writer.is_full_copy():
-                if writer.operands[1].register.is_virtual:
-                    value = writer.operands[1].register
-                    writer = value.definition()
+            copied = writer.operands[1].register if writer and writer.is_full_copy() else None
+            if copied is not None and copied.is_virtual:
+                value, writer = copied, copied.definition()
             if writer is not None and writer.opcode is PHI:
                 web += [] if writer in web else [writer]
             elif writer is not None and (found is None or found is value):

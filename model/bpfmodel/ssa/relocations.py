@@ -34,11 +34,11 @@ def fold_relocations(function: MachineFunction) -> None:
     for block in function.blocks:
         instruction = block.first
         while instruction is not None:
-            if instruction.opcode.may_load and (name := _relocation_read_by(instruction)):
-                if instruction.operands[1] not in loaded:
-                    readers = _drop_load(function, instruction, name)
-                    if function.profile.has(RELOCATIONS_LOAD_ONCE):
-                        loaded.update(readers)
+            name = _relocation_read_by(instruction) if instruction.opcode.may_load else ""
+            if name and instruction.operands[1] not in loaded:
+                readers = _drop_load(function, instruction, name)
+                if function.profile.has(RELOCATIONS_LOAD_ONCE):
+                    loaded.update(readers)
             instruction = instruction.next
 
 
@@ -90,7 +90,7 @@ def _fold(function: MachineFunction, offset: Operand, name: str) -> None:
 
 
 def _relocated_opcode(function: MachineFunction, address: Operand) -> str:
-    """Empty unless the operand is the whole address of a load or a store, and not what is stored."""
+    """Empty unless the operand is the whole address of a load or store, and not what is stored."""
     access = address.instruction
     name = access.opcode.name
     if not _LOAD.fullmatch(name) and not _STORE.fullmatch(name):

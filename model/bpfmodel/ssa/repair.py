@@ -62,7 +62,7 @@ class Repair:
         return self.leaving[block]
 
     def _owners(self, block: Block) -> dict[Block, Block]:
-        """The blocks on the way to this one, latest first, each with the one whose version it has."""
+        """The blocks on the way here, latest first, each with the one whose version it has."""
         region, pending = {block}, [block]
         root = Block(-1)
         while pending:
@@ -82,7 +82,7 @@ class Repair:
         return {member: owners[member] for member in order[:-1]}
 
     def _reuse_phi(self, join: Block, owners: dict[Block, Block]) -> bool:
-        """Takes over a phi there, and those that feed it, if they already join the right versions."""
+        """Takes over a phi there, and those that feed it, if they join the right versions."""
         for phi in join.phis():
             web = self._matching_web(phi, owners)
             for block, member in web.items():

@@ -7,12 +7,14 @@ the block that it comes from is done.
 """
 
 from bpfmodel import mir
+from bpfmodel.behaviours import ASKS_FOR_CONSTANT_MEMORY
 from bpfmodel.machine.build import build
 from bpfmodel.machine.code import REGISTER, Block, Operand
 from bpfmodel.machine.flow import walk
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.opcodes import PHI
 from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.ssa.aliasing import reads_constant
 
 
 def selected(source: mir.Function, profile: Profile) -> MachineFunction:
@@ -20,13 +22,15 @@ def selected(source: mir.Function, profile: Profile) -> MachineFunction:
     function = build(source, profile)
     if function.has_attribute("optnone"):
         raise OutsideModel("it isn't optimised, so the fast register allocator takes it")
-    if len(function.blocks) == 1 and not function.blocks[0].successors:
-        return function
     parts: dict[str, list[Block]] = {}
     for block in function.blocks:
         parts.setdefault(block.origin or repr(block), []).append(block)
     if function.ir is None:
         function.ir = _inferred_ir(parts)
+    if profile.has(ASKS_FOR_CONSTANT_MEMORY):
+        _mark_constant_loads(function)
+    if len(function.blocks) == 1 and not function.blocks[0].successors:
+        return function
     order = _selection_order(function.ir, parts)
     _relist_uses(function, order)
     if not any(block.predecessors for block in source.blocks):
@@ -34,6 +38,13 @@ def selected(source: mir.Function, profile: Profile) -> MachineFunction:
         for block in order:
             block.predecessors.sort(key=lambda predecessor: places[predecessor])
     return function
+
+
+def _mark_constant_loads(function: MachineFunction) -> None:
+    for block in function.blocks:
+        for load in block.instructions():
+            if load.access and not load.is_invariant and load.is_safe_to_move(False):
+                load.is_invariant = reads_constant(function, load)
 
 
 def _inferred_ir(parts: dict[str, list[Block]]) -> mir.Ir:
@@ -44,11 +55,11 @@ def _inferred_ir(parts: dict[str, list[Block]]) -> mir.Ir:
         for name, blocks in parts.items()
     }
     switches = frozenset([name for name, targets in successors.items() if len(set(targets)) > 2])
-    return mir.Ir(successors, switches, frozenset(), _unknown_pointer)
+    return mir.Ir(successors, switches, frozenset(), (), _unknown_value, lambda _: [None])
 
 
-def _unknown_pointer(name: str) -> mir.Pointer:
-    return mir.Pointer("global" if name.startswith("@") else "other")
+def _unknown_value(name: str) -> mir.IrValue:
+    return mir.IrValue("global" if name.startswith("@") else "other")
 
 
 def _selection_order(ir: mir.Ir, parts: dict[str, list[Block]]) -> list[Block]:

@@ -83,9 +83,9 @@ def _read_through_copies(instruction: Instruction) -> bool:
 def _is_worth_sharing(instruction: Instruction, earlier: Register, is_bounded: bool) -> bool:
     """Whether the longer life of the earlier value is thought to cost less than the work."""
     block, result = instruction.block, instruction.operands[0].register
-    if not is_bounded or not _has_too_many_readers(earlier):
-        if all(_reads(use.instruction, earlier) for use in result.uses):
-            return True
+    is_searched = not is_bounded or len(earlier.uses) <= _READER_LIMIT
+    if is_searched and all(_reads(use.instruction, earlier) for use in result.uses):
+        return True
     home = earlier.defs[0].instruction.block
     if (
         instruction.opcode.is_as_cheap_as_move
@@ -101,10 +101,6 @@ def _is_worth_sharing(instruction: Instruction, earlier: Register, is_bounded: b
             return True
         feeds_phi = feeds_phi or use.instruction.opcode is PHI
     return not feeds_phi
-
-
-def _has_too_many_readers(register: Register) -> bool:
-    return len(register.uses) > _READER_LIMIT
 
 
 def _reads(instruction: Instruction, register: Register) -> bool:

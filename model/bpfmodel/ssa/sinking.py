@@ -9,7 +9,7 @@ from typing import Final
 
 from bpfmodel.behaviours import SINKS_BY_ALLOCATABLE, SINKS_BY_CYCLES, SINKS_TO_SHORTEN_RANGES
 from bpfmodel.machine.branches import can_split_edge, split_edge
-from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
+from bpfmodel.machine.code import Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators, PostDominators
 from bpfmodel.machine.flow import edge_probability, probability
 from bpfmodel.machine.frequency import Frequencies
@@ -17,6 +17,7 @@ from bpfmodel.machine.function import FRAME_POINTER, PHYSICAL_COUNT, MachineFunc
 from bpfmodel.machine.loops import Cycles, Loops, Nest
 from bpfmodel.machine.opcodes import COPY, INSERT_SUBREG, PHI, SUBREG_TO_REG
 from bpfmodel.ssa.block_pressure import peak_pressure
+from bpfmodel.ssa.expressions import is_pinned
 from bpfmodel.ssa.stores import StoresBetween
 
 # An edge that is taken no more often than this is split even for a cheap instruction.
@@ -102,7 +103,7 @@ class _Sinker:
         return None
 
     def _covers(self, target: Block, block: Block, result: Register) -> bool:
-        """Whether the value would reach every reader from there. A phi reads at the edge's start."""
+        """Whether it would reach every reader from there. A phi reads at the start of its edge."""
         for use in result.uses:
             user = use.instruction
             place: Block | None = user.block
@@ -191,9 +192,8 @@ def _results(instruction: Instruction) -> list[Register]:
         if operand.register.is_virtual:
             if operand.is_def:
                 results.append(operand.register)
-        elif operand.kind == REGISTER and not operand.is_dead:
-            if operand.is_def or operand.register.number != FRAME_POINTER:
-                return []
+        elif is_pinned(operand):
+            return []
     return results
 
 

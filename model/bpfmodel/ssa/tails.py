@@ -67,7 +67,7 @@ class _Tail:
         self.function = function
         self.block = block
         self.receivers: list[Block] = []
-        # For each register of the block that is read elsewhere, what stands for it in each receiver.
+        # For each of its registers that is read elsewhere, what stands for it in each receiver.
         self.versions: dict[Register, dict[Block, Register]] = {}
         self.copies: list[Instruction] = []
 
@@ -148,7 +148,7 @@ class _Tail:
         return version
 
     def _split_phis(self, source: Block) -> None:
-        """A block that falls into the tail gets no copy of it, but a version of each of its phis."""
+        """A block that falls into the tail gets no copy of it, only a version of each phi."""
         copies = []
         for phi in self.block.phis():
             version = self._version(phi.operands[0].register, source)

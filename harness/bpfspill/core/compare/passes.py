@@ -11,11 +11,13 @@ from bpfmodel.machine.build import build
 from bpfmodel.machine.code import BLOCK, IMMEDIATE, REGISTER, Block, Instruction, Operand
 from bpfmodel.machine.function import FrameObject, MachineFunction, Pass
 from bpfmodel.machine.spelling import spell, spell_operand
+from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
+from bpfmodel.ssa import selected
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.llvm.compiler import Unit, backend_log
 from bpfspill.llvm.formats.mir import parse_function
-from bpfspill.llvm.formats.pass_dumps import Dump, split_dumps
+from bpfspill.llvm.formats.pass_dumps import SELECTION, Dump, split_dumps
 from bpfspill.llvm.toolchains import Toolchain
 
 # What differs: where, the model's side and the compiler's.
@@ -29,28 +31,42 @@ def record_passes(toolchain: Toolchain, unit: Unit, function: str = "") -> dict[
 
 
 def first_difference(
-    name: str, dumps: Sequence[Dump], passes: Sequence[Pass], profile: Profile
+    name: str,
+    dumps: Sequence[Dump],
+    passes: Sequence[Pass],
+    profile: Profile,
+    source: Function | None = None,
 ) -> Disagreement | None:
     """The first pass whose result differs. May raise OutsideModel."""
-    return next((found for _, found in compare_passes(name, dumps, passes, profile) if found), None)
+    verdicts = compare_passes(name, dumps, passes, profile, source)
+    return next((found for _, found in verdicts if found), None)
 
 
 def compare_passes(
-    name: str, dumps: Sequence[Dump], passes: Sequence[Pass], profile: Profile
+    name: str,
+    dumps: Sequence[Dump],
+    passes: Sequence[Pass],
+    profile: Profile,
+    source: Function | None = None,
 ) -> Iterator[tuple[str, Disagreement | None]]:
     """Each pass with its verdict, starting from the real code before the first of `passes`.
 
-    The model carries its own function on, since text doesn't hold all that passes hand to each
-    other. After a difference it starts again from the real code.
+    `source` is the function as `-stop-before=finalize-isel` wrote it, with the IR that some passes
+    consult. The model carries its own function on from there, since text doesn't hold all that
+    passes hand to each other. After a difference it starts again from the real code.
     """
-    model: MachineFunction | None = None
+    model = selected(source, profile) if source else None
+    ir = model.ir if model else None
     position = 0
     for step in passes:
         if not profile.has(step.releases):
             continue
         later = [n for n in range(position + 1, len(dumps)) if dumps[n].after == step.name]
         if model is None and later:
-            model = build(parse_function(name, dumps[later[0] - 1].body), profile)
+            before = dumps[later[0] - 1]
+            start = selected if before.after == SELECTION else build
+            model = start(parse_function(name, before.body), profile)
+            model.ir = ir = ir or model.ir
         if model is None:
             continue
         step.run(model)

@@ -3,8 +3,10 @@
 import re
 from typing import Final
 
-from bpfmodel.mir import NO_INDEX, Block, Detail, Function, Header, Instr, Local, Reg
+from bpfmodel.mir import NO_INDEX, Block, Detail, Function, Header, Instr, Ir, Local, Reg
+from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.mir_instruction import UnreadableError, parse_instruction
+from bpfspill.llvm.formats.mir_module import describe, embedded_module
 from bpfspill.system.errors import InputError
 
 _PRINTED_START: Final = re.compile(r"# Machine code for function (.+?): [^\n]*\n")
@@ -32,7 +34,8 @@ _JUMP_TABLE: Final = re.compile(r"%jump-table\.\d+:(.*)|blocks: +\[([^\]]*)\]")
 
 def parse_mir(text: str) -> list[Function]:
     """Every function in `text`, in order. Debug instructions are left out."""
-    return [parse_function(name, body) for name, body in split_functions(text)]
+    module = embedded_module(text)
+    return [parse_function(name, body, module) for name, body in split_functions(text)]
 
 
 def split_functions(text: str) -> list[tuple[str, str]]:
@@ -52,7 +55,8 @@ def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, st
     return found
 
 
-def parse_function(name: str, body: str) -> Function:
+def parse_function(name: str, body: str, module: Module | None = None) -> Function:
+    """Some passes consult the IR, so a prediction needs the module of serialised MIR."""
     first_block = _FIRST_BLOCK.search(body)
     if not first_block:
         raise InputError(f"the machine code of {name} has no block")
@@ -64,7 +68,8 @@ def parse_function(name: str, body: str) -> Function:
                 reader.add_line(line)
         except UnreadableError:
             raise _unreadable(name, line) from None
-    return reader.finish()
+    source = module.functions.get(name) if module else None
+    return reader.finish(describe(source) if source else None)
 
 
 def _unreadable(name: str, line: str) -> InputError:
@@ -123,7 +128,7 @@ class _Reader:
                 raise UnreadableError
             self.classes[number] = register_class
 
-    def finish(self) -> Function:
+    def finish(self, ir: Ir | None) -> Function:
         self._check_blocks()
         entries = _PRINTED_OBJECT.findall(self.header)
         if listed := _SERIALISED_OBJECTS.search(self.header):
@@ -149,6 +154,7 @@ class _Reader:
             offsets=tuple(offsets),
             slot_count=len(entries),
             variables=tuple(self.variables),
+            ir=ir,
         )
         return Function(self.name, self.blocks, self.classes, objects, header)
 
