@@ -63,9 +63,7 @@ def _split_edges_into(
             is_needed_anyway = liveness.holds(liveness.entering[block], value.register)
             if is_needed_anyway and not _leaves(source_loop, block):
                 continue
-            middle = split_edge(function, source, block)
-            if middle is not None:
-                liveness.add_split(middle)
+            liveness.add_split(split_edge(function, source, block))
 
 
 def _leaves(loop: Loop | None, target: Block) -> bool:
