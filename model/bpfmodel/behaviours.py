@@ -119,6 +119,8 @@ FOLLOWS_100_USES: Final = Behaviour(first=15)
 SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 # That pressure is measured against the allocatable registers, not against the whole class.
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
+# INSERT_SUBREG and SUBREG_TO_REG sink too; before, they stay near what they read.
+SINKS_SUBREGISTER_INSERTS: Final = Behaviour(first=18)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
 # The first copy of a register and the first copy of its low half are both remembered.

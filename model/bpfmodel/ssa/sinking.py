@@ -7,7 +7,12 @@ move leaves a loop or, within one, costs no pressure. Rounds repeat until nothin
 
 from typing import Final
 
-from bpfmodel.behaviours import SINKS_BY_ALLOCATABLE, SINKS_BY_CYCLES, SINKS_TO_SHORTEN_RANGES
+from bpfmodel.behaviours import (
+    SINKS_BY_ALLOCATABLE,
+    SINKS_BY_CYCLES,
+    SINKS_SUBREGISTER_INSERTS,
+    SINKS_TO_SHORTEN_RANGES,
+)
 from bpfmodel.machine.branches import can_split_edge, split_edge
 from bpfmodel.machine.code import Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators, PostDominators
@@ -68,7 +73,8 @@ class _Sinker:
         return changed or bool(self.edges_to_split)
 
     def _sink(self, instruction: Instruction, past_store: bool) -> bool:
-        if instruction.opcode is INSERT_SUBREG or instruction.opcode is SUBREG_TO_REG:
+        is_insert = instruction.opcode is INSERT_SUBREG or instruction.opcode is SUBREG_TO_REG
+        if is_insert and not self.function.profile.has(SINKS_SUBREGISTER_INSERTS):
             return False
         if not instruction.is_safe_to_move(past_store):
             return False
