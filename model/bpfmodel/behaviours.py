@@ -134,6 +134,10 @@ TRUNCATION_PEEPHOLE: Final = Behaviour(first=10, last=17)
 # An interval is checked for parts that have come apart once two of its results are unread, or one.
 TWO_DEAD_VALUES_SPLIT: Final = Behaviour(first=10)
 ANY_DEAD_VALUE_SPLITS: Final = Behaviour(first=16)
+# An undefined operand of an instruction with an early clobber gets a register of its own.
+DEFINES_FOR_EARLY_CLOBBERS: Final = Behaviour(first=20)
+# On any edge into the target of an `asm goto`, a phi's copy directly follows its source's writer.
+EARLY_COPIES_FOR_ASM_GOTO: Final = Behaviour(11, 21)
 # Equal phis share their copies even where an edge into their block isn't critical.
 SHARES_PHIS_ON_ANY_EDGE: Final = Behaviour(last=18)
 # Two-address rewriting sees that a register dies in an instruction that reads it twice.

@@ -53,7 +53,7 @@ def _table() -> dict[str, Opcode]:
         "ADJCALLSTACKDOWN ADJCALLSTACKUP Select Select_Ri "
         + _each("Select Select_Ri", "_32 _64_32 _32_64"),
         "cheap": "COPY",
-        "meta": "KILL LIFETIME_START LIFETIME_END",
+        "meta": "KILL INIT_UNDEF LIFETIME_START LIFETIME_END",
         "meta remat cheap": "IMPLICIT_DEF",
         "meta effects": "MEMBARRIER FAKE_USE",
         "asm": "INLINEASM",

@@ -14,10 +14,15 @@ class Liveness:
     """Sets are integers, with a bit for each register that some block gets from another."""
 
     def __init__(self, function: MachineFunction) -> None:
+        self.registers: list[Register] = []
         self.bits: dict[Register, int] = {}
         self.entering: dict[Block, int] = dict.fromkeys(function.blocks, 0)
-        if not function.blocks[0].successors:
+        # What the phis of each block's successors read from it.
+        self.for_phis: dict[Block, list[Register]] = {}
+        if len(function.blocks) == 1 and not function.blocks[0].successors:
             return
+        for block in function.blocks:
+            self._note_phis(block)
         written = {block: self._read_before_written(block) for block in function.blocks}
         kept = {block: ~self._set_of(registers) for block, registers in written.items()}
         order = post_order(function)
@@ -42,7 +47,25 @@ class Liveness:
     def add_split(self, middle: Block) -> None:
         """For a block that has just been put on an edge."""
         self.entering[middle] = self.leaving(middle)
+        self._note_phis(middle.successors[0])
         self._read_before_written(middle)
+
+    def passed_on(self, block: Block) -> list[Register]:
+        """All that is live at its end, for phis too."""
+        registers = list(self.for_phis.get(block, []))
+        live = self.leaving(block)
+        while live:
+            bit = live.bit_length() - 1
+            registers.append(self.registers[bit])
+            live ^= 1 << bit
+        return registers
+
+    def _note_phis(self, block: Block) -> None:
+        for phi in block.phis():
+            for position in range(2, len(phi.operands), 2):
+                value, source = phi.operands[position - 1], phi.operands[position].target
+                if source is not None and value.reads():
+                    self.for_phis.setdefault(source, []).append(value.register)
 
     def _read_before_written(self, block: Block) -> set[Register]:
         """Makes those registers live into the block, and returns all that it writes."""
@@ -56,16 +79,13 @@ class Liveness:
             for operand in instruction.operands:
                 if operand.is_def:
                     written.add(operand.register)
-        for successor in block.successors:
-            for phi in successor.phis():
-                for position in range(1, len(phi.operands), 2):
-                    operand = phi.operands[position]
-                    is_from_here = phi.operands[position + 1].target is block
-                    if is_from_here and operand.reads() and operand.register not in written:
-                        needed.append(operand.register)
+        needed += [register for register in self.for_phis.get(block, []) if register not in written]
         for register in needed:
             if register.is_virtual:
-                self.entering[block] |= 1 << self.bits.setdefault(register, len(self.bits))
+                if register not in self.bits:
+                    self.bits[register] = len(self.registers)
+                    self.registers.append(register)
+                self.entering[block] |= 1 << self.bits[register]
         return written
 
     def _set_of(self, registers: set[Register]) -> int:

@@ -7,12 +7,13 @@ edge gets a block of its own, where that would let the copy be the last reader o
 would take it out of a loop. A loop's back edge is never split.
 """
 
-from bpfmodel.behaviours import SHARES_PHIS_ON_ANY_EDGE
+from bpfmodel.behaviours import EARLY_COPIES_FOR_ASM_GOTO, SHARES_PHIS_ON_ANY_EDGE
 from bpfmodel.machine.branches import can_split_edge, split_edge
 from bpfmodel.machine.code import Block, Instruction, Operand, Register, read, write
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.loops import Loop, Loops
-from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, INLINEASM_BR
+from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, INLINEASM_BR, PHI
+from bpfmodel.profile import Profile
 from bpfmodel.regalloc.liveness import Liveness
 
 # Each operand of a phi: its register, whether it is the low half, and where it comes from.
@@ -97,7 +98,7 @@ def _replace(
             copy = Instruction(COPY, [write(carrier), read(value.register, value.low_half)])
         else:
             copy = Instruction(IMPLICIT_DEF, [write(carrier)])
-        source.insert(copy, _place_for_copy(source, block, value.register))
+        source.insert(copy, _place_for_copy(source, block, value.register, function.profile))
 
 
 def _is_defined(value: Operand) -> bool:
@@ -106,13 +107,19 @@ def _is_defined(value: Operand) -> bool:
     return any(each.instruction.opcode is not IMPLICIT_DEF for each in value.register.defs)
 
 
-def _place_for_copy(source: Block, target: Block, register: Register) -> Instruction | None:
+def _place_for_copy(
+    source: Block, target: Block, register: Register, profile: Profile
+) -> Instruction | None:
     """Before the branches, and before an `asm goto` too, unless the value is only made after it."""
-    if target.is_asm_target:
-        for instruction in reversed(source.instructions()):
-            if any(each.instruction is instruction for each in register.defs):
-                return source.first_non_phi() if instruction in source.phis() else instruction.next
-            if instruction.opcode is INLINEASM_BR:
-                return instruction
-        return source.first_non_phi()
-    return source.first_terminator()
+    if not target.is_asm_target:
+        return source.first_terminator()
+    instructions = source.instructions()
+    has_goto = any(each.opcode is INLINEASM_BR for each in instructions)
+    if not has_goto and not profile.has(EARLY_COPIES_FOR_ASM_GOTO):
+        return source.first_terminator()
+    for instruction in reversed(instructions):
+        if instruction.opcode is not PHI and instruction is register.definition():
+            return instruction.next
+        if instruction.opcode is INLINEASM_BR:
+            return instruction
+    return source.first_non_phi()

@@ -3,9 +3,35 @@
 Its readers are flagged `undef`, and a copy or a phi of nothing else is undefined in turn.
 """
 
-from bpfmodel.machine.code import REGISTER, Instruction
+from bpfmodel.machine.code import REGISTER, Instruction, Register, write
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.opcodes import IMPLICIT_DEF, INSERT_SUBREG, PHI
+
+
+def define_for_early_clobbers(function: MachineFunction) -> None:
+    """Predicts InitUndef: an undefined operand mustn't share a register with an early clobber."""
+    readers = {
+        operand.instruction
+        for register in function.virtuals
+        if _is_undefined(register)
+        for operand in register.uses
+        if any(other.is_early_clobber for other in operand.instruction.operands)
+    }
+    for block in function.blocks if readers else []:
+        for reader in [each for each in block.instructions() if each in readers]:
+            for operand in reader.operands:
+                if operand.is_use() and operand.tied is None and _is_undefined(operand.register):
+                    register = function.new_virtual(operand.register.wide)
+                    block.insert(
+                        Instruction(function.opcodes["INIT_UNDEF"], [write(register)]), reader
+                    )
+                    operand.set_register(register)
+                    operand.is_undef = False
+
+
+def _is_undefined(register: Register) -> bool:
+    definition = register.definition() if register.is_virtual else None
+    return definition is not None and definition.opcode is IMPLICIT_DEF
 
 
 def flag_undefined(function: MachineFunction) -> None:

@@ -17,7 +17,7 @@ class State(Editor):
         super().__init__(intervals)
         self.function = intervals.function
         self.profile = self.function.profile
-        self.blocks = BlockFacts(self.function)
+        self.blocks = self.function.analysis(BlockFacts)
         self.file = RegisterFile(intervals)
         self.queue = Queue(intervals)
         self.scales = Scales(intervals, self.blocks)
