@@ -17,6 +17,8 @@ MISALIGNED_FEATURE: Final = Behaviour(first=22)
 STORE_LIMIT_OPTION: Final = Behaviour(first=23)
 # Before, v3 brings only the 32-bit jumps.
 ALU32_AT_V3: Final = Behaviour(first=10)
+# -ir-dump-directory sends what -print-after prints to files.
+DUMPS_IR_TO_FILES: Final = Behaviour(first=18)
 
 # The optimiser
 # A local that is copied whole into another one is replaced by it.
@@ -39,6 +41,7 @@ PIECES_FOLLOW_ALIGNMENT: Final = Behaviour(first=23)
 MEMMOVE_PIECES_OVERLAP: Final = Behaviour(first=23)
 # The MEMCPY pseudo is refused for an alignment above 8.
 PSEUDO_CHECKS_ALIGNMENT: Final = Behaviour(first=23)
+PSEUDO_TAKES_ANY_ALIGNMENT: Final = Behaviour(last=PSEUDO_CHECKS_ALIGNMENT.first - 1)
 # The pseudo's expansion copies 8 bytes of every step at an alignment above 8; before, it crashes.
 PSEUDO_COPIES_HALF: Final = Behaviour(first=11)
 # The bytes of a constant struct become immediates; before, only those of a bare array did.
@@ -73,10 +76,11 @@ ADDRESS_PSEUDO: Final = Behaviour(first=22)
 FOLDED_LOADS_ARE_64_BITS: Final = Behaviour(last=10)
 # SUBREG_TO_REG starts with an immediate.
 SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)
-# A load from a global whose initialiser is a struct or array literal becomes the initial value,
-# even if it is volatile or the global is writable, and the accesses before it are lost. There
-# the fix passes the source's address through an empty inline asm.
+# A load from a global whose initialiser is a struct or an array of aggregates becomes the initial
+# value, even if the global is writable.
 FOLDS_ANY_GLOBAL_LOAD: Final = Behaviour(last=10)
+# So does a volatile load, and a volatile copy from a constant.
+FOLDS_VOLATILE_LOADS: Final = Behaviour(last=11)
 
 # Scheduling and emitting
 # A pick looks only at the first 1,000 entries of the ready queue.
@@ -222,3 +226,9 @@ EXPANDS_ZERO_COUNTS: Final = Behaviour(first=19)
 XADD_RESULT_IS_ERROR: Final = Behaviour(first=19)
 # A 64-bit fetch-and-add needs ALU32; without it the backend falls back on XADD.
 FETCH_ADD_NEEDS_ALU32: Final = Behaviour(first=20)
+# A relaxed atomic gets the instruction without BPF_FETCH, and nothing checks that at v3 and v4.
+RELAXED_ATOMICS_DONT_FETCH: Final = Behaviour(first=20)
+# A jump that is too long for its offset is cut off; later it is a fatal error.
+JUMPS_WRAP: Final = Behaviour(last=14)
+# A libcall is an ordinary call, and no error.
+SILENT_LIBCALLS: Final = Behaviour(first=23)

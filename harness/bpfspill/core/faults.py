@@ -19,6 +19,14 @@ class Kind(Enum):
 
     # The known miscompiles.
     HALF_COPY = "half copy", Outcome.MISCOMPILE
+    LOST_STORE = "lost store", Outcome.MISCOMPILE
+    FOLDED_GLOBAL = "folded global", Outcome.MISCOMPILE
+    WIDE_CONSTANT_STORE = "wide constant store", Outcome.MISCOMPILE
+    LOST_SIGN = "lost sign", Outcome.MISCOMPILE
+    ATOMIC_WITHOUT_FETCH = "atomic without fetch", Outcome.MISCOMPILE
+    SELECT_IMMEDIATE = "select immediate", Outcome.MISCOMPILE
+    WRAPPED_JUMP = "wrapped jump", Outcome.MISCOMPILE
+    CAPTURED_LIBCALL = "captured libcall", Outcome.MISCOMPILE
 
     REPORTED_CALL = "reported call", Outcome.LIBCALL
     SILENT_CALL = "silent call", Outcome.LIBCALL

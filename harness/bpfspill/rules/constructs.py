@@ -8,7 +8,7 @@ from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.rules import refusals
 from bpfmodel.rules.refusals import Atomic, Division, Faults
 from bpfspill.llvm.formats.ir import Function, Instruction, Type
-from bpfspill.llvm.formats.ir.tokens import NAME
+from bpfspill.llvm.formats.ir.tokens import global_names
 from bpfspill.rules.ir_accesses import IrAccesses
 from bpfspill.rules.ir_flow import is_needed
 
@@ -69,7 +69,7 @@ def _unusual_words(function: Function) -> list[str]:
     words = re.findall(r"\bssp\w*|instrument-function", function.attributes)
     words += _other_conventions(function.signature.flags)
     words += ["blockaddress"] * ("blockaddress(" in function.text)
-    variables = map(function.module.variable, set(re.findall(rf"@{NAME}", function.text)))
+    variables = map(function.module.variable, global_names(function.text))
     return words + ["thread_local" for v in variables if v and "thread_local" in v.keywords]
 
 

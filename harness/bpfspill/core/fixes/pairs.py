@@ -14,7 +14,7 @@ from collections.abc import Callable, Container
 from itertools import groupby
 from typing import NamedTuple
 
-from bpfmodel.behaviours import FOLDS_ANY_GLOBAL_LOAD
+from bpfmodel.behaviours import FOLDS_VOLATILE_LOADS
 from bpfmodel.pairs import (
     IMMEDIATE,
     MAX_ACCESSES,
@@ -24,7 +24,7 @@ from bpfmodel.pairs import (
     plan,
 )
 from bpfmodel.profile import Profile
-from bpfspill.core.fixes.pairs_text import Expansion, declarations, edits_for
+from bpfspill.core.fixes.pairs_text import Expansion, edits_for, with_library
 from bpfspill.llvm.formats.ir import Function, Module, Operation, find_operations
 from bpfspill.llvm.formats.ir.constants import constant_bytes
 from bpfspill.llvm.formats.ir.module import Span
@@ -74,7 +74,9 @@ def rewrite(
                 unexpanded.append(Unexpanded(operation, expansion))
         expanded += [expansion.operation for expansion in expansions]
         edits |= edits_for(module.functions[name], expansions)
-    text = "".join([module.edited(edits), *declarations(module, called)])
+    text = module.edited(edits)
+    if called:
+        text = with_library(module, text, called)
     return Rewritten(text, expanded, unexpanded)
 
 
@@ -86,7 +88,7 @@ def _can_be_called(operation: Operation) -> bool:
 class Planner:
     def __init__(self, module: Module, release: int, fixed_frames: Container[str] = ()) -> None:
         self._module, self._fixed_frames = module, fixed_frames
-        self._folds_loads = Profile(release, "").has(FOLDS_ANY_GLOBAL_LOAD)
+        self._folds_loads = Profile(release, "").has(FOLDS_VOLATILE_LOADS)
         self._constants: dict[str, bytes | None] = {}
 
     def expansion(self, operation: Operation) -> Expansion | str:

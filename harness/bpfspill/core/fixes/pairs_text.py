@@ -7,6 +7,9 @@ from bpfmodel.pairs import BACKWARD, TESTED, Access, Plan
 from bpfspill.llvm.formats.ir import Function, Instruction, Module, Operation, Pointer
 from bpfspill.llvm.formats.ir.module import Span
 
+# Marks a call of the library's function until `with_library` has made room for its name.
+_LIBRARY = "library:"
+
 
 class Expansion(NamedTuple):
     operation: Operation
@@ -50,14 +53,21 @@ def _relabelled(phi: Instruction, labels: dict[str, str]) -> str:
     return f"  {phi.result} = phi {phi.type} {listed}{phi.attachments_text}"
 
 
-def declarations(module: Module, called: list[Operation]) -> list[str]:
-    """The lines that declare what these operations now call."""
-    pointer_types = {operation.op: operation.dst.type for operation in called}
-    return [
-        f"\ndeclare {pointer} @{op}({pointer}, {'i32' if op == 'memset' else pointer}, i64)\n"
-        for op, pointer in pointer_types.items()
-        if op not in module.declarations and op not in module.functions
-    ]
+def with_library(module: Module, text: str, called: list[Operation]) -> str:
+    """Declares what these operations now call.
+
+    A static function of the same name may have been specialised for its own callers, so it gets
+    another name.
+    """
+    for op, pointer in {operation.op: operation.dst.type for operation in called}.items():
+        own = module.functions.get(op)
+        if own and own.has_only_known_callers:
+            text = text.replace(f" @{op}(", f" @{op}.static(")
+        if (not own or own.has_only_known_callers) and op not in module.declarations:
+            second = "i32" if op == "memset" else pointer
+            text += f"\ndeclare {pointer} @{op}({pointer}, {second}, i64)\n"
+        text = text.replace(f" @{_LIBRARY}{op}(", f" @{op}(")
+    return text
 
 
 class _Writer:
@@ -105,7 +115,7 @@ class _Writer:
         else:
             second = f"i32 {self._value(f'zext {operation.fill} to i32')}"
         arguments = f"{dst.type} {dst.text}, {second}, {length}"
-        self._value(f"call {dst.type} @{operation.op}({arguments}) nobuiltin")
+        self._value(f"call {dst.type} @{_LIBRARY}{operation.op}({arguments}) nobuiltin")
 
     def _both_chains(self, accesses: list[Access]) -> None:
         name = self.name

@@ -44,6 +44,11 @@ def split_functions(text: str) -> list[tuple[str, str]]:
     return printed or _cut("\n" + text, _SERIALISED_START, "\n...")
 
 
+def embedded_ir(text: str) -> str:
+    """The module that opens serialised MIR: the IR as selection saw it."""
+    return text.partition("--- |")[2].partition("\n...")[0].replace("\n  ", "\n")
+
+
 def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, str]]:
     found = []
     heads = list(start.finditer(text))

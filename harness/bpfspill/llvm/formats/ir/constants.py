@@ -1,7 +1,7 @@
 """The bytes of a constant global."""
 
 from bpfspill.llvm.formats.ir.layout import Layout, Type
-from bpfspill.llvm.formats.ir.module import Module
+from bpfspill.llvm.formats.ir.module import Module, Variable
 from bpfspill.llvm.formats.ir.tokens import Cursor, integer, string_bytes
 
 _MAX_BYTES = 1 << 20
@@ -18,10 +18,17 @@ def constant_bytes(module: Module, name: str) -> bytes | None:
     A loader may patch a constant that is visible outside the file or has its own section.
     """
     variable = module.variable(name)
-    if not variable or "constant" not in variable.keywords or variable.type.size > _MAX_BYTES:
+    if not variable or "constant" not in variable.keywords:
         return None
     is_private = variable.keywords & {"private", "internal"}
     if not is_private or variable.keywords & {"section", "externally_initialized"}:
+        return None
+    return initial_bytes(module, variable)
+
+
+def initial_bytes(module: Module, variable: Variable) -> bytes | None:
+    """None unless the initialiser is plain data of a modest size."""
+    if variable.type.size > _MAX_BYTES:
         return None
     try:
         return _value(module.layout, Cursor(variable.initialiser), variable.type)

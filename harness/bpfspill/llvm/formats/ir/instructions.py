@@ -1,5 +1,6 @@
 """One instruction, or one constant expression. Its operands are parsed on first use."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -79,6 +80,8 @@ class _Parts:
 
     def __init__(self, layout: Layout, opcode: str, text: str, is_constant: bool) -> None:
         self.operands: list[Operand] = []
+        # The token that follows each operand's value.
+        self.ends: list[int] = []
         self.labels: list[str] = []
         self.indices: list[int] = []
         self.attachments: dict[str, str] = {}
@@ -94,12 +97,16 @@ class _Parts:
         elif opcode == "phi":
             self._incoming(cursor)
         elif (opcode in BINARY or opcode in COMPARES) and not is_constant:
-            self.operands.append(first := read_operand(layout, cursor))
+            self._add(cursor, first := read_operand(layout, cursor))
             cursor.expect(",")
-            self.operands.append(Operand(first.type, _read_value(cursor)))
+            self._add(cursor, Operand(first.type, _read_value(cursor)))
         self._items(layout, cursor, has_table=opcode in ("switch", "indirectbr", "callbr"))
         if len(self.operands) < _FEWEST_OPERANDS.get(opcode, 0):
             raise cursor.error(f"the operands of {opcode}")
+
+    def _add(self, cursor: Cursor, operand: Operand) -> None:
+        self.operands.append(operand)
+        self.ends.append(cursor.position)
 
     def _call(self, layout: Layout, cursor: Cursor) -> None:
         if self.written.kind == "function":  # A variadic callee's whole type is written out.
@@ -114,13 +121,13 @@ class _Parts:
         while not cursor.accept(")"):
             if self.operands:
                 cursor.expect(",")
-            self.operands.append(read_operand(layout, cursor))
+            self._add(cursor, read_operand(layout, cursor))
         while cursor.peek() not in ("", ",", "to"):
             self.flags += (cursor.word(),)
 
     def _incoming(self, cursor: Cursor) -> None:
         while cursor.accept("["):
-            self.operands.append(Operand(self.written, _read_value(cursor)))
+            self._add(cursor, Operand(self.written, _read_value(cursor)))
             cursor.expect(",")
             self.labels.append(cursor.take())
             cursor.expect("]")
@@ -148,7 +155,7 @@ class _Parts:
             elif token.isdigit():
                 self.indices.append(cursor.count())
             else:
-                self.operands.append(read_operand(layout, cursor))
+                self._add(cursor, read_operand(layout, cursor))
 
 
 _FEWEST_OPERANDS = {
@@ -178,6 +185,14 @@ class Instruction:
     def __str__(self) -> str:
         assigned = f"{self.result} = " if self.result else ""
         return f"{assigned}{self.opcode}{self.text.partition(', !')[0]}"
+
+    def with_values(self, values: Mapping[int, str]) -> str:
+        """The whole instruction, with new values for the operands at those positions."""
+        text, cursor = self.text, Cursor(self.text)
+        for position in sorted(values, reverse=True):
+            end = cursor.span(self._parts.ends[position] - 1)[1]
+            text = text[: end - len(self.operands[position].value)] + values[position] + text[end:]
+        return f"{self.result} = {self.opcode}{text}" if self.result else self.opcode + text
 
     @cached_property
     def _parts(self) -> _Parts:

@@ -70,7 +70,7 @@ class Layout:
         while (suffix := cursor.peek()) in ("*", "addrspace", "("):
             is_pointer = suffix != "("
             if is_pointer:
-                space = _address_space(cursor)
+                space = read_address_space(cursor)
                 cursor.accept("*")
             else:
                 result = cursor.since(start)
@@ -128,7 +128,7 @@ class Layout:
         return Type("struct", _rounded(end, align), align, tuple(fields), tuple(offsets))
 
 
-def _address_space(cursor: Cursor) -> int:
+def read_address_space(cursor: Cursor) -> int:
     if not cursor.accept("addrspace"):
         return 0
     cursor.expect("(")

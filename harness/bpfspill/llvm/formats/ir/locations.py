@@ -36,16 +36,28 @@ class Locations:
             fields = self._fields(node)
             if not fields:
                 break
-            file = self._fields(self._fields(fields.get("scope", "")).get("file", ""))
-            line, column = fields.get("line", "0"), fields.get("column", "0")
-            if "filename" in file and line.isdigit() and column.isdigit() and int(line):
-                name = string_bytes(file["filename"].strip('"')).decode(errors="replace")
-                found.append(Location(name, int(line), int(column)))
+            found += self._place(fields, self._fields(fields.get("scope", "")))
             node = fields.get("inlinedAt", "")
         return found
 
+    def of_function(self, name: str) -> list[Location]:
+        """Where the function is defined. Empty without debug info."""
+        function = self._module.functions.get(name)
+        words = function.signature.suffix if function else ()
+        fields = self._fields(words[words.index("!dbg") + 1] if "!dbg" in words else "")
+        return self._place(fields, fields)
+
+    def _place(self, fields: dict[str, str], scope: dict[str, str]) -> list[Location]:
+        file = self._fields(scope.get("file", ""))
+        line, column = fields.get("line", "0"), fields.get("column", "0")
+        if not ("filename" in file and line.isdigit() and column.isdigit() and int(line)):
+            return []
+        name = string_bytes(file["filename"].strip('"')).decode(errors="replace")
+        return [Location(name, int(line), int(column))]
+
     def _fields(self, node: str) -> dict[str, str]:
-        return dict(_FIELD.findall(self._nodes.get(node, ""))) if node else {}
+        """Machine IR spells some nodes out where it uses them."""
+        return dict(_FIELD.findall(self._nodes.get(node, node))) if node else {}
 
     @cached_property
     def _nodes(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from bpfspill.llvm.formats.ir.instructions import (
     Operand,
     read_attributes,
 )
-from bpfspill.llvm.formats.ir.layout import Layout, Type
+from bpfspill.llvm.formats.ir.layout import Layout, Type, read_address_space
 from bpfspill.llvm.formats.ir.tokens import NAME, Cursor, IrError, plain_name
 
 # Each starts with a literal line end, which the matcher finds far faster than it does `^`.
@@ -42,6 +42,14 @@ class Variable(NamedTuple):
     keywords: frozenset[str]
     # Empty if it is only declared.
     initialiser: str
+    address_space: int
+    # Of its line in `Module.text`.
+    span: Span
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no other definition can take its place."""
+        return not self.keywords & {"weak", "linkonce", "common", "externally_initialized"}
 
 
 class Signature(NamedTuple):
@@ -131,6 +139,14 @@ class Function:
         """Of a parameter or an instruction's result, once for each operand that reads it."""
         return self._users.get(value, [])
 
+    @cached_property
+    def has_only_known_callers(self) -> bool:
+        """Whether it is static and only ever called, so that the optimiser may specialise it."""
+        if {"internal", "private"}.isdisjoint(self.signature.flags) or "optnone" in self.attributes:
+            return False
+        code = self.module.text.partition("\n!")[0]
+        return not re.search(rf"@{re.escape(self.name)}(?![-\w.$(])", code)
+
     def unused_name(self, name: str) -> str:
         """A name that no value or label here starts with."""
         while f"%{name}" in self.text:
@@ -183,6 +199,10 @@ class Module:
         named = ((plain_name(h[2]), h) for h in self._headers if h[1] == "declare")
         return {name: Function(self, name, h[0][1:], (h.start() + 1, h.end())) for name, h in named}
 
+    @cached_property
+    def has_typed_pointers(self) -> bool:
+        return not re.search(r"[ (]ptr ", re.sub(r'"[^"\n]*"', "", self.text.partition("\n!")[0]))
+
     def attributes(self, words: tuple[str, ...]) -> str:
         """The text of each attribute group, such as "#0", that is among the words."""
         return " ".join(self._groups[word] for word in words if word in self._groups)
@@ -191,7 +211,7 @@ class Module:
         """The variable spelled `name`, with its @. None for a function or an alias."""
         if name not in self._variables:
             line = self._globals.get(name)
-            self._variables[name] = self._read_variable(Cursor(line)) if line else None
+            self._variables[name] = self._read_variable(line) if line else None
         return self._variables[name]
 
     def edited(self, edits: Mapping[Span, str]) -> str:
@@ -223,8 +243,8 @@ class Module:
         return list(_HEADER.finditer(self.text))
 
     @cached_property
-    def _globals(self) -> dict[str, str]:
-        return dict(_GLOBAL.findall(self.text))
+    def _globals(self) -> dict[str, re.Match[str]]:
+        return {line[1]: line for line in _GLOBAL.finditer(self.text)}
 
     @cached_property
     def _groups(self) -> dict[str, str]:
@@ -242,11 +262,13 @@ class Module:
                 raise IrError(f"can't read the IR: the function {name} doesn't end")
             yield Function(self, name, header[0][1:], (start, end + 1))
 
-    def _read_variable(self, cursor: Cursor) -> Variable | None:
+    def _read_variable(self, line: re.Match[str]) -> Variable | None:
+        cursor, space = Cursor(line[2]), 0
         keywords: set[str] = set()
         while not keywords & {"global", "constant"}:
             if cursor.peek() in ("alias", "ifunc"):
                 return None
+            space = read_address_space(cursor) or space
             keywords.add(cursor.take())
         held = self.layout.read(cursor)
         initialiser = "" if cursor.peek() in ("", ",") else cursor.skip_item()
@@ -256,4 +278,5 @@ class Module:
                 align = cursor.alignment()
             else:
                 keywords.add(cursor.take())
-        return Variable(held, align, frozenset(keywords), initialiser)
+        span = (line.start() + 1, line.end())
+        return Variable(held, align, frozenset(keywords), initialiser, space, span)

@@ -6,6 +6,7 @@ from bpfspill.system.errors import InputError
 
 NAME = r'(?:[-\w.$]+|"[^"\n]*")'
 _TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
+_GLOBAL_NAME = re.compile(f"@{NAME}")
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 _TYPE_START = re.compile(
     r"(?:i[0-9]+|ptr|void|half|bfloat|float|double|fp128|x86_fp80|metadata|label|token)$|[%\[{<]"
@@ -104,18 +105,24 @@ class Cursor:
             raise self.error("a value")
         if start == self.position - 1:
             return self._tokens[start]
-        return self.line[self._span(start)[0] : self._span(self.position - 1)[1]]
+        return self.line[self.span(start)[0] : self.span(self.position - 1)[1]]
 
     def _is_joined(self) -> bool:
-        return self._span(self.position - 1)[1] == self._span(self.position)[0]
+        return self.span(self.position - 1)[1] == self.span(self.position)[0]
 
-    def _span(self, position: int) -> tuple[int, int]:
+    def span(self, position: int) -> tuple[int, int]:
+        """Where the token at that position is in the line."""
         self._spans = self._spans or [match.span() for match in _TOKEN.finditer(self.line)]
         return self._spans[position]
 
 
 def integer(text: str) -> int | None:
     return int(text) if _INTEGER.fullmatch(text) else None
+
+
+def global_names(text: str) -> set[str]:
+    """The globals and functions that some IR names, each with its @."""
+    return set(_GLOBAL_NAME.findall(text))
 
 
 def string_bytes(quoted: str) -> bytes:

@@ -1,0 +1,67 @@
+"""What decides which miscompiles a compile can have, and the cheap way to get its IR."""
+
+# pathlib is slow to import.
+# ruff: noqa: PTH118, PTH123, PTH208
+import os
+from typing import NamedTuple
+
+from bpfmodel.behaviours import DUMPS_IR_TO_FILES, Behaviour
+from bpfmodel.profile import Fix, Profile
+from bpfspill.llvm.arguments import Arguments
+
+_BLOCK_BYTES = 1 << 18
+
+
+class Backend(NamedTuple):
+    profile: Profile
+    alu32: bool
+    # A function that is marked optnone is not optimised either way.
+    optimises: bool = True
+    # Whether copies of any size become the MEMCPY pseudo.
+    in_order: bool = False
+
+    @classmethod
+    def of(cls, profile: Profile, arguments: Arguments) -> "Backend":
+        """`arguments` are those of the step that generates the code."""
+        in_order = arguments.has_backend_switch("bpf-expand-memcpy-in-order")
+        return cls(
+            profile,
+            alu32=profile.alu32 or arguments.asks_for_alu32,
+            optimises=arguments.level not in ("", "0"),
+            in_order=in_order or profile.fix == Fix.IN_ORDER,
+        )
+
+    def has(self, behaviour: Behaviour) -> bool:
+        return self.profile.has(behaviour)
+
+    @property
+    def jmp32(self) -> bool:
+        return self.profile.cpu not in ("v1", "v2")
+
+    @property
+    def sign_extending_loads(self) -> bool:
+        return self.profile.cpu not in ("v1", "v2", "v3")
+
+
+def dump_flags(backend: Backend, folder: str) -> list[str]:
+    """Has a compile write its optimised IR into the folder as well. Empty where it can't.
+
+    The passes that follow this one add no copy, load, compare or call.
+    """
+    if not (backend.optimises and backend.has(DUMPS_IR_TO_FILES)):
+        return []
+    return ["-mllvm", "-print-after=constmerge", "-mllvm", f"-ir-dump-directory={folder}"]
+
+
+def read_dump(folder: str) -> str | None:
+    """The IR up to its metadata, which is most of it. None if the compile wrote none."""
+    names = os.listdir(folder)
+    if len(names) != 1:
+        return None
+    text = bytearray()
+    with open(os.path.join(folder, names[0]), "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            text += block
+            if b"\n!" in block:
+                break
+    return text.partition(b"\n!")[0].decode(errors="surrogateescape")

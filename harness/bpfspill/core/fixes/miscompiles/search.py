@@ -1,0 +1,88 @@
+"""Runs the table's detectors and workarounds on a module."""
+
+from collections.abc import Callable, Container, Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
+
+from bpfspill.core.faults import Fault
+from bpfspill.core.fixes.miscompiles.backend import Backend
+from bpfspill.core.fixes.miscompiles.table import MISCOMPILES, Miscompile, row_of
+
+if TYPE_CHECKING:
+    from bpfspill.core.fixes.miscompiles.evidence import Evidence
+    from bpfspill.llvm.formats.ir import Module
+
+# Runs the backend on IR, with further clang flags, and gives what -stop-before=finalize-isel
+# writes: also after an error, and nothing if the backend dies.
+Select = Callable[[str, tuple[str, ...]], str]
+
+
+class Repair(NamedTuple):
+    ir: str
+    # For the backend's run on that IR.
+    flags: tuple[str, ...]
+    # What is still wrong.
+    left: list[Fault]
+
+
+class _Handler(Protocol):
+    def detect(self, evidence: "Evidence") -> Iterable[Fault]: ...
+
+    def rewrite(self, evidence: "Evidence", functions: set[str], library: Container[str]) -> str:
+        """The module's IR without the fault in those functions, as far as that can be done."""
+
+
+def suspects(backend: Backend, ir: str) -> list[Miscompile]:
+    """The rows that the IR's text doesn't rule out. Its metadata may be missing."""
+    rows = [row for row in MISCOMPILES if row.applies_to(backend)]
+    seen = {sign: sign(backend, ir) for sign in {row.sign for row in rows} if sign}
+    return [row for row in rows if row.sign and seen[row.sign]]
+
+
+def find(module: "Module", backend: Backend, select: Select) -> list[Fault]:
+    """The known miscompiles that the backend makes of optimised IR. May raise IrError.
+
+    A wrapped jump shows only in the object; `wrapped_jumps` finds that.
+    """
+    rows = suspects(backend, module.text)
+    if not rows:
+        return []
+    evidence, kinds = _evidence(module, backend, select), {row.kind for row in rows}
+    found = (fault for handler in _handlers(rows) for fault in handler.detect(evidence))
+    return list(dict.fromkeys(fault for fault in found if fault.kind in kinds))
+
+
+def work_around(
+    module: "Module",
+    backend: Backend,
+    select: Select,
+    faults: list[Fault],
+    library: Container[str] = (),
+) -> Repair:
+    """Avoids the faults that `find` gave. `library` has the functions that the runtime defines."""
+    from bpfspill.llvm.formats.ir import Module
+
+    ir = module.text
+    for name in dict.fromkeys(row.module for row in map(row_of, faults) if row.workaround):
+        functions = {fault.function for fault in faults if row_of(fault).module == name}
+        ir = _handler(name).rewrite(_evidence(module, backend, select), functions, library)
+        module = Module(ir)
+    left = find(module, backend, select)
+    flags = tuple(flag for row in dict.fromkeys(map(row_of, left)) for flag in row.flags)
+    if flags:
+        left = find(module, backend, lambda text, more: select(text, (*more, *flags)))
+    return Repair(ir, flags, left)
+
+
+def _evidence(module: "Module", backend: Backend, select: Select) -> "Evidence":
+    from bpfspill.core.fixes.miscompiles.evidence import Evidence
+
+    return Evidence(module, backend, lambda ir: select(ir, ()))
+
+
+def _handlers(rows: list[Miscompile]) -> list[_Handler]:
+    return [_handler(name) for name in dict.fromkeys(row.module for row in rows)]
+
+
+def _handler(name: str) -> _Handler:
+    return cast(_Handler, import_module(f"{__package__}.{name}"))

@@ -1,0 +1,117 @@
+"""The known miscompiles, one row each. docs/wrong-code.md lists the same for users."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bpfmodel import behaviours
+from bpfmodel.behaviours import Behaviour
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.fixes.miscompiles import signs
+from bpfspill.core.fixes.miscompiles.backend import Backend
+
+_EVERY_RELEASE = Behaviour()
+
+
+class Miscompile(NamedTuple):
+    kind: Kind
+    releases: Behaviour
+    # The first test, on the IR's text. None if only the object shows the fault.
+    sign: Callable[[Backend, str], bool] | None
+    # The module here that has its `detect` and `rewrite`. It is imported only on a sign.
+    module: str
+    # What `rewrite` does; empty if there is no workaround.
+    workaround: str
+    # What the user can do where there is none, or it doesn't apply.
+    advice: str
+    # The CPUs and features that have it. `sign` and `detect` see to the optimisation level, which
+    # the optnone attribute sets for a single function.
+    needs: Callable[[Backend], bool] = lambda backend: True
+    # The last resort if the rewrite leaves the fault: clang flags for the whole file.
+    flags: tuple[str, ...] = ()
+
+    def applies_to(self, backend: Backend) -> bool:
+        return backend.has(self.releases) and self.needs(backend)
+
+
+MISCOMPILES = (
+    Miscompile(
+        Kind.HALF_COPY,
+        behaviours.PSEUDO_TAKES_ANY_ALIGNMENT,
+        signs.long_copy,
+        "half_copy",
+        workaround="expanded the copy into loads and stores",
+        advice="copy it in a loop",
+    ),
+    Miscompile(
+        Kind.LOST_STORE,
+        _EVERY_RELEASE,
+        signs.foldable_load,
+        "folded_loads",
+        workaround="kept the backend from folding the loads",
+        advice="read the constant through a volatile pointer",
+    ),
+    Miscompile(
+        Kind.FOLDED_GLOBAL,
+        behaviours.FOLDS_VOLATILE_LOADS,
+        signs.foldable_load,
+        "folded_loads",
+        workaround="kept the backend from folding the loads",
+        advice="use release 12 or later",
+    ),
+    Miscompile(
+        Kind.WIDE_CONSTANT_STORE,
+        behaviours.FOLDED_LOADS_ARE_64_BITS,
+        signs.foldable_load,
+        "folded_loads",
+        workaround="kept the backend from folding the loads",
+        advice="use release 11 or later",
+        needs=lambda backend: backend.alu32,
+    ),
+    Miscompile(
+        Kind.LOST_SIGN,
+        behaviours.CPU_V4,
+        signs.foldable_load,
+        "folded_loads",
+        workaround="kept the backend from folding the loads",
+        advice="use -mcpu=v3",
+        needs=lambda backend: backend.sign_extending_loads,
+    ),
+    Miscompile(
+        Kind.ATOMIC_WITHOUT_FETCH,
+        _EVERY_RELEASE,
+        signs.used_atomic,
+        "atomics",
+        workaround="made the atomic operation sequentially consistent",
+        advice="its result needs -mcpu=v3 and release 12 or later",
+    ),
+    Miscompile(
+        Kind.SELECT_IMMEDIATE,
+        _EVERY_RELEASE,
+        signs.any_code,
+        "selects",
+        workaround="compared with a register instead",
+        advice="use -mcpu=v3, or leave out +alu32",
+        needs=lambda backend: backend.alu32 and not backend.jmp32,
+        flags=("-Xclang", "-target-feature", "-Xclang", "-alu32"),
+    ),
+    Miscompile(
+        Kind.WRAPPED_JUMP,
+        behaviours.JUMPS_WRAP,
+        None,
+        "long_jumps",
+        workaround="",
+        advice="no jump reaches so far before -mcpu=v4; split the function",
+    ),
+    Miscompile(
+        Kind.CAPTURED_LIBCALL,
+        behaviours.SILENT_LIBCALLS,
+        signs.static_library_function,
+        "libcalls",
+        workaround="expanded the operation into loads and stores",
+        advice="give the static function __attribute__((used)), or another name",
+    ),
+)
+
+
+def row_of(fault: Fault) -> Miscompile:
+    return next(row for row in MISCOMPILES if row.kind == fault.kind)
