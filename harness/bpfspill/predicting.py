@@ -7,8 +7,9 @@ from typing import NamedTuple
 from bpfmodel import predict as model
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, STACK_LIMIT, OutsideModel, Profile
-from bpfspill.core.compare.results import Result, Results, Skipped
+from bpfspill.core.compare.results import Result, Results
 from bpfspill.core.inputs.subjects import Inputs, cases_of, require_few_enough
+from bpfspill.core.skipped import Skipped
 from bpfspill.llvm.specs import Specs, major_of, split_specs
 from bpfspill.system.choices import Choices, choose
 from bpfspill.system.collector import rare_collections
@@ -82,12 +83,18 @@ def _profiles(
 def _predict_chunk(chunk: _Chunk) -> list[Result]:
     results = []
     for case, (name, profile) in chunk.work:
-        figures, notes = None, model.release_note(profile.release)
+        figures, outside = None, ""
         try:
             figures, function, _ = model.predict(case, profile, chunk.limit)
             figures = figures.with_schedule(function) if chunk.schedule else figures
         except OutsideModel as reason:
-            notes = (f"outside the model: {reason}",)
-        blank = Result(str(case), "f", name, profile.cpu, profile.fix, case=case, notes=notes)
-        results.append(blank._replace(model=figures, big_endian=profile.big_endian))
+            outside = str(reason)
+        blank = Result(str(case), "f", name, profile.cpu, profile.fix, case=case, outside=outside)
+        results.append(
+            blank._replace(
+                model=figures,
+                big_endian=profile.big_endian,
+                remarks=model.release_note(profile.release),
+            )
+        )
     return results

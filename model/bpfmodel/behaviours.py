@@ -202,6 +202,8 @@ SELECTION_DROPS_MASKS: Final = Behaviour(last=9)
 OWN_ADDRESSING_MODES: Final = Behaviour(first=14)
 
 # Refusals
+# The backend's own call to a library function is no error.
+LIBCALLS_ALLOWED: Final = Behaviour(first=23)
 # Arguments past the fifth go on the stack.
 STACK_ARGUMENTS: Final = Behaviour(first=23)
 # A result takes R0 and R2, or else memory that the caller provides.

@@ -3,7 +3,7 @@
 from typing import Final, NamedTuple
 
 from bpfmodel.mir import Function
-from bpfmodel.outcome import most_severe
+from bpfmodel.outcome import Outcome, most_severe
 
 _ACCESS_BYTES: Final = {"B": 1, "H": 2, "W": 4, "D": 8}
 
@@ -24,7 +24,7 @@ class Figures(NamedTuple):
     accesses: tuple[Access, ...] | None = None
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> Outcome:
         return most_severe(self.problems)
 
     def with_schedule(self, function: Function | None) -> "Figures":

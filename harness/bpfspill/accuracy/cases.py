@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bpfspill.accuracy.draws import draw_cases
-from bpfspill.checking.setup import Job, Setup
 from bpfspill.core.compare.results import Result
+from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.llvm.toolchains import Toolchain
 
 _BEFORE_ALLOCATION = ("compile", "selection", "schedule")

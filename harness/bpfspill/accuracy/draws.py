@@ -28,7 +28,3 @@ def draw_cases(rng: random.Random, count: int, largest: int | None = None) -> li
     while len(cases) < count:
         cases[draw_case(rng, largest)] = None
     return list(cases)
-
-
-def fresh_seed() -> int:
-    return random.SystemRandom().randrange(10**9)

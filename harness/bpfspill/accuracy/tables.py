@@ -12,12 +12,15 @@ from bpfspill.accuracy import straight_line
 from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.cases import draw_jobs, score
 from bpfspill.accuracy.sched_fix import measure_fix
-from bpfspill.checking.jobs import run_jobs
+from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.database import read_database
-from bpfspill.core.inputs.recipe import last_step
+from bpfspill.core.measure.compiling import backend_step
+from bpfspill.core.measure.jobs import run_jobs
+from bpfspill.core.measure.setup import Setup
 from bpfspill.llvm.compiler import Unit
 from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.report.share import Share
 from bpfspill.report.verdicts import label
 from bpfspill.rules import accuracy as rules
 from bpfspill.system.progress import progress
@@ -32,17 +35,6 @@ _RULES = {
     "CPU features": rules.measure_features,
     "refusals": rules.measure_refusals,
 }
-
-
-class Share(NamedTuple):
-    right: int
-    out_of: int
-
-    def __str__(self) -> str:
-        if not self.out_of:
-            return "-"
-        # Rounded down, so that only a perfect score reads 100%.
-        return f"{self.right * 10000 // self.out_of / 100:g}%"
 
 
 class Row(NamedTuple):
@@ -74,14 +66,16 @@ class Draw(NamedTuple):
     def units(self, toolchain: Toolchain) -> Iterator[Unit]:
         assert self.database
         for entry in read_database(self.database).entries:
-            yield last_step(toolchain, entry.recipe())[1]
+            yield backend_step(toolchain, Setup(toolchain.spec), entry)[1]
 
 
 def case_rows(fixes: Sequence[str], share: int, draw: Draw) -> Iterator[Row]:
     for toolchain in draw.toolchains:
         rng = random.Random(f"{draw.seed} {toolchain.version} {fixes}")
         jobs = list(draw_jobs(toolchain, rng, max(1, draw.size // share), fixes))
-        answers = progress(run_jobs(jobs, draw.workers, cache=False), len(jobs), toolchain.version)
+        answers = progress(
+            run_jobs(CHECKING, jobs, draw.workers, cache=False), len(jobs), toolchain.version
+        )
         results = [v for _, verdicts in answers for v in verdicts if isinstance(v, Result)]
         found = score(results, len(jobs))
         yield Row(

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.bisecting.badness import (
+from bpfspill.bisecting.flips import Flip, explain
+from bpfspill.bisecting.lines import Line, ListedLine, ReleaseLine
+from bpfspill.bisecting.search import Boundary, Search
+from bpfspill.core.inputs.reading import Files
+from bpfspill.core.inputs.subjects import Input
+from bpfspill.core.triage.badness import (
     BAD,
     GOOD,
     UNTESTABLE,
     Badness,
     named_badness,
-    new_fault,
     outcome,
-    worst,
+    settled,
 )
-from bpfspill.bisecting.flips import Flip, explain
-from bpfspill.bisecting.lines import Line, ListedLine, ReleaseLine
-from bpfspill.bisecting.search import Boundary, Search
-from bpfspill.bisecting.trials import Trial, Trials, one_setup, one_subject
-from bpfspill.core.inputs.subjects import Input
+from bpfspill.core.triage.trials import Trial, one_spec, trials_of
 from bpfspill.llvm.specs import Spec, Specs, major_of
 from bpfspill.llvm.toolchains import expand_specs
 from bpfspill.system.choices import Choices
@@ -67,6 +67,7 @@ def bisect(
     cpu: str | None = None,
     fix: str | None = None,
     flags: Sequence[str] = (),
+    file: Files = None,
     outcome: Choices = None,
     require: Choices = None,
     function: str | Sequence[str] | None = None,
@@ -84,12 +85,20 @@ def bisect(
     means the fault that only the bad end shows. Raises InputError for bad input, and
     ToolchainError if an end can't be had; ends that aren't good and bad are noted in `problem`.
     """
-    trials = Trials(
-        one_subject(input), one_setup(cpu, fix, flags, stack_limit, timeout), disagreement
+    trials = trials_of(
+        input,
+        disagreement,
+        cpu=cpu,
+        fix=fix,
+        flags=flags,
+        file=file,
+        function=function,
+        stack_limit=stack_limit,
+        timeout=timeout,
     )
     named = named_badness(outcome, require, function, stack_above, disagreement)
     line, first, last = _line(good, bad, llvm, fetch)
-    ends = end_trial(trials, first), end_trial(trials, last)
+    ends = trials.end(first), trials.end(last)
     badness = settled(named, *ends)
     problem = _problem(badness, *ends)
 
@@ -111,17 +120,6 @@ def bisect(
     return Bisection(str(trials.subject), badness, ends, flips, trials.made, problem, line.notes)
 
 
-def settled(named: Badness, good: Trial | None, bad: Trial) -> Badness:
-    """What the user named, or else the fault that only the bad end shows."""
-    if not named.counted(bad):
-        found = ", ".join(result.function for result in bad.results[:20])
-        raise InputError(f"{bad.name} emits no function {' or '.join(named.functions)}: {found}")
-    fault = None if named.is_named else new_fault(named, good, bad)
-    if fault and good and fault.counted(good):
-        return fault._replace(excused=(outcome(worst(fault.counted(good))),))
-    return fault or named
-
-
 def _line(good: Spec | None, bad: Spec | None, llvm: Specs, fetch: bool) -> tuple[Line, str, str]:
     listed = [] if llvm is None else expand_specs(llvm)
     if (good is None or bad is None) and len(listed) < 2:
@@ -132,20 +130,6 @@ def _line(good: Spec | None, bad: Spec | None, llvm: Specs, fetch: bool) -> tupl
         return ReleaseLine(fetch), first, last
     before, after = ([] if end in listed else [end] for end in (first, last))
     return ListedLine([*before, *listed, *after]), first, last
-
-
-def one_spec(given: Spec) -> str:
-    spec, *others = expand_specs(given)
-    if others:
-        raise InputError(f"{given} names several toolchains, but one is needed here")
-    return spec
-
-
-def end_trial(trials: Trials, spec: str) -> Trial:
-    trial = trials[spec]
-    if trial.failure:
-        raise type(trial.failure)(f"can't test {trial.name}: {trial.failure}")
-    return trial
 
 
 def _problem(badness: Badness, good: Trial, bad: Trial) -> str | None:

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bpfspill.bisecting.observing import unit_of
 from bpfspill.bisecting.search import Boundary
 from bpfspill.bisecting.stages import Difference, first_difference
-from bpfspill.bisecting.trials import Trial, Trials
-from bpfspill.core.fixes.apply import prepare
-from bpfspill.llvm.compiler import CompilerDied
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.measure.compiling import Impossible, compile_subject
+from bpfspill.core.triage.trials import Trial, Trials
 from bpfspill.system.errors import InputError
 
 
@@ -30,12 +29,12 @@ def explain(
 ) -> Flip:
     sides = [trial.toolchain for trial in (boundary.before, boundary.after) if trial.toolchain]
     flip = Flip(*boundary, _cause(boundary, trials, state), None)
+    subject = trials.subject if isinstance(trials.subject, Entry) else {"f": trials.subject}
     try:
-        unit = unit_of(trials.setup, trials.subject)
-        before, after = ((side, prepare(side, unit, trials.setup.fix)) for side in sides)
+        before, after = (compile_subject(side, trials.setup, subject) for side in sides)
         return flip._replace(difference=first_difference(before, after, functions))
-    except (CompilerDied, InputError) as error:
-        return flip._replace(uncompared=str(error.args[-1]))
+    except (Impossible, InputError) as error:
+        return flip._replace(uncompared=str(error))
 
 
 def _cause(boundary: Boundary, trials: Trials, state: Callable[[Trial], object]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Protocol
 
-from bpfspill.bisecting.trials import Trial
+from bpfspill.core.triage.trials import Trial
 from bpfspill.llvm.toolchains import store
 from bpfspill.system.errors import ToolchainError
 

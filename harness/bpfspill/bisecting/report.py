@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from bpfspill.bisecting.api import Bisection
-from bpfspill.bisecting.badness import UNTESTABLE, Badness, Judgement, outcome, summary, worst
 from bpfspill.bisecting.flips import Flip
-from bpfspill.bisecting.trials import Trial
+from bpfspill.core.triage.badness import UNTESTABLE, Badness, Judgement, outcome, summary, worst
+from bpfspill.core.triage.trials import Trial
 from bpfspill.report.document import Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.records import result_record
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bpfspill.bisecting.lines import Line
-from bpfspill.bisecting.trials import Trial, Trials
+from bpfspill.core.triage.trials import Trial, Trials
 
 
 class Boundary(NamedTuple):

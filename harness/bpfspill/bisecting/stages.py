@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 from bpfmodel.mir import Function, Instr, Operand, Reg
 from bpfspill.bisecting.plain_ir import plain_functions
-from bpfspill.llvm.compiler import CompilerDied, Unit, build, machine_ir, optimised_ir
-from bpfspill.llvm.formats.elf import read_object
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.llvm.compiler import CompilerDied, optimised_ir
 from bpfspill.llvm.formats.instructions import FRAME_POINTER, Instruction
 from bpfspill.llvm.formats.mir import parse_mir
-from bpfspill.llvm.toolchains import Toolchain
 
 _RENAMED = {"LDIMM64": "LD_imm64"}
 _NOTHING = "nothing"
 
-Compile = tuple[Toolchain, Unit]
 # The stage, and what each side has there.
 Found = Iterator[tuple[str, str, str]]
 
@@ -31,11 +29,15 @@ class Difference(NamedTuple):
 
 
 def first_difference(
-    before: Compile, after: Compile, functions: Collection[str] = ()
+    before: Compiled, after: Compiled, functions: Collection[str] = ()
 ) -> Difference | None:
     """Looks at the given functions only, or at all if none is given."""
-    stages: list[tuple[str, Callable[[Compile], Any], Callable[[Any, Any], Found]]] = [
-        ("ir", lambda side: plain_functions(optimised_ir(*side)), _ir_differences),
+    stages: list[tuple[str, Callable[[Compiled], Any], Callable[[Any, Any], Found]]] = [
+        (
+            "ir",
+            lambda side: plain_functions(optimised_ir(side.toolchain, side.unit)),
+            _ir_differences,
+        ),
         ("selection", _selected, _machine_differences),
         ("allocation", _allocated, _code_differences),
     ]
@@ -58,7 +60,7 @@ def first_difference(
     return None
 
 
-def _output_or_death(output_of: Callable[[Compile], Any], side: Compile) -> Any:
+def _output_or_death(output_of: Callable[[Compiled], Any], side: Compiled) -> Any:
     try:
         return output_of(side)
     except CompilerDied as died:
@@ -72,8 +74,10 @@ def _ir_differences(old: list[str], new: list[str]) -> Found:
             return
 
 
-def _selected(side: Compile) -> dict[str, Function]:
-    return {function.name: function for function in parse_mir(machine_ir(*side))}
+def _selected(side: Compiled) -> dict[str, Function]:
+    if side.selection.death:
+        raise CompilerDied(*side.selection.death)
+    return {function.name: function for function in parse_mir(side.selection.text)}
 
 
 def _machine_differences(old: Function, new: Function) -> Found:
@@ -129,12 +133,12 @@ class _Code(NamedTuple):
     instructions: list[Instruction]
 
 
-def _allocated(side: Compile) -> dict[str, _Code]:
-    built = build(*side)
+def _allocated(side: Compiled) -> dict[str, _Code]:
+    built = side.built
     if built.death:
         raise CompilerDied(*built.death)
     found = {}
-    for name, code in read_object(built.object).functions.items():
+    for name, code in side.elf.functions.items():
         if frame := built.frames.get(name):
             summary = f"frame {frame.size}, spill {frame.spill}"
             found[name] = _Code(

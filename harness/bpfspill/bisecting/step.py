@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bpfspill.bisecting.api import end_trial, settled
-from bpfspill.bisecting.badness import BAD, GOOD, UNTESTABLE, Badness, Judgement
 from bpfspill.bisecting.building import run_builds, split_command
-from bpfspill.bisecting.trials import Trial, Trials
+from bpfspill.core.triage.badness import BAD, GOOD, UNTESTABLE, Badness, Judgement, settled
+from bpfspill.core.triage.trials import Trial, Trials
 from bpfspill.system.errors import InputError
 
 EXIT_STATUSES = {GOOD: 0, BAD: 1, UNTESTABLE: 125}
@@ -31,8 +30,8 @@ def step(
     commands = [split_command(build) for build in builds]
     badness = named
     if ends[1] and not named.is_named:
-        good = end_trial(trials, ends[0]) if ends[0] else None
-        badness = settled(named, good, end_trial(trials, ends[1]))
+        good = trials.end(ends[0]) if ends[0] else None
+        badness = settled(named, good, trials.end(ends[1]))
         if not badness.is_named:
             raise InputError(f"the bad end, {ends[1]}, shows no fault of its own to look for")
     if failure := run_builds(commands, log) if commands else None:

@@ -1,1 +1,1 @@
-"""Holds the model against real compilers: input, compile, parse, compare."""
+"""`check`: compares the model with real compilers."""

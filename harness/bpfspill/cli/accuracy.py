@@ -1,11 +1,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bpfspill.accuracy.draws import fresh_seed
-from bpfspill.accuracy.tables import NEED_PROGRAMS, TABLES, Draw, Row, Share
+from bpfspill.accuracy.tables import NEED_PROGRAMS, TABLES, Draw, Row
 from bpfspill.cli.options import add_options, positive
+from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.llvm.toolchains import resolve_all
 from bpfspill.report.document import Heading, Paragraph, Part, Report, Table
+from bpfspill.report.share import Share
 from bpfspill.report.verdicts import remarks
 from bpfspill.system.choices import choose
 from bpfspill.system.errors import InputError

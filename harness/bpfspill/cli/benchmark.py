@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
 import bpfmodel.predict
-from bpfspill.accuracy.draws import fresh_seed
 from bpfspill.benchmark import LARGEST_CASE, races
 from bpfspill.cli.options import positive
+from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.llvm.toolchains import DEFAULT_RELEASE, resolve
 from bpfspill.report.document import Paragraph, Report, Table
 

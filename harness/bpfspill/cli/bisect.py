@@ -3,21 +3,21 @@ from pathlib import Path
 
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.bisecting import bisect
-from bpfspill.bisecting.api import one_spec
-from bpfspill.bisecting.badness import named_badness
 from bpfspill.bisecting.report import bisection_data, bisection_parts, trial_record
 from bpfspill.bisecting.step import EXIT_STATUSES, step
-from bpfspill.bisecting.trials import Trials, one_setup, one_subject
-from bpfspill.cli.options import add_options, positive
+from bpfspill.cli.options import add_options, keywords, positive
+from bpfspill.core.triage.badness import named_badness
+from bpfspill.core.triage.trials import one_spec, trials_of
 from bpfspill.report.document import Paragraph, Report
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import cache_folder
-from bpfspill.system.process import TIMEOUT
+
+_COMPILE = ("cpu", "fix", "file", "function", "stack-limit", "timeout")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", metavar="INPUT", help="a case, or a C or IR file")
+    add("input", metavar="INPUT", help="a case, a C or IR file, or a database")
     add("--good", metavar="LLVM", help="a toolchain without the fault")
     add("--bad", metavar="LLVM", help="a toolchain with the fault")
     add(
@@ -29,14 +29,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--require", metavar="LIST", help="bad means any outcome but these")
     add("--stack-above", type=int, metavar="N", help="bad means a stack of more than N bytes")
     add("--disagreement", action="store_true", help="bad means that the model disagrees")
-    add("--function", metavar="LIST", help="only these functions count")
     add("--all", action="store_true", help="test every major release and list every flip")
     add("--no-fetch", action="store_true", help="between the ends, use installed releases only")
     add("--step", action="store_true", help="for `git bisect run`: exit 0, 1 or 125")
     add("--build", action="append", default=[], metavar="COMMAND", help="run before the step")
     add("--log", type=Path, metavar="FILE", help="append the build's output to this file")
-    add("--timeout", type=positive, default=TIMEOUT, metavar="SECONDS", help="for one compile")
-    add_options(parser, "big-endian", "stack-limit")
+    add_options(parser, "file", "function", "big-endian", "stack-limit", "timeout")
     add("--no-cache", action="store_true", help="no effect: a bisection reads no cached result")
     add("--jobs", type=positive, metavar="N", help="no effect: each test waits for the last")
 
@@ -51,19 +49,11 @@ def run(arguments: Namespace) -> Report:
         arguments.input,
         arguments.good,
         arguments.bad,
-        llvm=arguments.llvm,
-        cpu=arguments.cpu,
-        fix=arguments.fix,
-        flags=arguments.flags,
-        outcome=arguments.outcome,
-        require=arguments.require,
-        function=arguments.function,
-        stack_above=arguments.stack_above,
-        disagreement=arguments.disagreement,
         all_flips=arguments.all,
         fetch=not arguments.no_fetch,
-        stack_limit=arguments.stack_limit,
-        timeout=arguments.timeout,
+        **keywords(
+            arguments, *_COMPILE, "llvm", "outcome", "require", "stack-above", "disagreement"
+        ),
     )
     return Report(
         "Bisection", bisection_data(found), bisection_parts(found), int(bool(found.problem))
@@ -73,9 +63,7 @@ def run(arguments: Namespace) -> Report:
 def _step(arguments: Namespace) -> Report:
     if arguments.all:
         raise InputError("--step tests one build, so it takes no --all")
-    setup = one_setup(
-        arguments.cpu, arguments.fix, arguments.flags, arguments.stack_limit, arguments.timeout
-    )
+    trials = trials_of(arguments.input, arguments.disagreement, **keywords(arguments, *_COMPILE))
     named = named_badness(
         arguments.outcome,
         arguments.require,
@@ -84,7 +72,7 @@ def _step(arguments: Namespace) -> Report:
         arguments.disagreement,
     )
     badness, trial, judgement = step(
-        Trials(one_subject(arguments.input), setup, arguments.disagreement),
+        trials,
         one_spec(arguments.llvm or "./build"),
         named,
         (arguments.good, arguments.bad),

@@ -4,28 +4,31 @@ from itertools import chain
 from pathlib import Path
 
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.checking.api import Interrupted, check
-from bpfspill.cli.options import add_options, positive
+from bpfspill.checking.api import check
+from bpfspill.cli.options import add_options, keywords
 from bpfspill.core.compare.results import Result
+from bpfspill.core.measure.jobs import Interrupted
 from bpfspill.report.document import Report
 from bpfspill.report.records import results_data
 from bpfspill.report.render import cell_text
 from bpfspill.report.verdicts import check_parts, label, remarks, subject
 from bpfspill.system.choices import choose
 from bpfspill.system.errors import InputError
-from bpfspill.system.process import TIMEOUT
 from bpfspill.system.signals import exit_status
+
+_OPTIONS = (
+    *("llvm", "cpu", "fix", "file", "function", "big-endian", "schedule", "stack-limit"),
+    *("timeout", "jobs", "scheduler", "no-cache"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="*", metavar="INPUT", help="a case, pattern, source or saved isel log")
-    add_options(parser, "llvm", "cpu", "fix", "require", "big-endian", "schedule", "stack-limit")
+    add("inputs", nargs="*", metavar="INPUT", help="a case, pattern, source, database or isel log")
+    add_options(parser, "require", *_OPTIONS)
     add("--assume", metavar="sched", help="apply the fix to the model only, for a patched LLVM")
     add("--isel", action="store_true", help="read the isel log for every input")
     add("--kernel", action="store_true", help="also load and test-run each case in the kernel")
-    add("--timeout", type=positive, default=TIMEOUT, metavar="SECONDS", help="for one compile")
-    add_options(parser, "jobs", "scheduler", "no-cache")
 
 
 def run(arguments: Namespace) -> Report:
@@ -33,21 +36,7 @@ def run(arguments: Namespace) -> Report:
     interrupted = 0
     try:
         found = check(
-            arguments.inputs,
-            llvm=arguments.llvm,
-            cpu=arguments.cpu,
-            fix=arguments.fix,
-            assume=arguments.assume,
-            flags=arguments.flags,
-            big_endian=arguments.big_endian,
-            schedule=arguments.schedule,
-            isel=arguments.isel,
-            kernel=arguments.kernel,
-            stack_limit=arguments.stack_limit,
-            timeout=arguments.timeout,
-            jobs=arguments.jobs,
-            scheduler=arguments.scheduler,
-            cache=not arguments.no_cache,
+            arguments.inputs, **keywords(arguments, *_OPTIONS, "assume", "isel", "kernel")
         )
     except Interrupted as stop:
         found, interrupted = stop.finished, exit_status(stop.__cause__)

@@ -1,8 +1,8 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from bpfspill.accuracy.draws import fresh_seed
 from bpfspill.cli.options import add_options, positive
+from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.fuzzing.api import DEFAULT_FIXES, DEFAULT_SECONDS, Interrupted, fuzz, replay
 from bpfspill.fuzzing.finding import Finding
 from bpfspill.fuzzing.report import campaign_data, campaign_parts, describe, title

@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from bpfmodel.outcome import OUTCOMES
@@ -21,6 +21,16 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "cpu": {"metavar": "LIST", "help": "v1 to v4 (default: the compiler's own)"},
     "fix": {"metavar": "LIST", "help": f"{', '.join(FIXES)} (default: none)"},
+    "file": {
+        "metavar": "LIST",
+        "help": "of a database, only the entries with these sources or outputs",
+    },
+    "function": {"metavar": "LIST", "help": "only these functions"},
+    "timeout": {
+        "type": positive,
+        "metavar": "SECONDS",
+        "help": "for one compile",
+    },
     "require": {"metavar": "LIST", "help": f"the outcomes allowed, of: {', '.join(OUTCOMES)}"},
     "schedule": {"action": "store_true", "help": "add the schedule to each result"},
     "big-endian": {"action": "store_true", "help": "compile for bpfeb"},
@@ -39,3 +49,12 @@ _SHARED: dict[str, dict[str, Any]] = {
 def add_options(parser: ArgumentParser, *names: str) -> None:
     for name in names:
         parser.add_argument(f"--{name}", **_SHARED[name])
+
+
+def keywords(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """These options and clang's flags, as the Python API takes them. It has the defaults."""
+    found = {key: getattr(arguments, key) for key in (name.replace("-", "_") for name in names)}
+    if "no_cache" in found:
+        found["cache"] = not found.pop("no_cache")
+    given = {key: value for key, value in found.items() if value is not None}
+    return given | {"flags": arguments.flags}

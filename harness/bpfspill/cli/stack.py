@@ -4,20 +4,22 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from bpfspill.cli.options import add_options, positive
+from bpfspill.cli.options import add_options, keywords, positive
 from bpfspill.core.inputs.entries import Failure
+from bpfspill.core.measure.jobs import Interrupted
+from bpfspill.core.measure.stack_results import StackResults
 from bpfspill.programs import records, report
-from bpfspill.programs.api import Interrupted, stack
+from bpfspill.programs.api import stack
 from bpfspill.programs.baseline import compare, load_baseline, save_baseline
 from bpfspill.programs.changes import histories
-from bpfspill.programs.results import StackResults
 from bpfspill.report.document import Paragraph, Part, Report
 from bpfspill.report.render import cell_text
+from bpfspill.report.stack_records import identity
 from bpfspill.system.errors import InputError
-from bpfspill.system.process import TIMEOUT
 from bpfspill.system.signals import exit_status
 
 _ROWS = 20
+_OPTIONS = ("llvm", "cpu", "fix", "file", "stack-limit", "timeout", "jobs", "no-cache")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,32 +27,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "inputs", nargs="+", metavar="INPUT", help="a source, object, case or compile_commands.json"
     )
-    add_options(parser, "llvm", "cpu", "fix", "stack-limit")
+    add_options(parser, *_OPTIONS)
     add("--all", action="store_true", help=f"list every function, not only the first {_ROWS}")
     add("--save-baseline", type=Path, metavar="FILE", help="record this run's figures")
     add("--baseline", type=Path, metavar="FILE", help="fail if a function has grown since")
     add("--tolerance", type=_bytes, default=0, metavar="BYTES", help="growth that is let pass")
     add("--max-share", type=_percent, metavar="PERCENT", help="fail above this share of the limit")
     add("--old-kernel", action="store_true", help="count call chains as Linux did before 6.9")
-    add("--timeout", type=positive, default=TIMEOUT, metavar="SECONDS", help="for one compile")
-    add_options(parser, "jobs", "no-cache")
 
 
 def run(arguments: Namespace) -> Report:
     baseline = load_baseline(arguments.baseline) if arguments.baseline else None
     try:
-        found = stack(
-            arguments.inputs,
-            llvm=arguments.llvm,
-            cpu=arguments.cpu,
-            fix=arguments.fix,
-            flags=arguments.flags,
-            stack_limit=arguments.stack_limit,
-            old_kernel=arguments.old_kernel,
-            timeout=arguments.timeout,
-            jobs=arguments.jobs,
-            cache=not arguments.no_cache,
-        )
+        found = stack(arguments.inputs, **keywords(arguments, *_OPTIONS, "old-kernel"))
     except Interrupted as stop:
         return _interrupted(stop)
     names, top = report.Names(found), None if arguments.all else _ROWS
@@ -70,7 +59,7 @@ def run(arguments: Namespace) -> Report:
         views.append(report.ranking_parts(found, names, top))
     if arguments.max_share:
         heavy = found.above_share(arguments.max_share)
-        data["above_share"] = [records.identity(r.compile, r.function) for r in heavy]
+        data["above_share"] = [identity(r.compile, r.function) for r in heavy]
         views.append(report.share_parts(heavy, names, arguments.max_share))
         failed |= bool(heavy)
     if arguments.save_baseline:
@@ -91,7 +80,7 @@ def _save(found: StackResults, path: Path) -> None:
         found.failures.append(Failure(str(path), str(error)))
 
 
-def _interrupted(stop: Interrupted) -> Report:
+def _interrupted(stop: Interrupted[StackResults]) -> Report:
     found, names = stop.finished, report.Names(stop.finished)
     parts = chain(
         [Paragraph("Interrupted. These are the results that were finished.")],

@@ -55,6 +55,11 @@ class Kind(Enum):
         self.label = label
         self.outcome = outcome
 
+    @property
+    def is_in_figures(self) -> bool:
+        """Whether a function's stack and spill bytes already tell of it."""
+        return self.outcome == Outcome.SPILLS or self in (Kind.LARGE_LOCALS, Kind.LARGE_SPILLS)
+
 
 class Fault(NamedTuple):
     kind: Kind

@@ -3,23 +3,9 @@
 from typing import NamedTuple
 
 from bpfmodel.figures import Figures
-from bpfmodel.outcome import OUTCOMES
+from bpfmodel.outcome import OUTCOMES, Outcome, problems_of
+from bpfspill.core.faults import Fault
 from bpfspill.llvm.formats.frames import Variable
-
-
-class Finding(NamedTuple):
-    """Something wrong with a function. `line` is 0 where no source line is known."""
-
-    # The outcome that it causes; "ok" for a warning.
-    outcome: str
-    message: str
-    file: str = ""
-    line: int = 0
-    # The function that is called, for a libcall.
-    callee: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
 
 
 class Local(NamedTuple):
@@ -45,36 +31,63 @@ class Calls(NamedTuple):
     tail_calls: bool = False
 
 
+class Chain(NamedTuple):
+    """The deepest run of calls that starts at a function."""
+
+    depth: int
+    functions: tuple[str, ...]
+    # The most frames on any chain from there.
+    frames: int = 1
+    # The most bytes that lie beneath a function that makes a tail call; None if none is called.
+    under_tail_call: int | None = None
+    recursive: bool = False
+
+    @property
+    def has_calls(self) -> bool:
+        return len(self.functions) > 1 or self.recursive
+
+
 class FunctionUse(NamedTuple):
     # Empty where the compile failed and no one function is to blame.
     name: str
     figures: Figures
-    findings: tuple[Finding, ...] = ()
+    # The most severe comes first. Set them with `with_faults`, which sets the outcome too.
+    findings: tuple[Fault, ...] = ()
     # Where it is defined, if that is known.
     file: str = ""
     line: int = 0
     # Largest first. For an object, only the variables that its debug info puts in the frame.
     locals: tuple[Local, ...] | None = None
-    # The bytes below the frame in which registers wait out a bpf_fastcall helper.
+    # The bytes below the frame that hold registers across a bpf_fastcall helper.
     saves: int | None = None
     calls: Calls = Calls()
+    # None where there is no code to follow.
+    chain: Chain | None = None
 
     @property
-    def outcome(self) -> str:
+    def outcome(self) -> Outcome:
         return self.figures.outcome
 
-    def with_findings(self, *findings: Finding) -> "FunctionUse":
-        """Their outcomes join its problems."""
-        faults = {*self.figures.problems, *(finding.outcome for finding in findings)} - {"ok"}
-        problems = tuple(outcome for outcome in OUTCOMES if outcome in faults)
+    def with_faults(self, *faults: Fault) -> "FunctionUse":
+        """These take the place of its findings."""
+        ranked = sorted(dict.fromkeys(faults), key=lambda fault: OUTCOMES.index(fault.outcome))
+        spills = [Outcome.SPILLS] if self.figures.spill else []
+        problems = problems_of([*(fault.outcome for fault in faults), *spills])
         figures = self.figures._replace(problems=problems)
-        return self._replace(figures=figures, findings=(*self.findings, *findings))
+        return self._replace(figures=figures, findings=tuple(ranked))
+
+    def adding(self, *faults: Fault) -> "FunctionUse":
+        return self.with_faults(*self.findings, *faults) if faults else self
 
     @property
     def used(self) -> int | None:
         """The bytes that count against the limit."""
-        known = [size for size in (self.figures.stack, self.figures.frame) if size is not None]
-        return max(known, default=None)
+        return self.figures.frame if self.figures.stack is None else self.figures.stack
+
+    @property
+    def chain_depth(self) -> int | None:
+        """None unless it calls another BPF function."""
+        return self.chain.depth if self.chain and self.chain.has_calls else None
 
     @property
     def local_bytes(self) -> int | None:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import bpfcorpus
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
-from bpfspill.accuracy.draws import fresh_seed
-from bpfspill.checking.setup import Setup
-from bpfspill.core.compare.results import Skipped
 from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.seeds import fresh_seed
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.skipped import Skipped
+from bpfspill.fuzzing.deduplication import Deduplicator
 from bpfspill.fuzzing.finding import Finding, load
 from bpfspill.fuzzing.hits import Hit, hits_on
 from bpfspill.fuzzing.known import known_faults
-from bpfspill.fuzzing.ledger import Ledger
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.fuzzing.tasks import Explore, Explored, Shrink, perform
 from bpfspill.llvm.specs import Spec, Specs
@@ -102,13 +102,15 @@ def fuzz(
     started = time.time()
     done: list[Explored] = []
     with nullcontext(workers) if workers else open_workers(jobs, scheduler) as workers:
-        ledger = Ledger(known_faults(plan, entries, workers, cache), folder, seed, on_finding)
+        findings = Deduplicator(
+            known_faults(plan, entries, workers, cache), folder, seed, on_finding
+        )
 
         def summary() -> Campaign:
             return Campaign(
                 seed,
                 folder,
-                ledger.close(),
+                findings.close(),
                 list(dict.fromkeys([*skipped, *(s for each in done for s in each.skipped)])),
                 rounds=len(done),
                 subjects=sum(each.subjects for each in done),
@@ -118,7 +120,7 @@ def fuzz(
             )
 
         try:
-            for explored in _search(plan, ledger, workers, started + seconds, seconds, rounds):
+            for explored in _search(plan, findings, workers, started + seconds, seconds, rounds):
                 done.append(explored._replace(hits=[]))
         except KeyboardInterrupt as stop:
             raise Interrupted(summary()) from stop
@@ -171,9 +173,14 @@ def _setups(
 
 
 def _search(
-    plan: Plan, ledger: Ledger, workers: Workers, end: float, seconds: float, rounds: int | None
+    plan: Plan,
+    findings: Deduplicator,
+    workers: Workers,
+    end: float,
+    seconds: float,
+    rounds: int | None,
 ) -> Iterator[Explored]:
-    """Feeds the ledger, and gives each round as it is done."""
+    """Feeds the findings, and gives each round as it is done."""
     last_draw = end - min(seconds * _CLOSING_SHARE, _MOST_CLOSING_SECONDS)
     numbers = iter(range(rounds)) if rounds else count()
 
@@ -185,19 +192,19 @@ def _search(
             if number and time.time() > last_draw:
                 break
             yield Explore(plan, number, last_draw)
-            while ledger.has_unshrunk:
-                yield Shrink(plan, ledger.take_unshrunk(), end, longest_shrink)
+            while findings.has_unshrunk:
+                yield Shrink(plan, findings.take_unshrunk(), end, longest_shrink)
                 if time.time() < end - seconds / 2:
                     break
-        while ledger.has_unshrunk:
-            yield Shrink(plan, ledger.take_unshrunk(), end, longest_shrink)
+        while findings.has_unshrunk:
+            yield Shrink(plan, findings.take_unshrunk(), end, longest_shrink)
 
     while True:
         for _, answer in workers.run(perform, tasks()):
             if not isinstance(answer, Explored):
-                ledger.add_shrunk(answer)
+                findings.add_shrunk(answer)
             elif answer.verdicts:
-                ledger.add(answer.hits)
+                findings.add(answer.hits)
                 yield answer
-        if not ledger.has_unshrunk:
+        if not findings.has_unshrunk:
             return

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bpfmodel.case import Case, parse_case
-from bpfspill.checking.setup import Setup
 from bpfspill.core.compare.results import Result
+from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step, programs_source
-from bpfspill.fuzzing.cause import Cause
-from bpfspill.fuzzing.hits import Hit
-from bpfspill.fuzzing.judging import Subject
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.triage.signature import SILENT_ENDS, Cause
+from bpfspill.fuzzing.hits import Hit, Subject
 from bpfspill.report.records import result_record
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
@@ -22,9 +22,9 @@ FORMAT = 1
 
 
 class Finding(NamedTuple):
-    # The simplest hit, and the one with the gravest outcome.
+    # The simplest hit, and the one with the most severe outcome.
     simplest: Hit
-    gravest: Hit
+    worst: Hit
     # The corpus's name for it; None if it is new.
     known_as: str | None
     path: Path
@@ -109,7 +109,7 @@ def finding_record(finding: Finding) -> dict[str, object]:
         "file": str(finding.path),
         "result": result_record(result),
         "better": better and result_record(better.result),
-        "gravest": result_record(finding.gravest.trial.result),
+        "gravest": result_record(finding.worst.trial.result),
         "elsewhere": [result_record(other) for other in finding.elsewhere],
     }
 
@@ -137,11 +137,19 @@ def load(path: Path) -> Saved:
         if not setups:
             raise ValueError("it names no compiler")
         subject = parse_case(record["case"]) if record["case"] else _program(*record["program"])
-        return Saved(Cause(**record["cause"]), subject, setups)
+        return Saved(_cause(**record["cause"]), subject, setups)
     except KeyError as error:
         raise InputError(f"{path} is not a saved finding: it has no {error}") from None
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is not a saved finding: {error}") from None
+
+
+def _cause(kind: str, mechanism: str, contrast: str = "") -> Cause:
+    """The first release named a wordless crash after its exit status, or the limit that it met."""
+    is_wordless = re.fullmatch(
+        "the compiler ended with .*|stopped at the (memory|output) .*", mechanism
+    )
+    return Cause(kind, SILENT_ENDS[Kind.CRASH] if is_wordless else mechanism, contrast)
 
 
 def _program(steps: Any, held: int) -> Program:

@@ -1,20 +1,21 @@
 """Judges results every way: each alone, against the model, and against each other."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, Profile
-from bpfspill.checking.setup import Setup
+from bpfspill.core.compare.judging import judge
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.copy_programs import Program
-from bpfspill.fuzzing.cause import Cause, cause_of, disagreement_of, worsening_of
-from bpfspill.fuzzing.judging import Subject, judge_subjects
-from bpfspill.fuzzing.shrink import case_complexity
-from bpfspill.fuzzing.shrink_program import program_complexity
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.triage.shrink import case_complexity
+from bpfspill.core.triage.shrink_program import program_complexity
+from bpfspill.core.triage.signature import Cause, cause_of, disagreement_of, worsening_of
 
 Key = TypeVar("Key")
+Subject = Case | Program
 
 # Any change to a compiler moves a few spill slots either way. A fault moves more than this.
 NOTABLE_SPILL_BYTES = 128
@@ -58,27 +59,41 @@ class Hit(NamedTuple):
         return self._replace(trial=_brief(self.trial), better=self.better and _brief(self.better))
 
 
+def judge_subjects(
+    setup: Setup, subjects: Sequence[Subject], modelled: Collection[Subject] = ()
+) -> dict[Subject, Result]:
+    """Those in `modelled` are compared with the model too."""
+    verdicts = zip(subjects, judge(setup, subjects, modelled), strict=True)
+    found = {}
+    for subject, (verdict,) in verdicts:
+        if isinstance(verdict, Result):
+            found[subject] = verdict
+        elif verdict.refused:
+            raise verdict.as_error()
+    return found
+
+
 def hits_among(results: Mapping[Setup, Mapping[Subject, Result]]) -> Iterator[Hit]:
     """The setups must come oldest release first."""
-    return (Hit(*found) for found in causes_among(results, _may_overlap))
+    return (Hit(*found) for found in causes_among(results))
 
 
 def causes_among(
-    results: Mapping[Setup, Mapping[Key, Result]], may_overlap: Callable[[Key], bool]
+    results: Mapping[Setup, Mapping[Key, Result]],
 ) -> Iterator[tuple[Cause, Key, Trial, Trial | None]]:
     """The fields of each Hit, for inputs of any kind."""
     for setup, found in results.items():
         for key, result in found.items():
             if cause := disagreement_of(result):
                 yield cause, key, Trial(setup, result), None
-            cause = cause_of(result, setup.stack_limit, may_overlap(key))
-            # What a fix leaves uncured is the same fault as without it.
+            cause = cause_of(result)
+            # What a fix leaves as it was is the same fault as without it.
             if cause and cause.is_fault and setup.fix == "none":
                 yield cause, key, Trial(setup, result), None
     for better, worse in _contrasts(list(results)):
         for key, result in results[worse].items():
             if before := results[better].get(key):
-                cause = worsening_of(before, result, worse.stack_limit, may_overlap(key))
+                cause = worsening_of(before, result)
                 if cause and cause.is_fault:
                     yield cause, key, Trial(worse, result), Trial(better, before)
 
@@ -112,10 +127,6 @@ def _contrasts(setups: Sequence[Setup]) -> Iterator[tuple[Setup, Setup]]:
 
 def has_alu32(setup: Setup) -> bool:
     return Profile(NEWEST_RELEASE, setup.cpu or "").alu32
-
-
-def _may_overlap(subject: Subject) -> bool:
-    return not isinstance(subject, Program) or any(step.op == "memmove" for step in subject.steps)
 
 
 def _brief(trial: Trial) -> Trial:

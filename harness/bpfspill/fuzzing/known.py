@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from bpfcorpus import Entry
 from bpfmodel.case import Case
-from bpfspill.checking.jobs import run_jobs
-from bpfspill.checking.setup import Job, Setup
+from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
-from bpfspill.fuzzing.cause import ONLY_ALU32, Cause, may_hold_memmove
+from bpfspill.core.inputs.reading import corpus_subject
+from bpfspill.core.measure.jobs import run_jobs
+from bpfspill.core.measure.setup import Job, Setup
+from bpfspill.core.triage.signature import ONLY_ALU32, Cause
 from bpfspill.fuzzing.hits import Hit, causes_among
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.llvm.toolchains import resolve
@@ -39,7 +41,6 @@ class KnownFaults(NamedTuple):
 class _Function(NamedTuple):
     input: str
     name: str
-    may_overlap: bool
 
 
 def known_faults(
@@ -53,16 +54,14 @@ def known_faults(
     for release, entry in product(plan.releases, faulty):
         if isinstance(entry.subject, Case) or entry.fault not in has_case:
             for setup in _setups(plan, release, entry):
-                jobs.setdefault(Job(entry.subject, setup), entry)
-    # A user's flags may name files, whose content no key holds.
-    is_cached = cache and not plan.setups[0].flags
+                jobs.setdefault(Job(corpus_subject(entry), setup), entry)
     results: dict[Setup, dict[_Function, Result]] = {job.setup: {} for job in jobs}
-    for job, result in _judged(list(jobs), workers, is_cached):
-        function = _Function(jobs[job].input, result.function, may_hold_memmove(job.subject))
+    for job, result in _judged(list(jobs), workers, cache):
+        function = _Function(jobs[job].input, result.function)
         results[job.setup][function] = result
     names = {entry.input: str(entry.fault) for entry in reversed(faulty)}
     showing: dict[tuple[Cause, tuple[str, ...]], list[str]] = defaultdict(list)
-    for cause, function, *trials in causes_among(results, lambda function: function.may_overlap):
+    for cause, function, *trials in causes_among(results):
         releases = tuple(trial.setup.llvm for trial in reversed(trials) if trial)
         if cause.kind != "disagreement":
             showing[cause, releases].append(names[function.input])
@@ -75,7 +74,7 @@ def _best_name(cause: Cause, names: list[str]) -> str:
 
 
 def _judged(jobs: Sequence[Job], workers: Workers, cache: bool) -> Iterator[tuple[Job, Result]]:
-    for job, verdicts in run_jobs(jobs, workers):
+    for job, verdicts in run_jobs(CHECKING, jobs, workers, cache):
         yield from ((job, verdict) for verdict in verdicts if isinstance(verdict, Result))
 
 

@@ -41,16 +41,16 @@ def campaign_parts(campaign: Campaign) -> Iterator[Part]:
 
 def finding_parts(finding: Finding) -> Iterator[Part]:
     result, better = finding.result, finding.simplest.better
-    gravest = finding.gravest.trial.result
+    worst = finding.worst.trial.result
     lines = [f"{result.input} on {describe(result)}"]
     if result.disagreement and finding.kind == "disagreement":
         lines.append(str(result.disagreement))
-    lines += [note for note in result.notes if not note.startswith("outside the model")]
+    lines += result.fault_notes
     others = [*([better.result] if better else []), *finding.elsewhere]
     differing = dict.fromkeys(describe(o) for o in others if _outcome(o) != _outcome(result))
     lines += [f"but on {other}" for other in differing]
-    if _outcome(gravest) != _outcome(result):
-        lines.append(f"At its gravest: {gravest.input} on {describe(gravest)}")
+    if _outcome(worst) != _outcome(result):
+        lines.append(f"At its worst: {worst.input} on {describe(worst)}")
     if not finding.is_minimal:
         lines.append("The run ended before this was fully shrunk.")
     yield Heading(title(finding))

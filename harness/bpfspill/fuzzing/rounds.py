@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from bpfmodel.case import Case
 from bpfspill import strategies
-from bpfspill.checking.setup import Setup
-from bpfspill.fuzzing.aim import at_boundary, under_pressure
-from bpfspill.fuzzing.hits import has_alu32
-from bpfspill.fuzzing.judging import Subject
+from bpfspill.core.measure.setup import Setup
+from bpfspill.fuzzing.guided import at_boundary, under_pressure
+from bpfspill.fuzzing.hits import Subject, has_alu32
 from bpfspill.llvm.toolchains import resolve
 
 Drawn = TypeVar("Drawn")

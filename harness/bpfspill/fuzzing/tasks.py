@@ -8,17 +8,17 @@ from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
-from bpfspill.checking.setup import Setup
-from bpfspill.core.compare.results import Result, Skipped
+from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.copy_programs import Program
-from bpfspill.fuzzing.hits import Hit, hits_among, hits_on
-from bpfspill.fuzzing.judging import Subject, judge_subjects
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.skipped import Skipped
+from bpfspill.core.triage.shrink import simpler_cases
+from bpfspill.core.triage.shrink_program import simpler_programs
+from bpfspill.fuzzing.hits import Hit, Subject, hits_among, hits_on, judge_subjects
 from bpfspill.fuzzing.rounds import BIG_ENDIAN, Plan, draw_round
-from bpfspill.fuzzing.shrink import simpler_cases
-from bpfspill.fuzzing.shrink_program import simpler_programs
-from bpfspill.llvm.compiler import SourceError
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.collector import rare_collections
+from bpfspill.system.errors import SourceError
 
 Candidate = TypeVar("Candidate", Case, Program)
 

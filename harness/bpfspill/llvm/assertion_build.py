@@ -46,10 +46,11 @@ class IselLog(NamedTuple):
         return int(self.version.partition(".")[0])
 
 
-def isel_log(toolchain: Toolchain, unit: Unit) -> IselLog:
+def isel_log(toolchain: Toolchain, unit: Unit, functions: Sequence[str] = ()) -> IselLog:
     """From the toolchain if it has assertions, else from llvmlite, for the toolchain's IR.
 
-    Raises NoDump, and what `optimised_ir` does.
+    llvmlite leaves out all but `functions`, if any is named. Raises NoDump, and what
+    `optimised_ir` does.
     """
     if toolchain.abilities.assertions:
         finished = backend_log(toolchain, unit, "-debug-only=isel", *_OPTIONS)
@@ -64,6 +65,7 @@ def isel_log(toolchain: Toolchain, unit: Unit) -> IselLog:
         big_endian=is_big_endian(flags),
         options=backend_options(flags),
         features=target_features(flags),
+        functions=functions,
         timeout=unit.timeout,
     )
 
@@ -75,6 +77,7 @@ def llvmlite_log(
     big_endian: bool = False,
     options: Sequence[str] = (),
     features: Sequence[str] = (),
+    functions: Sequence[str] = (),
     timeout: float = TIMEOUT,
 ) -> IselLog:
     """The log for optimised IR. A function that LLVM refuses or dies on costs the others nothing.
@@ -87,6 +90,7 @@ def llvmlite_log(
         "ir": _without_debug_info(_NEWER_MEMORY_LOCATION.sub("", ir)),
         "triple": "bpfeb" if big_endian else "bpfel",
         "cpu": cpu,
+        "functions": list(functions),
         "features": ",".join(features),
         "options": [f"-debug-only={topic}", *_OPTIONS, *options],
     }

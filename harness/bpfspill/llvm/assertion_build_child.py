@@ -70,9 +70,12 @@ def _select(request: dict[str, Any]) -> None:
         for function in module.functions
         if not function.is_declaration and function.linkage != llvm.Linkage.available_externally
     ]
-    for function in defined[: request["skip"]]:
+    names = [function.name for function in defined]
+    wanted = [name for name in names if name in (request["functions"] or [name])][request["skip"] :]
+    left_out = set(names).difference(wanted)
+    for function in (each for each in defined if each.name in left_out):
         function.linkage = llvm.Linkage.available_externally  # No code is generated for these.
-    print(json.dumps([function.name for function in defined[request["skip"] :]]), flush=True)
+    print(json.dumps(wanted), flush=True)
     machine.emit_assembly(module)
 
 

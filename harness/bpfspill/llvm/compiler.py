@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from bpfspill.llvm.formats.diagnostics import Diagnostic, cause_of_death, parse_errors
+from bpfspill.llvm.formats.diagnostics import Death, Diagnostic, death_of, parse_errors
 from bpfspill.llvm.formats.frames import Frame, frame_requests, parse_frames
 from bpfspill.llvm.toolchains import Toolchain
-from bpfspill.system.errors import InputError
+from bpfspill.system.errors import SourceError
 from bpfspill.system.files import read_text, require_file
 from bpfspill.system.process import TIMEOUT, Finished, run
 
@@ -25,10 +25,6 @@ _PLAIN_DIAGNOSTICS = (
     "-Qunused-arguments",
 )
 _BACKEND_ONLY = ("-Xclang", "-disable-llvm-passes", "-Wno-override-module")
-
-
-class SourceError(InputError):
-    """The front end refuses the source, which says nothing about the backend."""
 
 
 class Unit(NamedTuple):
@@ -56,14 +52,41 @@ class Build(NamedTuple):
     object: bytes
     frames: dict[str, Frame]
     errors: list[Diagnostic]
-    # "crash" or "timeout" with its cause, if the compiler didn't run to its end.
-    death: tuple[str, str] | None
+    death: Death | None
+
+    def with_errors_of(self, other: "Build") -> "Build":
+        """Adds the errors of another build of the same functions, but not those for its frames."""
+
+        def joined(own: Sequence[Diagnostic], more: Sequence[Diagnostic]) -> list[Diagnostic]:
+            return list(dict.fromkeys([*own, *(e for e in more if not e.is_stack_limit)]))
+
+        frames = {
+            name: frame._replace(errors=tuple(joined(frame.errors, other.frames[name].errors)))
+            for name, frame in self.frames.items()
+            if name in other.frames
+        }
+        errors, death = joined(self.errors, other.errors), self.death or other.death
+        return Build(self.object, self.frames | frames, errors, death)
+
+
+class Selection(NamedTuple):
+    """The machine IR as it leaves instruction selection. It is empty after a death."""
+
+    text: str
+    errors: list[Diagnostic]
+    death: Death | None = None
 
 
 class CompilerDied(Exception):
-    def __init__(self, outcome: str, cause: str) -> None:
-        super().__init__(outcome, cause)
-        self.outcome, self.cause = outcome, cause
+    """Takes the fields of a Death."""
+
+    def __init__(self, *fields: str) -> None:
+        super().__init__(*fields)
+        self.death = Death(*fields)
+        self.outcome, self.cause = self.death.outcome, self.death.cause
+
+    def __str__(self) -> str:
+        return self.cause
 
 
 def file_unit(path: Path, flags: Sequence[str] = (), folder: Path | None = None) -> Unit:
@@ -110,15 +133,29 @@ def target_features(flags: Sequence[str]) -> list[str]:
     return [flag for key, flag in zip(flags, flags[2:], strict=False) if key == "-target-feature"]
 
 
-def build(toolchain: Toolchain, unit: Unit) -> Build:
-    """Compiles to an object. Raises SourceError if the front end refuses."""
+def build(toolchain: Toolchain, unit: Unit, confirm_crash: bool = False) -> Build:
+    """Compiles to an object. Raises SourceError if the front end refuses.
+
+    Asking for remarks makes clang track source locations, which some releases crash on. With
+    `confirm_crash`, a crash counts only if the user's own flags give one too.
+    """
     remarks, options = frame_requests(toolchain.abilities)
+    reporting = unit.with_flags(*backend_flags(*options))
     try:
-        unit = unit.with_flags(*backend_flags(*options))
-        finished = generate(toolchain, unit, "obj", remarks)
+        built = read_build(generate(toolchain, reporting, "obj", remarks))
+        crashed = built.death and built.death.outcome == "crash"
+        if not (crashed and confirm_crash) or unit.is_ir:
+            return built
+        plain = generate(toolchain, unit, "obj")
+        if death_of(plain):
+            return built
+        # From IR the backend makes the same code, and tracks no location that the IR lacks.
+        ir = optimised_ir(toolchain, unit.with_flags("-Xclang", "-emit-llvm-uselists"))
+        reported = read_build(generate(toolchain, reporting.with_ir(ir), "obj", remarks))
     except CompilerDied as died:
-        return Build(b"", {}, [], (died.outcome, died.cause))
-    return read_build(finished)
+        return Build(b"", {}, [], died.death)
+    errors = parse_errors(plain.stderr) if plain.status else []
+    return Build(plain.stdout, {}, errors, None) if reported.death else reported
 
 
 def build_from_mir(toolchain: Toolchain, unit: Unit, mir: str) -> Build:
@@ -131,20 +168,28 @@ def build_from_mir(toolchain: Toolchain, unit: Unit, mir: str) -> Build:
 
 def read_build(finished: Finished) -> Build:
     frames = parse_frames(finished.stderr)
-    try:
-        _require_life(finished)
-    except CompilerDied as died:
-        return Build(b"", frames, parse_errors(finished.stderr), (died.outcome, died.cause))
+    if death := death_of(finished):
+        return Build(b"", frames, parse_errors(finished.stderr), death)
     if not frames:
         _require_output(finished)
     errors = parse_errors(finished.stderr) if finished.status else []
     return Build(finished.stdout, frames, errors, None)
 
 
+def select(toolchain: Toolchain, unit: Unit) -> Selection:
+    try:
+        finished = backend_log(toolchain, unit, "-stop-before=finalize-isel")
+        return Selection(_text(finished), parse_errors(finished.stderr) if finished.status else [])
+    except CompilerDied as died:
+        return Selection("", [], died.death)
+
+
 def machine_ir(toolchain: Toolchain, unit: Unit) -> str:
     """The code as it leaves instruction selection. May raise CompilerDied."""
-    unit = unit.with_flags(*backend_flags("-stop-before=finalize-isel"))
-    return _text(generate(toolchain, unit, "asm"))
+    text, _, death = select(toolchain, unit)
+    if death:
+        raise CompilerDied(*death)
+    return text
 
 
 def optimised_ir(toolchain: Toolchain, unit: Unit) -> str:
@@ -210,14 +255,10 @@ def _run(argv: list[str | Path], unit: Unit) -> Finished:
 
 
 def _text(finished: Finished) -> str:
-    _require_life(finished)
+    if death := death_of(finished):
+        raise CompilerDied(*death)
     _require_output(finished)
     return finished.stdout.decode(errors="surrogateescape")
-
-
-def _require_life(finished: Finished) -> None:
-    if cause := cause_of_death(finished):
-        raise CompilerDied("timeout" if finished.exceeded == "time" else "crash", cause)
 
 
 def _require_output(finished: Finished) -> None:

@@ -11,7 +11,7 @@ import filelock
 
 import bpfcorpus
 from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, OLDEST_RELEASE
-from bpfspill.accuracy.draws import fresh_seed
+from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.core.inputs.subjects import Inputs, cases_of
 from bpfspill.llvm.specs import Specs
 from bpfspill.nightly import expectations, history

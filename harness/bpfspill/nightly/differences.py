@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from bpfspill.checking.setup import Job
 from bpfspill.core.compare.results import Result
-from bpfspill.fuzzing.cause import Cause
+from bpfspill.core.measure.setup import Job
+from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.finding import Finding
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.nightly.expectations import Expectations, Known, column_of, look_up

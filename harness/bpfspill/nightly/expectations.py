@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.core.compare.results import Result
+from bpfspill.core.triage.severity import State
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
@@ -28,6 +29,10 @@ class Known(NamedTuple):
     def __str__(self) -> str:
         stack = "-" if self.stack is None else self.stack
         return f"{self.outcome} {stack}" + " unmodelled" * self.unmodelled
+
+    @property
+    def severity(self) -> tuple[int, int]:
+        return State(self.outcome, self.stack).severity
 
     @classmethod
     def of(cls, result: Result) -> "Known":

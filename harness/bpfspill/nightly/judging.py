@@ -1,16 +1,14 @@
-"""Holds each result against what is known, and says what kind of difference it is."""
+"""Compares each result with what is known, and says what kind of difference it is."""
 
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bpfmodel.outcome import OUTCOMES
 from bpfmodel.profile import NEWEST_RELEASE
-from bpfspill.checking.jobs import Verdicts
-from bpfspill.checking.setup import Job
-from bpfspill.core.compare.results import Result
-from bpfspill.fuzzing.cause import Cause, cause_of, may_hold_memmove
+from bpfspill.core.compare.results import Result, Verdicts
+from bpfspill.core.measure.setup import Job
+from bpfspill.core.triage.signature import Cause, cause_of
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fetched, look_up
 from bpfspill.nightly.matrix import Origin, key_of
@@ -56,13 +54,12 @@ def cells_of(
     toolchain: Toolchain, job: Job, origin: Origin, verdicts: Verdicts, known: Expectations
 ) -> Iterator[Cell]:
     _, recorded = look_up(known, key_of(job), column_of(toolchain)) or ("", {})
-    may_overlap = may_hold_memmove(job.subject)
     for result in verdicts:
         if not isinstance(result, Result) or not result.real:
             continue
         expected, cause = (
             _expected(toolchain, result, recorded),
-            cause_of(result, may_overlap=may_overlap),
+            cause_of(result),
         )
         kind, topic = classify(result, expected, cause, origin)
         schedule = sys.intern("\n".join(result.real.schedule or ()))
@@ -78,9 +75,9 @@ def classify(
     result: Result, expected: Known | None, cause: Cause | None, origin: Origin
 ) -> tuple[str, str]:
     seen = Known.of(result)
-    if expected and gravity(seen) > gravity(expected):
+    if expected and seen.severity > expected.severity:
         return REGRESSION, str(cause or "more stack")
-    if expected and gravity(seen) < gravity(expected):
+    if expected and seen.severity < expected.severity:
         gone = origin.fault or {"ok": "stack use", "over-limit": "spills"}.get(
             expected.outcome, expected.outcome
         )
@@ -98,14 +95,14 @@ def classify(
 
 
 def _expected(toolchain: Toolchain, result: Result, recorded: Mapping[str, Known]) -> Known | None:
-    """With no record, the model speaks for the releases; against one of those it is the suspect."""
+    """The record, if there is one.
+
+    Without one, a local build or a newer release is expected to do what the model says. A release
+    that the model describes has no expectation then, since a difference would be the model's fault.
+    """
     if recorded:
         # A crash takes the names of a file's functions with it.
-        return recorded.get(result.function) or max(recorded.values(), key=gravity)
+        return recorded.get(result.function) or max(recorded.values(), key=lambda k: k.severity)
     if result.model and not (is_fetched(toolchain) and toolchain.release <= NEWEST_RELEASE):
         return Known(result.model.outcome, result.model.stack)
     return None
-
-
-def gravity(known: Known) -> tuple[int, int]:
-    return -OUTCOMES.index(known.outcome), known.stack or 0

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 from bpfcorpus import Entry
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS
-from bpfspill.checking.api import variations
-from bpfspill.checking.setup import Job, Setup
+from bpfspill.core.inputs import entries
+from bpfspill.core.inputs.reading import corpus_subject
 from bpfspill.core.inputs.subjects import cases_of
+from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.llvm.toolchains import DEFAULT_RELEASE, Toolchain
 
 DEFAULT_FIXES = ("none", "pairs", "sched")
@@ -68,7 +68,7 @@ def planned(toolchain: Toolchain, scope: Scope) -> dict[Job, Origin]:
 def key_of(job: Job) -> str:
     """Names a job in the expectations, the same on every machine."""
     subject, setup = job
-    name = subject.name if isinstance(subject, Path) else str(subject)
+    name = subject.path.name if isinstance(subject, entries.Entry) else str(subject)
     return " ".join([name, setup.cpu or "default", setup.fix, *setup.flags])
 
 
@@ -76,15 +76,14 @@ def _corpus(base: Setup, toolchain: Toolchain, scope: Scope) -> Iterator[tuple[J
     # A log from another version would be no evidence about this one.
     has_log = toolchain.abilities.assertions or toolchain.version == DEFAULT_RELEASE
     for entry in scope.entries:
-        for setup in variations(
-            base._replace(flags=entry.flags, isel=has_log), entry.cpus, entry.fixes
-        ):
+        own = base._replace(flags=entry.flags, isel=has_log)
+        for setup in own.variations(entry.cpus, entry.fixes):
             if setup.cpu in (scope.cpus or CPUS) and setup.fix in (scope.fixes or entry.fixes):
-                yield Job(entry.subject, setup), entry
+                yield Job(corpus_subject(entry), setup), entry
 
 
 def _sweep(base: Setup, scope: Scope) -> Iterator[Job]:
     for fix in scope.fixes or DEFAULT_FIXES:
         cases = scope.sweep or cases_of(_SWEEP if fix == "none" else _FIX_SWEEP)
-        for setup, case in product(variations(base, scope.cpus or CPUS, [fix]), cases):
+        for setup, case in product(base.variations(scope.cpus or CPUS, [fix]), cases):
             yield Job(case, setup)

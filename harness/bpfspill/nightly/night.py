@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE
-from bpfspill.checking.jobs import run_jobs
-from bpfspill.core.compare.results import Skipped
+from bpfspill.core.compare.judging import CHECKING
+from bpfspill.core.measure.jobs import run_jobs
+from bpfspill.core.skipped import Skipped
 from bpfspill.fuzzing.api import Campaign, fuzz
 from bpfspill.llvm.specs import Specs, split_specs
 from bpfspill.llvm.toolchains import Toolchain, expand_specs, resolve
@@ -77,7 +78,7 @@ def run_night(
     if fuzzing.seconds and toolchains:
         _log.info("fuzzing for %g s from seed %d", fuzzing.seconds, fuzzing.seed)
         try:
-            campaign = _fuzz(toolchains, scope, fuzzing, workers)
+            campaign = _fuzz(toolchains, scope, fuzzing, workers, cache)
             differences += finding_differences(campaign.findings, toolchains, known)
         except BpfspillError as error:
             differences.append(Difference(INFRASTRUCTURE, "", "fuzzing failed", str(error)))
@@ -120,7 +121,7 @@ def _judge(
     jobs = planned(toolchain, scope)
     cells, lost = {}, []
     for job, verdicts in progress(
-        run_jobs(list(jobs), workers, cache), len(jobs), toolchain.version
+        run_jobs(CHECKING, list(jobs), workers, cache), len(jobs), toolchain.version
     ):
         cells[job] = list(cells_of(toolchain, job, jobs[job], verdicts, known))
         # Some of the corpus's files are known to be beyond some releases and fixes.
@@ -136,7 +137,7 @@ def _unmeasured(toolchain: Toolchain, reasons: Sequence[str]) -> Iterator[Differ
 
 
 def _fuzz(
-    toolchains: list[Toolchain], scope: Scope, fuzzing: Fuzzing, workers: Workers
+    toolchains: list[Toolchain], scope: Scope, fuzzing: Fuzzing, workers: Workers, cache: bool
 ) -> Campaign:
     return fuzz(
         seconds=fuzzing.seconds,
@@ -146,4 +147,5 @@ def _fuzz(
         fix=scope.fixes or None,
         out=fuzzing.folder,
         workers=workers,
+        cache=cache,
     )

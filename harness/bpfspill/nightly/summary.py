@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bpfcorpus import signs_of
-from bpfspill.accuracy.tables import Share
 from bpfspill.nightly.differences import Difference, simplicity
 from bpfspill.nightly.history import Run, changes_since, run_of
 from bpfspill.nightly.judging import FIXED, REGRESSION, Cell
 from bpfspill.nightly.night import Night
 from bpfspill.report.document import Heading, Listing, Paragraph, Part, Table
+from bpfspill.report.share import Share
 from bpfspill.report.verdicts import remarks
 
 # A job summary may hold 1 MiB.

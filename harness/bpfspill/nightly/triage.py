@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE
 from bpfspill.bisecting import bisect
-from bpfspill.checking.setup import Job, Setup
-from bpfspill.fuzzing.cause import cause_of
-from bpfspill.fuzzing.judging import judge_subjects
-from bpfspill.fuzzing.shrink import shrink_case
+from bpfspill.core.compare.judging import results_of
+from bpfspill.core.measure.setup import Job, Setup
+from bpfspill.core.triage.shrink import shrink_case
+from bpfspill.core.triage.signature import cause_of
 from bpfspill.llvm.toolchains import Toolchain, resolve
 from bpfspill.nightly.differences import Difference
 from bpfspill.nightly.expectations import Known, is_fetched
-from bpfspill.nightly.judging import gravity, reproduce_command
+from bpfspill.nightly.judging import reproduce_command
 from bpfspill.system.errors import BpfspillError
 
 
@@ -33,7 +33,7 @@ def triaged(difference: Difference) -> Difference:
         # Between two releases it searches the patch levels; a local build has only its release.
         line = None if is_fetched(toolchain) else [reference, setup.llvm]
         found = bisect(
-            subject,
+            subject if isinstance(subject, Case) else str(subject),
             reference,
             setup.llvm,
             llvm=line,
@@ -65,12 +65,12 @@ def _shrunk(case: Case, difference: Difference, setup: Setup, reference: str | N
     """Keeps the cause, and keeps it worse than on the reference if it was so to begin with."""
 
     def showing(cases: Sequence[Case]) -> list[Case]:
-        here = judge_subjects(setup, cases)
-        same = [each for each in cases if cause_of(here[each]) == difference.cause]
+        here = results_of(setup, cases)
+        same = [each for each in cases if cause_of(*here[each]) == difference.cause]
         if not (reference and same):
             return same
-        there = judge_subjects(setup._replace(llvm=reference), same)
-        return [c for c in same if gravity(Known.of(here[c])) > gravity(Known.of(there[c]))]
+        there = results_of(setup._replace(llvm=reference), same)
+        return [c for c in same if Known.of(*here[c]).severity > Known.of(*there[c]).severity]
 
     if not showing([case]):
         reference = None

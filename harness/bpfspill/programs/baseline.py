@@ -1,4 +1,4 @@
-"""Saves a run's figures, and holds a later run against them, in any checkout."""
+"""Saves a run's figures, and compares a later run with them, in any checkout."""
 
 import json
 import os
@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
-from bpfspill.programs.changes import State, paired, state_of, trend
-from bpfspill.programs.results import Compile, StackResults
+from bpfspill.core.measure.stack_results import Compile, StackResults
+from bpfspill.core.triage.severity import State, Trend, paired, trend
+from bpfspill.programs.changes import state_of
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
 
@@ -38,8 +39,7 @@ class Difference(NamedTuple):
     compile: Compile | None
     before: State | None
     after: State | None
-    # As `changes.trend` gives it.
-    trend: str
+    trend: Trend
 
 
 class Comparison(NamedTuple):
@@ -48,7 +48,7 @@ class Comparison(NamedTuple):
 
     @property
     def regressions(self) -> list[Difference]:
-        return [difference for difference in self.differences if difference.trend == "worse"]
+        return [difference for difference in self.differences if difference.trend == Trend.WORSE]
 
 
 def save_baseline(found: StackResults, path: Path) -> None:
@@ -113,8 +113,12 @@ def compare(found: StackResults, baseline: Sequence[Recorded], tolerance: int = 
         ]
     for file in sorted(by_file.keys() - {now.file for now in current.values()}):
         gone = {name: s for record in by_file[file] for name, s in record.functions.items()}
-        differences += [Difference(file, n, None, s, None, "not measured") for n, s in gone.items()]
-    changed = [each for each in differences if each.before != each.after or each.trend != "same"]
+        differences += [
+            Difference(file, n, None, s, None, Trend.NOT_MEASURED) for n, s in gone.items()
+        ]
+    changed = [
+        each for each in differences if each.before != each.after or each.trend != Trend.SAME
+    ]
     return Comparison(changed, len(differences) - len(changed))
 
 

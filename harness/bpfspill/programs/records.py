@@ -1,39 +1,18 @@
 """Stack results as the JSON that scripts read."""
 
+from bpfspill.core.measure.stack_results import StackResults
 from bpfspill.programs.baseline import Comparison
-from bpfspill.programs.changes import History, State
-from bpfspill.programs.results import Compile, StackResult, StackResults
-from bpfspill.report.records import figures_record
+from bpfspill.programs.changes import History
+from bpfspill.report.stack_records import identity, stack_record, state_record
 
 
 def stack_data(found: StackResults) -> dict[str, object]:
     return {
-        "results": map(result_record, found.results),
+        "results": map(stack_record, found.results),
         "skipped": [skipped._asdict() for skipped in found.skipped],
         "failures": [failure._asdict() for failure in found.failures],
         "other_targets": found.other_targets,
         "stack_limit": found.limit,
-    }
-
-
-def result_record(result: StackResult) -> dict[str, object]:
-    use = result.use
-    slots = use.locals and [
-        {**slot._asdict(), "variables": [variable._asdict() for variable in slot.variables]}
-        for slot in use.locals
-    ]
-    split = {"locals": use.local_bytes, "saves": use.saves}
-    return {
-        **identity(result.compile, result.function),
-        "real": {**(figures_record(result.real) or {}), **split},
-        "model": None,
-        "agrees": None,
-        "headroom": result.headroom,
-        "file": use.file or None,
-        "line": use.line or None,
-        "locals": slots,
-        "chain": result.chain and result.chain._asdict(),
-        "findings": [finding._asdict() for finding in use.findings],
     }
 
 
@@ -61,18 +40,3 @@ def comparison_record(comparison: Comparison) -> dict[str, object]:
         "unchanged": comparison.unchanged,
         "differences": differences,
     }
-
-
-def identity(each: Compile, function: str) -> dict[str, object]:
-    return {
-        "input": each.input,
-        "function": function,
-        "llvm": each.llvm,
-        "cpu": each.cpu,
-        "fix": each.fix,
-        "flags": each.flags,
-    }
-
-
-def state_record(state: State | None) -> dict[str, object] | None:
-    return state and state._asdict()

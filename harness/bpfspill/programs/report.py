@@ -4,15 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from bpfmodel.outcome import OUTCOMES
+from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
+from bpfspill.core.triage.severity import Trend
 from bpfspill.programs.baseline import Comparison
 from bpfspill.programs.changes import History, Span
-from bpfspill.programs.results import Compile, StackResult, StackResults
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
 from bpfspill.report.verdicts import remarks, skipped_parts
 
 _DETAILED = 5
 _LOCALS_EACH = 4
-_TRENDS = ("worse", "still fails", "appears", "vanishes", "better", "not measured", "same", "")
+_TRENDS = (*Trend, "")
 
 
 class Names:
@@ -71,7 +72,7 @@ def history_parts(changed: Sequence[History], names: Names, top: int | None) -> 
     if not changed:
         yield Paragraph("Every function uses the same stack on each release that was measured.")
         return
-    ranked = sorted(changed, key=_gravity)
+    ranked = sorted(changed, key=_urgency)
     rows: list[list[Cell]] = []
     for history in ranked[:top]:
         fix = history.compile.fix if "fix" in names.varying else None
@@ -190,7 +191,7 @@ def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
             yield from (f"  {fact}" for fact in facts)
 
 
-def _gravity(history: History) -> tuple[int, bool, int]:
+def _urgency(history: History) -> tuple[int, bool, int]:
     states = [span.state for span in history.spans if span.state]
     peaks = [state.peak for state in states]
     worst = min(_TRENDS.index(span.trend) for span in history.spans)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bpfmodel.profile import STACK_LIMIT
-from bpfspill.bisecting.api import end_trial, one_spec, settled
-from bpfspill.bisecting.badness import Badness, named_badness, outcome, summary, worst
-from bpfspill.bisecting.trials import Trials, one_setup, one_subject
+from bpfspill.core.inputs.reading import Files
 from bpfspill.core.inputs.subjects import Input
+from bpfspill.core.triage.badness import Badness, named_badness, outcome, settled, summary, worst
+from bpfspill.core.triage.signature import DISAGREEMENT
+from bpfspill.core.triage.trials import Trials, one_spec, trials_of
 from bpfspill.llvm.specs import DEFAULT_RELEASE, Spec
-from bpfspill.reducing.fault import Fault
 from bpfspill.reducing.folder import fresh_folder, write_new
+from bpfspill.reducing.kept import KeptFault
 from bpfspill.reducing.lit_test import CONFIG_NAME, TEST_NAME
-from bpfspill.reducing.marks import DISAGREEMENT
 from bpfspill.reducing.proof import good_compilers, prove
 from bpfspill.reducing.reducers import C_REDUCERS, c_reducer
 from bpfspill.reducing.report import C_NAME, REPORT_NAME, Reduction, bug_report
@@ -37,6 +37,7 @@ def reduce(
     cpu: str | None = None,
     fix: str | None = None,
     flags: Sequence[str] = (),
+    file: Files = None,
     function: str | None = None,
     disagreement: bool = False,
     reducer: str | None = None,
@@ -50,9 +51,18 @@ def reduce(
     Raises NoProblem if there is no fault, InputError for bad input, and ToolchainError if a
     compiler or the reducer can't be had.
     """
-    trials = Trials(
-        one_subject(input), one_setup(cpu, fix, flags, stack_limit, timeout), disagreement
+    trials = trials_of(
+        input,
+        disagreement,
+        cpu=cpu,
+        fix=fix,
+        flags=flags,
+        file=file,
+        function=function,
+        stack_limit=stack_limit,
+        timeout=timeout,
     )
+    trials = trials.afresh(trials.setup._replace(schedule=True))
     if trials.setup.fix == "sched":
         raise InputError("a lit test can't apply the sched fix; reduce without it")
     names = choose(reducer, list(C_REDUCERS), "a reducer of C")
@@ -62,7 +72,9 @@ def reduce(
         trials, named, one_spec(good) if good else None, one_spec(llvm or DEFAULT_RELEASE)
     )
     # The CPU is left to the compiler only where its default is what tells good from bad.
-    pin_cpu = not fault.good or fault.setup.profile(fault.good).cpu == fault.seen.cpu
+    pin_cpu = (
+        not fault.good or fault.setup.profile(fault.good, trials.subject).cpu == fault.seen.cpu
+    )
     if pin_cpu:
         fault = fault._replace(setup=fault.setup._replace(cpu=fault.seen.cpu))
     with fresh_folder(Path(out) if out else None) as folder:
@@ -92,10 +104,10 @@ def reduce(
     return found
 
 
-def _find_fault(trials: Trials, named: Badness, good_spec: str | None, bad_spec: str) -> Fault:
-    """The gravest fault that `good` doesn't share, or else a disagreement with the model."""
-    bad = end_trial(trials, bad_spec)
-    good = end_trial(trials, good_spec) if good_spec else None
+def _find_fault(trials: Trials, named: Badness, good_spec: str | None, bad_spec: str) -> KeptFault:
+    """The most severe fault that `good` doesn't share, or else a disagreement with the model."""
+    bad = trials.end(bad_spec)
+    good = trials.end(good_spec) if good_spec else None
     badness = settled(named, good, bad)
     results = badness.counted(bad)
     disagreeing = [result for result in results if result.agrees is False]
@@ -114,7 +126,7 @@ def _find_fault(trials: Trials, named: Badness, good_spec: str | None, bad_spec:
             f"at {results[0].cpu}: {summary(results)}"
         )
     assert bad.toolchain
-    fault = Fault(kind, trials.setup, bad.toolchain, good and good.toolchain, seen)
+    fault = KeptFault(kind, trials.setup, bad.toolchain, good and good.toolchain, seen)
     if good and (tainted := list(filter(fault.taints, good.results))):
         raise InputError(f"{good.name} is no good compiler for this input: {summary(tainted)}")
-    return fault.seen_in(trials.subject, seen)
+    return fault

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from bpfspill.core.compare.results import Result
 from bpfspill.llvm.formats.ir import Module, find_operations
-from bpfspill.reducing.marks import library_calls
 from bpfspill.report.render import cell_text
 from bpfspill.system.errors import ToolchainError
 from bpfspill.system.process import run
@@ -70,8 +69,8 @@ def lit_test(
     if fault.real.outcome in ("crash", "timeout"):
         name = "{{.+}}"
     runs = [f"{llc} < %s | FileCheck %s"]
-    made_up = (callee for callee, _ in library_calls(fault))
-    calls = "|".join(sorted({"memcpy", "memmove", "memset", *made_up}))
+    libcalls = (each.callee for each in fault.faults if each.outcome == "libcall" and each.callee)
+    calls = "|".join(sorted({"memcpy", "memmove", "memset", *libcalls}))
     checks = [f"CHECK: .type {name},@function", f"CHECK-NOT: call {{{{({calls})$}}}}"]
     if refusal:
         purpose = "The backend must refuse this with an error, and not die."

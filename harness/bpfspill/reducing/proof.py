@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from bpfspill.bisecting.badness import DEATHS, outcome
+from bpfmodel.outcome import DEATHS
 from bpfspill.core.compare.results import Result
 from bpfspill.core.fixes.apply import FIX_FLAGS
+from bpfspill.core.triage.badness import outcome
 from bpfspill.llvm.compiler import Unit, backend_log, llc_options
 from bpfspill.llvm.toolchains import Toolchain, resolve, store
-from bpfspill.reducing.fault import Fault, Source, Text
+from bpfspill.reducing.kept import KeptFault, Source, Text
 from bpfspill.reducing.lit_test import LitTest, lit_test, passes
 from bpfspill.reducing.shrinking import Shrinking
 from bpfspill.system.errors import ToolchainError
@@ -45,7 +46,7 @@ def prove(shrunk: Shrinking, pin_cpu: bool) -> Proof | None:
     return _attempt(fault, shrunk.ir, pin_cpu, None)
 
 
-def good_compilers(fault: Fault, source: Source) -> Iterator[tuple[Toolchain, Result]]:
+def good_compilers(fault: KeptFault, source: Source) -> Iterator[tuple[Toolchain, Result]]:
     """The toolchains at hand that compile the source properly, with what each makes of it."""
     for toolchain in _at_hand(fault):
         result = fault.on(toolchain, source)
@@ -53,7 +54,7 @@ def good_compilers(fault: Fault, source: Source) -> Iterator[tuple[Toolchain, Re
             yield toolchain, result
 
 
-def _at_hand(fault: Fault) -> Iterator[Toolchain]:
+def _at_hand(fault: KeptFault) -> Iterator[Toolchain]:
     """The fault's own; then, of those installed, the next, the newest, the last and the oldest."""
     if fault.good:
         yield fault.good
@@ -66,7 +67,7 @@ def _at_hand(fault: Fault) -> Iterator[Toolchain]:
                 yield resolve(version)
 
 
-def _is_acceptable(fault: Fault, result: Result) -> bool:
+def _is_acceptable(fault: KeptFault, result: Result) -> bool:
     if fault.taints(result):
         return False
     if fault.kind in DEATHS and outcome(result) == "rejected":
@@ -75,7 +76,7 @@ def _is_acceptable(fault: Fault, result: Result) -> bool:
 
 
 def _attempt(
-    fault: Fault, ir: str, pin_cpu: bool, good: tuple[Toolchain, Result] | None
+    fault: KeptFault, ir: str, pin_cpu: bool, good: tuple[Toolchain, Result] | None
 ) -> Proof | None:
     if not (seen := fault.shown_by(Text(ir, ".ll"))):
         return None
@@ -83,7 +84,7 @@ def _attempt(
     options = llc_options(fault.bad, flags)
     if not pin_cpu:
         options = [option for option in options if not option.startswith("-mcpu=")]
-    refusal = good[1].notes[0] if good and outcome(good[1]) == "rejected" else None
+    refusal = good[1].faults[0].text if good and outcome(good[1]) == "rejected" else None
 
     def run(test: LitTest, toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:
         for tool, program in (("llc", toolchain.llc), ("clang", toolchain.clang)):
@@ -99,7 +100,7 @@ def _attempt(
     return None
 
 
-def _expected_code(fault: Fault, ir: str, good: Toolchain | None) -> Iterator[list[str]]:
+def _expected_code(fault: KeptFault, ir: str, good: Toolchain | None) -> Iterator[list[str]]:
     """No instructions at first; then, as a last resort for wrong code, the good compiler's."""
     yield []
     if good and fault.kind == "miscompile":

@@ -104,7 +104,7 @@ def _findings(found: Reduction) -> Iterator[Part]:
         rows.append(_row(str(shrunk.case or TEST_NAME), proof.passes.result))
     yield Table(("input", "function", "llvm", "cpu", "outcome", "stack", "frame", "spill"), rows)
     shown = shrunk.result or found.original
-    if said := [*_remarks(shown), *([str(shown.disagreement)] if shown.disagreement else [])]:
+    if said := [*shown.fault_notes, *([str(shown.disagreement)] if shown.disagreement else [])]:
         yield Listing("\n".join(said))
     if proof and proof.passes:
         yield Paragraph(
@@ -115,10 +115,6 @@ def _findings(found: Reduction) -> Iterator[Part]:
     elif found.lacks_test:
         yield Paragraph("No test could be made that fails on the faulty compiler.")
     yield from map(Paragraph, shrunk.notes)
-
-
-def _remarks(result: Result) -> list[str]:
-    return [note for note in result.notes if not note.startswith("outside the model")]
 
 
 def _row(name: str, result: Result) -> list[Cell]:

@@ -3,21 +3,20 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from bpfmodel.case import Case
-from bpfspill.bisecting.observing import Subject, unit_of
 from bpfspill.core.compare.results import Result
-from bpfspill.core.fixes.apply import prepare
 from bpfspill.core.inputs.case_source import case_source
-from bpfspill.fuzzing.shrink import simpler_cases
-from bpfspill.llvm.compiler import CompilerDied, file_unit, optimised_ir, run_clang
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.measure.compiling import Impossible, compile_subject
+from bpfspill.core.triage.shrink import simpler_cases
+from bpfspill.core.triage.signature import DISAGREEMENT
+from bpfspill.llvm.compiler import CompilerDied, optimised_ir, run_clang
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.ir.cases import recognise
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.reducing.candidate import OutOfTime, Smallest
-from bpfspill.reducing.fault import Fault, Source, Text, on_disk
-from bpfspill.reducing.marks import DISAGREEMENT
+from bpfspill.reducing.kept import KeptFault, Source, Text, on_disk
 from bpfspill.reducing.reducers import Reducer, llvm_reduce, run_reducer
 from bpfspill.reducing.tidy_ir import invented_addresses, portable, tidied
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
@@ -33,7 +32,7 @@ _SOUND_C = tuple(
 class Shrinking:
     """Each step leaves sources that were seen to show the fault, however early it is stopped."""
 
-    def __init__(self, fault: Fault, seconds: float) -> None:
+    def __init__(self, fault: KeptFault, seconds: float) -> None:
         self.fault = fault
         self.deadline = time.monotonic() + seconds
         self.case: Case | None = None
@@ -45,13 +44,13 @@ class Shrinking:
         self.notes: list[str] = []
         self.interrupt: KeyboardInterrupt | None = None
 
-    def run(self, subject: Subject, c_reducer: Reducer | None) -> None:
+    def run(self, subject: Case | Entry, c_reducer: Reducer | None) -> None:
         if isinstance(subject, Case):
             self._shrink_case(subject)
         else:
-            if subject.suffix.lower() in (".c", ".i"):
+            if subject.path.suffix.lower() in (".c", ".i"):
                 self._shrink_c(subject, c_reducer)
-            source: Source = Text(self.c, ".c") if self.c else subject
+            source = Text(self.c, ".c") if self.c else self._standing_alone(subject)
             if not self._shrink_as_case(source):
                 self._shrink_ir(source)
                 if self.ir and not self.c:
@@ -73,13 +72,25 @@ class Shrinking:
                 return text
         return None
 
+    def _standing_alone(self, entry: Entry) -> Source:
+        """A database's entry as IR, with its flags moved into the setup."""
+        ir = None if entry.given else self._optimised(self.fault.bad, entry, "none")
+        if not ir:
+            return entry
+        flags = self.fault.setup._replace(cpu=None).backend_flags(entry)
+        self.fault = _with_flags(self.fault, without_preprocessor_flags(flags))
+        return Text(ir, ".ll")
+
     def _shows(self, ir: str) -> bool:
         return bool(self.fault.shown_by(Text(ir, ".ll")))
 
     def _optimised(self, front_end: Toolchain, source: Source, fix: str) -> str | None:
-        with on_disk(source) as subject, suppress(CompilerDied, InputError):
-            unit = prepare(front_end, unit_of(self.fault.setup, subject), fix)
-            return optimised_ir(front_end, unit)
+        with on_disk(source) as subject, suppress(CompilerDied, InputError, Impossible):
+            setup = self.fault.setup._replace(fix=fix)
+            given = subject if isinstance(subject, Entry) else {"f": subject}
+            compiled = compile_subject(front_end, setup, given, builds=False)
+            if not compiled.built.death:
+                return optimised_ir(front_end, compiled.unit)
         return None
 
     def _shrink_as_case(self, source: Source) -> bool:
@@ -89,7 +100,7 @@ class Shrinking:
             found = recognise(module, fault.seen.function, fault.setup.profile(fault.bad))
             case = found and found.case
         if case and (result := fault.shown_by(case)):
-            self.fault = fault.seen_in(case, result)
+            self.fault = fault._replace(seen=result)
             self._shrink_case(case)
         return self.case is not None
 
@@ -103,10 +114,12 @@ class Shrinking:
                     raise OutOfTime
         self.fault = self.fault._replace(seen=self.fault.shown_by(self.case) or self.fault.seen)
 
-    def _shrink_c(self, path: Path, reducer: Reducer | None) -> None:
-        setup = self.fault.setup
-        text = run_clang(self.fault.bad, file_unit(path, setup.clang_flags), "-E", "-P").text
-        alone = _with_flags(self.fault, without_preprocessor_flags(setup.flags))
+    def _shrink_c(self, entry: Entry, reducer: Reducer | None) -> None:
+        unit = entry.unit().with_flags(*self.fault.setup.clang_flags)
+        text = run_clang(self.fault.bad, unit, "-E", "-P").text
+        # The text stands alone, so the setup takes over the entry's own flags.
+        flags = (*entry.flags, *(entry.llc_flags or ()), *self.fault.setup.flags)
+        alone = _with_flags(self.fault, without_preprocessor_flags(flags))
         if not alone.shown_by(Text(text, ".c")):
             self.notes.append("Preprocessed, the C doesn't show the fault, so only IR was reduced.")
             return
@@ -159,5 +172,5 @@ class Shrinking:
             self.notes.append(f"Interrupted while {activity}; it may shrink more.")
 
 
-def _with_flags(fault: Fault, flags: tuple[str, ...]) -> Fault:
+def _with_flags(fault: KeptFault, flags: tuple[str, ...]) -> KeptFault:
     return fault._replace(setup=fault.setup._replace(flags=flags))

@@ -1,7 +1,12 @@
 """Results as the JSON that interface scripts read."""
 
+from typing import TYPE_CHECKING
+
 from bpfmodel.figures import Figures
 from bpfspill.core.compare.results import Result, Results
+
+if TYPE_CHECKING:
+    from bpfspill.core.faults import Fault
 
 
 def results_data(found: Results, has_real: bool = True) -> dict[str, object]:
@@ -25,6 +30,11 @@ def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
     if has_real:
         record["agrees"] = result.agrees
         record["bytes_right"] = result.bytes_right
+        record["stages"] = {"predicted": result.predicted, "observed": result.observed}
+    if result.faults:
+        record["faults"] = [*map(fault_record, result.faults)]
+    if result.output:
+        record["output"] = result.output
     if result.case and str(result.case) != result.input:
         record["case"] = str(result.case)
     if result.big_endian:
@@ -32,7 +42,6 @@ def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
     for key, part in (
         ("disagreement", result.disagreement),
         ("isel", result.isel),
-        ("bounds", result.bounds),
         ("kernel", result.kernel),
     ):
         if part:
@@ -40,6 +49,10 @@ def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
     if result.notes:
         record["notes"] = result.notes
     return record
+
+
+def fault_record(fault: "Fault") -> dict[str, object]:
+    return {"outcome": fault.outcome, **fault._asdict(), "kind": fault.kind.label}
 
 
 def figures_record(figures: Figures | None) -> dict[str, object] | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_more_severe
-from bpfspill.core.compare.results import Result, Results, Skipped
+from bpfspill.core.compare.results import Result, Results
+from bpfspill.core.skipped import Skipped
 from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
 
@@ -16,8 +17,8 @@ _YES_NO = {True: "yes", False: "NO", None: None}
 
 
 def subject(result: Result) -> str:
-    is_case = result.case is not None and str(result.case) == result.input
-    return result.input if is_case else f"{result.input} {result.function}"
+    output = f" ({result.output.rpartition('/')[2]})" if result.output.strip("-") else ""
+    return result.input if result.is_case else f"{result.input}{output} {result.function}"
 
 
 def label(result: Result, name: Namer = subject) -> str:
@@ -101,7 +102,7 @@ def _check_table(results: Sequence[Result], name: Namer) -> Table:
         [
             *_key(result, name),
             *_figures(result.real)[:2],
-            _model_stack(result),
+            result.model and result.model.stack,
             BYTES_WORDS[result.bytes_right],
             _YES_NO[result.agrees],
         ]
@@ -112,12 +113,6 @@ def _check_table(results: Sequence[Result], name: Namer) -> Table:
         for row, result in zip(rows, results, strict=True):
             row.append(result.kernel and result.kernel.verdict)
     return Table(headers, rows)
-
-
-def _model_stack(result: Result) -> Cell:
-    if result.bounds and not result.model:
-        return "bounds {}..{}".format(*result.bounds.frame)
-    return result.model and result.model.stack
 
 
 def _sweep_parts(sweeps: dict[Line, list[Result]], has_real: bool) -> Iterator[Part]:

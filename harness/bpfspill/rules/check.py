@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bpfmodel.mir import Function
 from bpfmodel.profile import CPUS, Profile
 from bpfspill.core.disagreement import Disagreement
-from bpfspill.core.verifier.packets import truncated_packet_pointers
+from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import Build, Unit
 from bpfspill.llvm.formats import ir as text_ir
 from bpfspill.llvm.formats.elf import read_object
@@ -44,8 +44,7 @@ class RuleCheck(NamedTuple):
     # The constructs whose fate the IR doesn't settle.
     undecided: tuple[str, ...] = ()
     disagreement: Disagreement | None = None
-    findings: tuple[str, ...] = ()
-    # The rules whose predictions were held against the compiler.
+    # The rules whose predictions were compared with the compiler.
     applied: tuple[str, ...] = ()
 
     @property
@@ -66,32 +65,30 @@ def check_rules(
     toolchain: Toolchain,
     unit: Unit,
     profile: Profile,
-    ir: str,
+    ir: str | text_ir.Module,
     functions: Sequence[Function],
     built: Build,
+    names: Sequence[str] = (),
 ) -> dict[str, RuleCheck]:
     """For each function that `ir`, the unit's optimised IR as clang prints it, defines.
+    With `names`, only for those.
 
     `functions` is its code as it leaves selection, and is empty if selection died. The compiler
     runs once more, from the IR, if that code has a zero extension.
     """
-    module = text_ir.Module(ir)
+    module = text_ir.Module(ir) if isinstance(ir, str) else ir
     obj = read_object(built.object) if built.object else None
     selected = {function.name: function for function in functions}
     evidence = {
-        name: _examine(module, name, selected.get(name), unit, profile) for name in module.functions
+        name: _examine(module, name, selected.get(name), unit, profile)
+        for name in names or module.functions
     }
     if any(each.extends for each in evidence.values()):
-        _add_extensions(toolchain, unit.with_ir(ir), profile, evidence)
+        _add_extensions(toolchain, unit.with_ir(module.text), profile, evidence)
     found = {name: each.constructs for name, each in evidence.items()}
     for name, comparison in compare_refusals(module, found, built, obj):
         evidence[name].comparisons.insert(0, comparison)
-    findings = {
-        name: truncated_packet_pointers(obj, obj.functions[name])
-        for name in evidence
-        if obj and name in obj.functions
-    }
-    return _share_crash({n: _summary(each, findings.get(n, [])) for n, each in evidence.items()})
+    return _share_crash({n: _summary(each) for n, each in evidence.items()})
 
 
 def _examine(
@@ -101,7 +98,9 @@ def _examine(
         return _Evidence([Construct(obstacle, None)], [])
     try:
         ir = IrAccesses(module.functions[name])
-        optimising = _optimises(unit) and not _OTHER_GOALS.search(ir.function.attributes)
+        optimising = Arguments(unit.flags).level != "0" and not _OTHER_GOALS.search(
+            ir.function.attributes
+        )
         found = list(constructs(ir, profile, optimising))
         # After an error the backend goes on with made-up values.
         if not optimising or not selected or refusals_of(found):
@@ -113,16 +112,11 @@ def _examine(
 
 
 def _unknown_option(unit: Unit, profile: Profile) -> str | None:
-    flags = [flag for flag in unit.flags if flag != "-Xclang"]
-    for previous, flag in zip(["", *flags], flags, strict=False):
-        is_option = previous in ("-mllvm", "-target-feature", "-target-cpu")
-        if (is_option or flag.startswith("-mllvm=")) and not _KNOWN_OPTION.match(flag):
-            return f"the backend option {flag}"
+    arguments = Arguments(unit.flags)
+    for option in (*arguments.backend_options, *arguments.features):
+        if not _KNOWN_OPTION.match(option):
+            return f"the backend option {option}"
     return None if profile.cpu in CPUS else f"the CPU {profile.cpu}"
-
-
-def _optimises(unit: Unit) -> bool:
-    return [flag for flag in unit.flags if flag.startswith("-O")][-1:] != ["-O0"]
 
 
 def _compare_selection(ir: IrAccesses, code: Function, profile: Profile) -> Iterator[Comparison]:
@@ -146,7 +140,7 @@ def _add_extensions(
                     evidence[name].constructs.append(Construct(comparison.position, ("crash",)))
 
 
-def _summary(evidence: _Evidence, findings: list[str]) -> RuleCheck:
+def _summary(evidence: _Evidence) -> RuleCheck:
     differing = (
         Disagreement(rule, position, str(expected), str(observed))
         for rule, position, expected, observed in evidence.comparisons
@@ -157,7 +151,6 @@ def _summary(evidence: _Evidence, findings: list[str]) -> RuleCheck:
         refusals=refusals_of(evidence.constructs),
         undecided=tuple(dict.fromkeys(undecided)),
         disagreement=next(differing, None),
-        findings=tuple(findings),
         applied=tuple(dict.fromkeys(comparison.rule for comparison in evidence.comparisons)),
     )
 

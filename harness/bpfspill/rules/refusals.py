@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bpfmodel.outcome import OUTCOMES
+from bpfspill.core.measure.libcalls import libcalls
 from bpfspill.llvm.compiler import Build
 from bpfspill.llvm.formats.elf import BpfObject
 from bpfspill.llvm.formats.ir import Module
@@ -25,7 +26,7 @@ class Refusal(NamedTuple):
 
 
 def refusals_of(found: list[Construct]) -> tuple[Refusal, ...]:
-    """The distinct ones, gravest first."""
+    """The distinct ones, the most severe first."""
     every = dict.fromkeys(Refusal(f, each.text) for each in found for f in each.faults or ())
     return tuple(sorted(every, key=lambda refusal: OUTCOMES.index(refusal.outcome)))
 
@@ -40,7 +41,7 @@ def compare_refusals(
     for name, refusals in predicted.items():
         expected = {refusal.outcome for refusal in refusals}
         if built.death:
-            outcome, cause = built.death
+            outcome, cause = built.death.outcome, built.death.text
             foreseeable = len(decided) == len(found) and _FROM_LOWERING.search(cause)
             if outcome != "crash" or not ("crash" in expected if fatal else foreseeable):
                 continue
@@ -48,8 +49,8 @@ def compare_refusals(
         elif obj and name in obj.functions and name in built.frames:
             errors = built.frames[name].errors
             observed = {error.outcome for error in errors if _FROM_LOWERING.search(error.message)}
-            # The IR declares every function that it calls itself.
-            if set(obj.functions[name].undefined_calls) - module.declarations.keys():
+            # The IR declares the functions that it calls itself, and those are no refusal.
+            if {callee for _, callee in libcalls(obj.functions[name])} - module.declarations.keys():
                 observed.add("libcall")
             if name not in decided:
                 observed &= expected

@@ -13,5 +13,9 @@ class InputError(BpfspillError):
     exit_status = 2
 
 
+class SourceError(InputError):
+    """The front end refuses the source, which says nothing about the backend."""
+
+
 class ToolchainError(BpfspillError):
     """A compiler can't be had or run, or the system failed."""

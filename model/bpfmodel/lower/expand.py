@@ -7,6 +7,7 @@ from bpfmodel.lower.fold import cast
 from bpfmodel.lower.inline import Inliner
 from bpfmodel.lower.program import Intrinsic
 from bpfmodel.lower.target import Target
+from bpfmodel.profile import Profile
 
 
 def expand(block: Block, call: Intrinsic) -> None:
@@ -23,7 +24,7 @@ def expand(block: Block, call: Intrinsic) -> None:
         graph.set_root(graph.token_factor(inliner.chains()))
     elif call.op == "memcpy" and _suits_pseudo(target, call.size, align):
         block.mechanism = "MEMCPY pseudo"
-        block.faults = _pseudo_faults(target, call.size, align)
+        block.faults = pseudo_faults(target.profile, call.size, align)
         operands = [graph.root, dst, src, graph.constant(call.size, 64), graph.constant(align, 64)]
         graph.set_root(graph.node(ops.MEMCPY, 0, operands))
     else:
@@ -40,10 +41,10 @@ def _suits_pseudo(target: Target, size: int, align: int) -> bool:
     return size <= align * target.store_limit
 
 
-def _pseudo_faults(target: Target, size: int, align: int) -> tuple[str, ...]:
+def pseudo_faults(profile: Profile, size: int, align: int) -> tuple[str, ...]:
     """Predicts BPFInstrInfo::expandMEMCPY, which has no case for an alignment above 8."""
     if align <= 8:
         return ()
-    if target.profile.assertions or not target.has(behaviours.PSEUDO_COPIES_HALF):
+    if profile.assertions or not profile.has(behaviours.PSEUDO_COPIES_HALF):
         return ("crash",)
     return ("miscompile",) if size >= align or size & (align - 1) >= 8 else ()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bpfspill.bisecting.lines import ListedLine, ReleaseLine
 from bpfspill.bisecting.search import Search
-from bpfspill.bisecting.trials import Trial
+from bpfspill.core.triage.trials import Trial
 from bpfspill.llvm.toolchains import conda_forge, store
 
 OFFERED = [f"{major}.1.{patch}" for major in range(9, 24) for patch in range(8)]

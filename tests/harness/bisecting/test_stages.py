@@ -1,8 +1,10 @@
 import pytest
 
+from bpfmodel.profile import Profile
 from bpfspill.bisecting.plain_ir import plain_functions
 from bpfspill.bisecting.stages import first_difference
-from bpfspill.llvm.compiler import Unit, backend_flags, optimised_ir
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.llvm.compiler import Unit, backend_flags, build, optimised_ir
 
 RECORDS = b"""
 struct note { char kind; short size; long sum; char text[20]; } last;
@@ -20,6 +22,12 @@ COPY = b"int table[10]; void f(char *to) { __builtin_memcpy(to, table, 40); }"
 WIDE = b"long g, h; long f(long *p) { p[1] = g; return h + p[3]; }"
 
 
+def compiled(toolchain, source, flags=()):
+    found = Compiled(toolchain, Unit(source, flags), Profile(toolchain.release, ""))
+    found.built = build(toolchain, found.unit)
+    return found
+
+
 def test_releases_spell_the_same_ir_alike(toolchain):
     unit = Unit(RECORDS, ("-g",))
     texts = [optimised_ir(toolchain(release), unit) for release in ("10", "14", "19", "23")]
@@ -32,8 +40,8 @@ def test_releases_spell_the_same_ir_alike(toolchain):
 
 @pytest.mark.parametrize(("old", "new"), [("9", "23"), ("14", "22")])
 def test_renamed_opcodes_are_no_difference(toolchain, old, new):
-    unit = Unit(WIDE, ("-mcpu=v1",))
-    assert first_difference((toolchain(old), unit), (toolchain(new), unit)) is None
+    sides = [compiled(toolchain(release), WIDE, ("-mcpu=v1",)) for release in (old, new)]
+    assert first_difference(*sides) is None
 
 
 @pytest.mark.parametrize(
@@ -48,6 +56,6 @@ def test_renamed_opcodes_are_no_difference(toolchain, old, new):
 )
 def test_the_first_stage_that_differs_is_named(toolchain, source, flags, stage):
     clang = toolchain("22")
-    found = first_difference((clang, Unit(COPY)), (clang, Unit(source, flags)))
+    found = first_difference(compiled(clang, COPY), compiled(clang, source, flags))
     assert (found.stage, found.function) == (stage, "f")
     assert found.before != found.after

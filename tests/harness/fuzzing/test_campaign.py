@@ -8,14 +8,14 @@ import pytest
 
 import bpfcorpus
 from bpfmodel.case import parse_case
-from bpfspill.checking.setup import Setup
-from bpfspill.fuzzing import judging
+from bpfspill.core.compare import judging
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.api import fuzz, replay
-from bpfspill.fuzzing.cause import Cause
+from bpfspill.fuzzing.deduplication import Deduplicator
 from bpfspill.fuzzing.finding import Finding, save
-from bpfspill.fuzzing.hits import hits_among, hits_on
+from bpfspill.fuzzing.hits import hits_among, hits_on, judge_subjects
 from bpfspill.fuzzing.known import known_faults
-from bpfspill.fuzzing.ledger import Ledger
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.system.workers import Workers
 
@@ -85,9 +85,9 @@ def findings_for(toolchain, folder, entries, *texts):
     specs = [toolchain(release).spec for release in ("22", "23")]
     setups = tuple(Setup(spec, cpu, schedule=True) for spec in specs for cpu in ("v1", "v3"))
     known = known_faults(Plan(0, setups), entries, Workers(None, 1))
-    ledger, cases = Ledger(known, folder, 0, lambda _: None), list(map(parse_case, texts))
-    ledger.add(hits_among({setup: judging.judge_subjects(setup, cases) for setup in setups}))
-    return {(f.kind, str(f.cause), f.result.llvm[:2], f.known_as) for f in ledger.close()}
+    findings, cases = Deduplicator(known, folder, 0, lambda _: None), list(map(parse_case, texts))
+    findings.add(hits_among({setup: judge_subjects(setup, cases) for setup in setups}))
+    return {(f.kind, str(f.cause), f.result.llvm[:2], f.known_as) for f in findings.close()}
 
 
 def test_a_cause_is_known_only_where_a_faulty_entry_shows_it(toolchain, tmp_path):
@@ -107,7 +107,7 @@ def test_a_cause_is_known_only_where_a_faulty_entry_shows_it(toolchain, tmp_path
 
 
 def test_an_error_in_the_model_is_a_finding_that_replays(toolchain, tmp_path, monkeypatch):
-    honest = judging.prediction_of
+    honest = judging.from_case
 
     def planted(case, profile, limit):
         model = honest(case, profile, limit)
@@ -115,7 +115,7 @@ def test_an_error_in_the_model_is_a_finding_that_replays(toolchain, tmp_path, mo
 
     case, cause = parse_case("memcpy:16:ptr8:ptr8"), Cause("disagreement", "the model's frame")
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "prediction_of", planted)
+        patch.setattr(judging, "from_case", planted)
         hit = hits_on(cause, [Setup(toolchain("22").spec, "v3", schedule=True)], [case])[case]
         save(Finding(hit, hit, None, tmp_path / "found.json"), 0)
         assert replay(tmp_path / "found.json")

@@ -6,8 +6,8 @@ from bpfmodel.case import ALIGNMENTS, FILLS, OPERATIONS, PLACES, parse_case
 from bpfmodel.predict import missing_option
 from bpfmodel.profile import CPUS, FIXES, Profile
 from bpfspill import strategies
-from bpfspill.checking.setup import Setup
-from bpfspill.fuzzing.aim import at_boundary, under_pressure
+from bpfspill.core.measure.setup import Setup
+from bpfspill.fuzzing.guided import at_boundary, under_pressure
 from bpfspill.fuzzing.rounds import Plan, draw_round, examples
 
 

@@ -3,16 +3,14 @@ import random
 import pytest
 
 from bpfspill import strategies
-from bpfspill.checking.compiled_cases import source_unit
-from bpfspill.checking.setup import Setup
 from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step, programs_source
-from bpfspill.fuzzing.cause import Cause, cause_of
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.oracle.copy_programs import wrong_program_behaviour
+from bpfspill.core.triage.signature import Cause, cause_of
 from bpfspill.fuzzing.finding import Finding, finding_record, load, save
-from bpfspill.fuzzing.hits import hits_on
-from bpfspill.fuzzing.judging import judge_subjects
-from bpfspill.fuzzing.oracle import wrong_program_behaviour
+from bpfspill.fuzzing.hits import hits_on, judge_subjects
 from bpfspill.fuzzing.rounds import examples
-from bpfspill.llvm.compiler import build
+from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
 
 X, Y = Record("x", "ptr", 16, 0), Record("y", "ptr", 16, 0)
@@ -40,7 +38,7 @@ def test_the_oracle_sees_code_that_does_something_else(toolchain, kind, right, w
     program, compiler = Program((step,), held=2), toolchain("22")
     source = programs_source([("f", program)])
     source += programs_source([("g", program)]).replace(right, wrong)
-    elf = read_object(build(compiler, source_unit(compiler, Setup(compiler.spec), source)).object)
+    elf = read_object(build(compiler, Unit(source.encode(), ("-fdata-sections",))).object)
     assert wrong_program_behaviour(program, elf, elf.functions["f"]) is None
     assert wrong_program_behaviour(program, elf, elf.functions["g"])
 

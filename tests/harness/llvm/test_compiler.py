@@ -1,8 +1,9 @@
 import pytest
 
 from bpfspill.core.verifier.depth import stack_depth
-from bpfspill.llvm.compiler import SourceError, Unit, build
+from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
+from bpfspill.system.errors import SourceError
 
 SOURCE = b"""
 void move(char *d, char *s) { __builtin_memmove(d, s, 80); }

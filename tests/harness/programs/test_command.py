@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from bpfspill import explain
+from bpfspill.explaining.report import explanation_data, explanation_parts
 from bpfspill.llvm.compiler import build, file_unit, run_clang
 from bpfspill.programs import histories, stack
-from bpfspill.programs.explaining import explain_program
-from bpfspill.programs.explanation_report import explanation_data, explanation_parts
 from bpfspill.report.document import Report
 from bpfspill.report.render import render
 
@@ -107,26 +107,26 @@ def test_names_stay_text_in_a_page(project, buffer, command):
 
 @pytest.mark.parametrize("flags", [[], ["-g"]])
 def test_explain_names_the_copy_and_the_local(project, flags):
-    explained = explain_program(project("a.c", COPY), fix="pairs", flags=flags, jobs=1)
+    explained = explain(project("a.c", COPY), fix="pairs", flags=flags, jobs=1).program
     copy, local, *_ = explained.costs["dump"]
     assert (copy.kind, copy.file, copy.line, "400 bytes" in copy.what) == ("copy", "a.c", 6, True)
     assert local == ("local", 32, "local scratch", "a.c", 4)
 
 
-def test_explain_tries_the_cures_and_says_what_gets_worse(project):
+def test_explain_tries_the_fixes_and_says_what_gets_worse(project):
     source = project("a.c", COPY + "void small(char *a, char *b) { __builtin_memcpy(a, b, 200); }")
-    explained = explain_program(source, fix="pairs,sched,in-order,max-stores", jobs=1)
-    pairs, sched, in_order, max_stores = explained.cures
-    for cure in pairs, sched:
-        ((name, before, after, *_),) = cure.effects
-        assert (name, before.outcome, after.stack, cure.failing) == ("dump", "over-limit", 32, ())
+    explained = explain(source, fix="pairs,sched,in-order,max-stores", jobs=1)
+    pairs, sched, in_order, max_stores = explained.program.fixes
+    for tried in pairs, sched:
+        ((name, before, after, *_),) = tried.effects
+        assert (name, before.outcome, after.stack, tried.failing) == ("dump", "over-limit", 32, ())
     assert "small" in in_order.worsens
     assert "has no" in max_stores.untried
-    report = Report("", explanation_data(explained), explanation_parts(explained))
+    report = Report("", explanation_data(explained), explanation_parts(explained, False, False))
     assert json.loads(render(report, "json"))["cures"][0]["effects"][0]["after"]["stack"] == 32
     text = render(report, "table")
     assert "__builtin_memcpy(out, table, 400);" in text
-    assert "pairs: cures it" in text
+    assert "pairs: fixes it" in text
     assert "in-order: makes dump, small worse" in text
 
 

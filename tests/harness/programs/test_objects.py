@@ -13,7 +13,7 @@ from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.instructions import EXIT, JUMP_REGISTER, STORE_DOUBLE, Instruction
 from bpfspill.llvm.formats.variables import frame_variables
-from bpfspill.programs import measure_object, stack
+from bpfspill.programs import stack
 from bpfspill.system.errors import InputError
 from bpfspill.system.process import run
 
@@ -52,8 +52,8 @@ def assemble(toolchain):
         ("r1 = r10; call 1; r0 = *(u64 *)(r1 - 80)", 0),
     ],
 )
-def test_the_reach_of_code(assemble, code, depth):
-    (use,) = measure_object(assemble(f".globl f; f:; {code}; exit"), "o")
+def test_the_reach_of_code(measured, assemble, code, depth):
+    (use,) = measured(None, assemble(f".globl f; f:; {code}; exit"))
     assert (use.name, use.figures.stack) == ("f", depth)
 
 
@@ -62,9 +62,9 @@ def test_code_behind_a_jump_table_counts():
     assert stack_depth([jump, leave, Instruction(STORE_DOUBLE, 10, 1, -48, 0), leave]) == 48
 
 
-def test_code_with_no_symbol_is_not_left_out(assemble):
+def test_code_with_no_symbol_is_not_left_out(measured, assemble):
     text = '.section xdp,"ax"; *(u64 *)(r10 - 600) = r1; exit; .globl g; g:; r0 = 0; exit'
-    uses = measure_object(assemble(text), "o")
+    uses = measured(None, assemble(text))
     assert [(use.name, use.outcome) for use in uses] == [("xdp+0", "over-limit"), ("g", "ok")]
 
 
@@ -80,34 +80,34 @@ def test_a_foreign_file_is_named_as_such():
         read_object(Path(sys.executable).read_bytes(), "python")
 
 
-def test_every_truncation_is_refused(sample):
+def test_every_truncation_is_refused(measured, sample):
     for size in range(4, len(sample), 37):
-        with pytest.raises(InputError, match=r"^cut\.o is a truncated or damaged ELF file: \w"):
-            measure_object(sample[:size], "cut.o")
+        with pytest.raises(InputError, match=r"^a\.o is a truncated or damaged ELF file: \w"):
+            measured(None, sample[:size])
 
 
 @settings(max_examples=400)
 @given(st.randoms(use_true_random=True), st.sampled_from([1, 1, 4, 30]))
-def test_damage_gives_a_result_or_a_message(sample, random, count):
+def test_damage_gives_a_result_or_a_message(measured, sample, random, count):
     data = bytearray(sample)
     for _ in range(count):
         data[random.randrange(len(data))] = random.choice([0, 1, 0x7F, 0xFF, random.randrange(256)])
     try:
-        uses = measure_object(bytes(data), "bad.o")
+        uses = measured(None, bytes(data))
     except InputError as error:
-        assert "bad.o" in str(error)
+        assert "a.o" in str(error)
     else:
         assert all(use.figures.stack % 8 == 0 for use in uses)
 
 
 @settings(max_examples=100)
 @given(st.randoms(use_true_random=True))
-def test_damaged_debug_info_changes_no_figure(sample, random):
+def test_damaged_debug_info_changes_no_figure(measured, sample, random):
     debug = [s for s in read_object(sample).sections if s.name.startswith(".debug") and s.size > 32]
     section, data = random.choice(debug), bytearray(sample)
     for _ in range(3):
         data[sample.index(section.data) + random.randrange(section.size)] = random.randrange(256)
-    damaged, whole = (measure_object(bytes(each), "o") for each in (data, sample))
+    damaged, whole = (measured(None, bytes(each)) for each in (data, sample))
     assert [use.figures for use in damaged] == [use.figures for use in whole]
 
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bpfspill.bisecting.observing import results_on
-from bpfspill.checking.setup import Setup
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.triage.trials import results_on
 from bpfspill.reducing.candidate import OutOfTime, Smallest
-from bpfspill.reducing.fault import Fault, Text, on_disk
 from bpfspill.reducing.folder import fresh_folder
+from bpfspill.reducing.kept import KeptFault, Text, on_disk
 from bpfspill.reducing.lit_test import at_least, lit_test, passes
 from bpfspill.reducing.reducers import Reducer, run_reducer
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
@@ -25,10 +25,10 @@ COPY = "void f(long *p, long *q) { __builtin_memcpy(p, q, %d); }"
 
 
 def fault_of(toolchain, source, cpu=None):
-    setup = Setup("", cpu)
+    setup = Setup("", cpu, schedule=True)
     with on_disk(source) as path:
         (result,) = results_on(toolchain, setup, path)
-        return Fault(result.real.outcome, setup, toolchain, None, result).seen_in(path, result)
+        return KeptFault(result.real.outcome, setup, toolchain, None, result)
 
 
 @pytest.mark.parametrize(

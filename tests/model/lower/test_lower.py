@@ -9,11 +9,10 @@ from bpfmodel.lower import lower
 from bpfmodel.profile import Profile
 from bpfmodel.schedule import schedule_function
 from bpfspill.accuracy.draws import draw_cases
-from bpfspill.checking.compiled_cases import batch_unit, named, observe_cases, separable
-from bpfspill.checking.setup import Setup
+from bpfspill.core.measure.measuring import measure
+from bpfspill.core.measure.observation import selected_code
+from bpfspill.core.measure.setup import Setup
 from bpfspill.core.mir_diff import compare_schedules
-from bpfspill.llvm.compiler import machine_ir
-from bpfspill.llvm.formats.mir import parse_function, split_functions
 
 RELEASES = [9, 10, 14, 19, 22, 23]
 
@@ -56,16 +55,12 @@ def setup_for(profile):
 
 
 def disagreements(toolchain, cases, profile, model_profile=None):
-    compiler, found = toolchain(str(profile.release)), {}
-    model_profile = model_profile or profile
-    for group in separable(cases):
-        mir = machine_ir(compiler, batch_unit(compiler, setup_for(profile), group))
-        bodies = dict(split_functions(mir))
-        for name, case in named(group).items():
-            real = parse_function("f", bodies[name].replace(f"@{name}_", "@f_"))
-            model = schedule_function(lower(case, model_profile).function, model_profile)
-            if difference := compare_schedules(model, real):
-                found[str(case)] = difference
+    found, model_profile = {}, model_profile or profile
+    for case, (compiled, (seen,)) in measure(setup_for(profile), cases).items():
+        real = selected_code(compiled, seen.use.name, case)
+        model = schedule_function(lower(case, model_profile).function, model_profile)
+        if difference := compare_schedules(model, real):
+            found[str(case)] = difference
     return found
 
 
@@ -137,9 +132,9 @@ def test_another_release_is_told_apart(toolchain):
 )
 def test_faults(toolchain, text, profile, faults, mechanism):
     case = parse_case(text)
-    [(_, observed)] = observe_cases(toolchain(str(profile.release)), setup_for(profile), [case])
+    (observed,) = measure(setup_for(profile), [case])[case].functions
     assert lower(case, profile)[1:] == (faults, mechanism)
-    assert set(observed.figures.problems) - {"spills", "over-limit"} == set(faults)
+    assert set(observed.use.figures.problems) - {"spills", "over-limit"} == set(faults)
 
 
 def test_an_assertion_build_aborts_on_the_half_copy_after_selection():

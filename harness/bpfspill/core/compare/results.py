@@ -1,17 +1,35 @@
 """What `check` and `predict` return."""
 
+from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.skipped import Skipped
 
 if TYPE_CHECKING:
+    from bpfspill.core.faults import Fault
     from bpfspill.core.oracle.kernel import Opinion
 
 
+class Stage(StrEnum):
+    """What becomes of a function, in order."""
+
+    # Whether the backend takes its constructs at all.
+    REFUSALS = "refusals"
+    SELECTION = "selection"
+    SCHEDULE = "schedule"
+    ALLOCATION = "allocation"
+    FRAME = "frame"
+    EMISSION = "emission"
+    # Whether the verifier's rules hold, call chains included.
+    LOADING = "loading"
+    EXECUTION = "execution"
+
+
 class IselCheck(NamedTuple):
-    """The model's scheduler, run on the DAG in an isel log and held against that log's code."""
+    """The model's scheduler, run on the DAG in an isel log and compared with that log's code."""
 
     # The LLVM that wrote the log; None if there is no log, or if a saved one doesn't say.
     llvm: str | None
@@ -21,14 +39,6 @@ class IselCheck(NamedTuple):
     counts: bool
     agrees: bool | None
     note: str = ""
-
-
-class FrameBounds(NamedTuple):
-    """What the model can say of a function with branches: least and most, both included."""
-
-    frame: tuple[int, int]
-    spill: tuple[int, int]
-    peak_pressure: int
 
 
 class Result(NamedTuple):
@@ -48,36 +58,52 @@ class Result(NamedTuple):
     # Whether the code was run and did right; None if it wasn't run.
     bytes_right: bool | None = None
     isel: IselCheck | None = None
-    bounds: FrameBounds | None = None
     kernel: "Opinion | None" = None
-    # The compiler's errors, what went wrong in execution, why it lies outside the model.
-    notes: tuple[str, ...] = ()
+    # The compiler's, the most severe first.
+    faults: "tuple[Fault, ...]" = ()
+    # The stages that the model foresaw, each from the one before. The others were only observed.
+    predicted: tuple[Stage, ...] = ()
+    # Why the model makes no prediction, if it was asked for one.
+    outside: str = ""
+    remarks: tuple[str, ...] = ()
+    # What a database's command writes, which tells two compiles of one file apart.
+    output: str = ""
 
     @property
     def agrees(self) -> bool | None:
-        """None for what lies outside the model, and for a prediction alone."""
+        """None for a prediction alone, and where the outcome isn't the model's to foresee."""
         if self.disagreement:
             return False
         if self.real is None:
             return self.isel.agrees if self.isel else None
-        return True if self.model else None
+        return True if self.model and self.model.problems == self.real.problems else None
+
+    @property
+    def observed(self) -> tuple[Stage, ...]:
+        return tuple(stage for stage in Stage if self.real and stage not in self.predicted)
 
     @property
     def figures(self) -> Figures | None:
         """The compiler's figures where there are any, else the model's."""
         return self.real or self.model
 
+    @property
+    def is_case(self) -> bool:
+        """Whether the input was a case, and not a file that is recognised as one."""
+        return self.case is not None and self.input == str(self.case)
 
-class Skipped(NamedTuple):
-    """A combination that can't exist, or a source that the front end refuses."""
+    @property
+    def fault_notes(self) -> list[str]:
+        """The faults that the figures don't show by themselves, in words."""
+        return [str(fault) for fault in self.faults if not fault.kind.is_in_figures]
 
-    input: str | None
-    llvm: str
-    cpu: str
-    fix: str
-    reason: str
-    # Whether it is the input that is at fault.
-    refused: bool = False
+    @property
+    def notes(self) -> tuple[str, ...]:
+        outside = [f"outside the model: {self.outside}"] if self.outside else []
+        return (*self.fault_notes, *self.remarks, *outside)
+
+
+Verdicts = list[Result | Skipped]
 
 
 class Results(NamedTuple):

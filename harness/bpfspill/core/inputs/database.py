@@ -79,7 +79,7 @@ class _Build:
 
 
 def read_database(path: Path, flags: Sequence[str] = ()) -> Database:
-    """`flags` follow each entry's own. A broken entry costs only itself."""
+    """A broken entry costs only itself. The user's `flags` can allow an entry its plugin."""
     try:
         records = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -146,23 +146,13 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     path = _source(folder, file, arguments)
     own = () if first.tool == "llc" else sanitise_flags([w for w in words if w != spelling], folder)
     _refuse_what_runs([*own, *(llc_flags or ())], extra)
-    if llc_flags is not None:
-        llc_flags = (*llc_flags, *backend_part(Arguments(extra)))
+    output = arguments.last("-o")
     if first.tool == "llc":
-        return Entry(subject=path, spelling=spelling, folder=folder, llc_flags=llc_flags)
+        return Entry(path, spelling, folder, llc_flags=llc_flags, output=output)
     # Without these, clang doesn't optimise, and compiles for the machine that it runs on.
     implied = [] if arguments.level else ["-O0"]
     implied += [] if arguments.target else [f"--target={target or _HOST}"]
-    for_ir = llc_flags is not None and not is_bpf(target)
-    return Entry(
-        subject=path,
-        spelling=spelling,
-        folder=folder,
-        # A host's front end knows none of BPF's CPUs.
-        flags=(*implied, *own, *(Arguments(extra).without("-mcpu") if for_ir else extra)),
-        llc_flags=llc_flags,
-        opt_options=_opt(steps),
-    )
+    return Entry(path, spelling, folder, (*implied, *own), llc_flags, _opt(steps), output=output)
 
 
 def _is_text(value: object) -> bool:

@@ -1,61 +1,55 @@
-"""The things to measure: a source with the way to compile it, or an object."""
+"""A file to measure: a source with the way that its build compiles it, or an object."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.case import Case
-from bpfspill.core.inputs.case_source import case_source
-from bpfspill.core.inputs.recipe import Recipe
 from bpfspill.llvm.compiler import SOURCE_SUFFIXES, Unit, file_unit
 from bpfspill.llvm.formats.elf import MAGIC
 from bpfspill.system.errors import InputError
-from bpfspill.system.process import TIMEOUT
 
 _BITCODE = b"BC\xc0\xde"
 
 
 class Entry(NamedTuple):
-    # Absolute, or a case.
-    subject: Path | Case
+    # Absolute.
+    path: Path
     # The file as the command spells it, which __FILE__ puts into the program.
     spelling: str = ""
     folder: Path | None = None
+    # A database entry's own flags. Those that the user adds are in the Setup.
     flags: tuple[str, ...] = ()
+    # For `clang -emit-llvm | opt | llc`: llc's options spelled as clang's flags, and opt's.
     llc_flags: tuple[str, ...] | None = None
     opt_options: tuple[str, ...] | None = None
     is_object: bool = False
+    # What a database's command writes.
+    output: str = ""
+    # The path as the user gave it. Empty for an entry of a database.
+    given: str = ""
+    # The case that its function `f` is known to be, which lets that be executed.
+    case: Case | None = None
 
-    @property
-    def name(self) -> str:
-        return str(self.subject) if isinstance(self.subject, Case) else shown(self.subject)
-
-    @property
-    def all_flags(self) -> tuple[str, ...]:
-        """What tells this compile from another of the same file."""
-        opt = () if self.opt_options is None else ("|", "opt", *self.opt_options)
-        llc = () if self.llc_flags is None else ("|", "llc", *self.llc_flags)
-        return (*self.flags, *opt, *llc)
+    def __str__(self) -> str:
+        return self.given or shown(self.path)
 
     def read(self, size: int = -1) -> bytes:
-        assert isinstance(self.subject, Path)
-        return _read(self.subject, size)
+        try:
+            with self.path.open("rb") as file:
+                return file.read(size)
+        except OSError as error:
+            raise InputError(f"can't read {self.path}: {error.strerror}") from None
 
-    def recipe(self, cpu: str | None = None, fix: str = "none", timeout: float = TIMEOUT) -> Recipe:
+    def unit(self) -> Unit:
         """Reads the file, if it is IR."""
-        if isinstance(self.subject, Case):
-            unit = Unit(case_source(self.subject).encode(), self.flags, folder=self.folder)
-        elif self.read(len(_BITCODE)) == _BITCODE:
-            unit = Unit(self.subject, self.flags, True, self.folder)
-        else:
-            unit = file_unit(self.subject, self.flags, self.folder)
-            # A name that starts like a flag or a response file stays absolute.
-            if not unit.is_ir and not str(Path(self.spelling)).startswith(("-", "@")):
-                unit = unit._replace(source=Path(self.spelling))
-        return Recipe(
-            unit._replace(timeout=timeout), self.llc_flags, self.opt_options, fix
-        ).with_cpu(cpu)
+        if self.read(len(_BITCODE)) == _BITCODE:
+            return Unit(self.path, self.flags, True, self.folder)
+        unit = file_unit(self.path, self.flags, self.folder)
+        # A name that starts like a flag or a response file stays absolute.
+        if unit.is_ir or not self.spelling or str(Path(self.spelling)).startswith(("-", "@")):
+            return unit
+        return unit._replace(source=Path(self.spelling))
 
 
 class Failure(NamedTuple):
@@ -74,14 +68,17 @@ class Failure(NamedTuple):
         return self.reason if named else f"{self.input}{release}: {self.reason}"
 
 
-def file_entry(path: Path, flags: Sequence[str]) -> Entry:
-    start, suffix = _read(path, len(MAGIC)), path.suffix.lower()
+def source_entry(path: Path) -> Entry:
+    return Entry(path.absolute(), str(path), Path.cwd(), given=str(path))
+
+
+def file_entry(path: Path) -> Entry | None:
+    """None unless the file is a source or an object."""
+    entry, suffix = source_entry(path), path.suffix.lower()
+    start = entry.read(len(MAGIC))
     if start == MAGIC or (suffix == ".o" and start != _BITCODE):
-        return Entry(path.absolute(), is_object=True)
-    if suffix not in SOURCE_SUFFIXES and start != _BITCODE:
-        kinds = ", ".join(SOURCE_SUFFIXES)
-        raise InputError(f"{path} is not a source ({kinds}), an ELF object or a .json database")
-    return Entry(path.absolute(), str(path), Path.cwd(), tuple(flags))
+        return entry._replace(is_object=True)
+    return entry if suffix in SOURCE_SUFFIXES or start == _BITCODE else None
 
 
 def shown(path: Path | str, folder: Path | None = None) -> str:
@@ -89,11 +86,3 @@ def shown(path: Path | str, folder: Path | None = None) -> str:
     if not path or str(path).startswith("<"):  # Such as <stdin>.
         return str(path)
     return os.path.normpath((folder or Path()) / path).removeprefix(f"{Path.cwd()}/")
-
-
-def _read(path: Path, size: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(size)
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}") from None

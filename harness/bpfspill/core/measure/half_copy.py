@@ -5,41 +5,24 @@ moves, yet step by the alignment.
 """
 
 import re
-from collections.abc import Iterator
 
-from bpfspill.core.uses import Finding
-from bpfspill.llvm.compiler import Unit, backend_flags, build, machine_ir
-from bpfspill.llvm.formats.btf import Btf
-from bpfspill.llvm.formats.elf import ObjectFunction, read_object
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.llvm.compiler import Unit, backend_flags, build
+from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
-    LOAD_DOUBLE,
-    STORE_DOUBLE,
     STX,
-    Instruction,
 )
 from bpfspill.llvm.formats.mir import split_functions
 from bpfspill.llvm.toolchains import Toolchain
 
-# Remarks that tell when a pass changes the number of instructions, at next to no cost.
-SIZE_REMARKS = "size-info"
-_EXPANSION_REMARK = "Post-RA pseudo instruction expansion pass: Function: "
 _PSEUDO = re.compile(r"^ +MEMCPY [^,\n]+, [^,\n]+, (\d+), (\d+)(?:.*debug-location (.*))?", re.M)
 _WIDEST_MOVE = 8
-# By default no shorter copy becomes the pseudo: this is the first to need over 128 moves.
-_SHORTEST = 1015
-_FEWEST_MOVES = 4
 
 
-def may_hold_pseudo(log: str) -> bool:
-    """From a compile's size remarks. With no log it can't be ruled out."""
-    return not log or _EXPANSION_REMARK in log
-
-
-def half_copies(toolchain: Toolchain, unit: Unit) -> dict[str, list[Finding]]:
+def half_copies(toolchain: Toolchain, mir: str) -> list[Fault]:
     """By function. Each pseudo in the machine IR is judged by what this compiler makes of it."""
-    mir = machine_ir(toolchain, unit)
-    found: dict[str, list[Finding]] = {}
+    found = []
     moved: dict[tuple[int, int], int] = {}
     for name, body in split_functions(mir):
         for pseudo in _PSEUDO.finditer(body):
@@ -48,38 +31,8 @@ def half_copies(toolchain: Toolchain, unit: Unit) -> dict[str, list[Finding]]:
                 moved[shape] = _bytes_moved(toolchain, *shape) if align > _WIDEST_MOVE else size
             if moved[shape] != size:
                 message = f"a copy of {size} bytes at alignment {align} moves only {moved[shape]}"
-                finding = Finding("miscompile", message, *_place(mir, pseudo[3] or ""))
-                found.setdefault(name, []).append(finding)
+                found.append(Fault(Kind.HALF_COPY, name, message, *_place(mir, pseudo[3] or "")))
     return found
-
-
-def half_copy_shapes(function: ObjectFunction, btf: Btf) -> Iterator[Finding]:
-    """For an object with no source: a statement that is just the moves which the fault leaves."""
-    code = function.instructions
-    for start, first in enumerate(code[:-3]):
-        if first.opcode != LOAD_DOUBLE or first.offset:
-            continue
-        stride = code[start + 2].offset
-        if stride <= _WIDEST_MOVE or stride & (stride - 1):
-            continue
-        moves = _strided_moves(code, start, stride)
-        if moves < _FEWEST_MOVES or (moves + 1) * stride <= _SHORTEST:
-            continue
-        if btf.is_one_statement(function, start, start + 2 * moves - 1):
-            line = btf.line_of(function, start)
-            message = f"a copy of {moves * stride} bytes moves only 8 of every {stride}"
-            yield Finding("miscompile", message, *(line[:2] if line else ("", 0)))
-
-
-def _strided_moves(code: list[Instruction], start: int, stride: int) -> int:
-    scratch, source, target = code[start].dst, code[start].src, code[start + 1].dst
-    moves = 0
-    while code[start + 2 * moves : start + 2 * moves + 2] == [
-        (LOAD_DOUBLE, scratch, source, moves * stride, 0),
-        (STORE_DOUBLE, target, scratch, moves * stride, 0),
-    ]:
-        moves += 1
-    return moves
 
 
 def _bytes_moved(toolchain: Toolchain, size: int, align: int) -> int:

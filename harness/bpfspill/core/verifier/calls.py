@@ -1,10 +1,8 @@
-"""Reads an object's call graph, and tells the calls that a compiler made up."""
+"""Reads an object's call graph."""
 
-import re
 from collections.abc import Iterator
 
 from bpfspill.core.uses import Calls
-from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
 from bpfspill.llvm.formats.instructions import (
     CALL,
@@ -24,26 +22,6 @@ from bpfspill.llvm.formats.instructions import (
 _TAIL_CALL = 12
 _TIMER_SET_CALLBACK = 170
 _DEFERRING_KFUNCS = ("bpf_wq_set_callback", "bpf_task_work_schedule")
-# What a compiler assumes that a C library and its own runtime provide.
-_RUNTIME_NAME = re.compile(
-    r"mem(cpy|move|set|cmp|r?chr|pcpy|ccpy)|b(cmp|copy|zero)|(str|stp|wcs|wmem)[a-z]{3,8}"
-    r"|abort|puts|putchar|f(puts|putc|write)|v?(f|s|sn)?printf|[mc]alloc|realloc|free"
-    r"|(a?(sin|cos|tan)h?|atan2|sincos|sqrt|cbrt|pow|exp(2|10)?|log(2|10)?|ldexp|frexp|fm(a|od|in|ax)"
-    r"|floor|ceil|trunc|l{0,2}(round|rint)|nearbyint)[fl]?"
-    r"|__(atomic|sync|stack_chk|gnu|cyg_profile)_\w+|__(mem|str)[a-z]+_chk"
-    r"|__[a-z]+([qhsdt]i|[hsdtxb]f|[sdt]c)[234]?"
-)
-
-
-def made_up_calls(function: ObjectFunction, btf: Btf) -> Iterator[tuple[int, str]]:
-    """The index and callee of each call to a runtime function that the source didn't ask for.
-
-    A kfunc, or a function that a linker is to supply, has another name or a declaration in BTF.
-    """
-    for index, symbol in function.relocations.items():
-        undefined = symbol.section is None and function.instructions[index].opcode == CALL
-        if undefined and _RUNTIME_NAME.fullmatch(symbol.name) and symbol.name not in btf.declared:
-            yield index, symbol.name
 
 
 def call_graph(elf: BpfObject) -> dict[str, Calls]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bpfspill.core.uses import Finding, FunctionUse
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.uses import Chain, FunctionUse
 
 # A tail call frees only its own frame, so the frames beneath it must stay under this.
 TAIL_CALL_LIMIT = 256
@@ -17,45 +18,31 @@ class Counting(NamedTuple):
     granule: int
     least: int
     # What comes of more than MAX_FRAMES, a limit that the newest kernels have lifted.
-    too_many_frames: str
+    too_many_frames: Kind
 
 
-CURRENT_KERNEL = Counting(16, 0, "ok")
+CURRENT_KERNEL = Counting(16, 0, Kind.WARNING)
 # Before Linux 6.9, and wherever the JIT is off.
-OLD_KERNEL = Counting(32, 32, "over-limit")
+OLD_KERNEL = Counting(32, 32, Kind.CALL_CHAIN)
 
 
-class Chain(NamedTuple):
-    """The deepest run of calls that starts at a function."""
+def chain_headroom(chain: Chain, limit: int) -> int:
+    if chain.under_tail_call is None:
+        return limit - chain.depth
+    return min(limit - chain.depth, TAIL_CALL_LIMIT - chain.under_tail_call)
 
-    depth: int
-    functions: tuple[str, ...]
-    # The most frames on any chain from there.
-    frames: int = 1
-    # The most bytes that lie beneath a function that makes a tail call; None if none is called.
-    under_tail_call: int | None = None
-    recursive: bool = False
 
-    @property
-    def has_calls(self) -> bool:
-        return len(self.functions) > 1 or self.recursive
-
-    def headroom(self, limit: int) -> int:
-        if self.under_tail_call is None:
-            return limit - self.depth
-        return min(limit - self.depth, TAIL_CALL_LIMIT - self.under_tail_call)
-
-    def faults(self, limit: int) -> Iterator[str]:
-        """Unlike the compiler, the kernel takes a depth of just the limit."""
-        if self.recursive:
-            yield "it reaches a recursive call, so its stack has no bound"
-        if self.has_calls and self.depth > limit:
-            yield f"the calls {' > '.join(self.functions)} need {self.depth} bytes of {limit}"
-        if (self.under_tail_call or 0) >= TAIL_CALL_LIMIT:
-            yield (
-                f"a tail call is made on top of {self.under_tail_call} bytes of callers' frames, "
-                f"which must stay under {TAIL_CALL_LIMIT}"
-            )
+def _faults(chain: Chain, limit: int) -> Iterator[str]:
+    """Unlike the compiler, the kernel takes a depth of just the limit."""
+    if chain.recursive:
+        yield "it reaches a recursive call, so its stack has no bound"
+    if chain.has_calls and chain.depth > limit:
+        yield f"the calls {' > '.join(chain.functions)} need {chain.depth} bytes of {limit}"
+    if (chain.under_tail_call or 0) >= TAIL_CALL_LIMIT:
+        yield (
+            f"a tail call is made on top of {chain.under_tail_call} bytes of callers' frames, "
+            f"which must stay under {TAIL_CALL_LIMIT}"
+        )
 
 
 def chains_of(uses: Sequence[FunctionUse], counting: Counting) -> dict[str, Chain]:
@@ -80,23 +67,22 @@ def chains_of(uses: Sequence[FunctionUse], counting: Counting) -> dict[str, Chai
     return chains
 
 
-def with_chain_faults(
-    uses: Sequence[FunctionUse], chains: Mapping[str, Chain], limit: int, counting: Counting
-) -> list[FunctionUse]:
+def with_chains(uses: Sequence[FunctionUse], limit: int, counting: Counting) -> list[FunctionUse]:
     """A fault goes to the function where the chain starts, and not to each one along it."""
+    chains = chains_of(uses, counting)
     called = {name for use in uses for name in use.calls.callees}
     judged = []
     for use in uses:
         chain = chains.get(use.name)
         if chain and (use.name not in called or chain.recursive):
-            faults = [("over-limit", fault) for fault in chain.faults(limit)]
+            faults = [(Kind.CALL_CHAIN, message) for message in _faults(chain, limit)]
             if chain.frames > MAX_FRAMES:
                 message = (
                     f"its calls go {chain.frames} frames deep; most kernels allow {MAX_FRAMES}"
                 )
                 faults.append((counting.too_many_frames, message))
-            use = use.with_findings(*(Finding(*fault, use.file, use.line) for fault in faults))
-        judged.append(use)
+            use = use.adding(*(Fault(k, use.name, text, use.file, use.line) for k, text in faults))
+        judged.append(use._replace(chain=chain))
     return judged
 
 

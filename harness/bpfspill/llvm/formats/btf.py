@@ -60,11 +60,10 @@ class Btf:
         at = bisect_right(rows, function.start + index * SLOT_BYTES, key=itemgetter(0))
         return rows[at - 1][1] if at and rows[at - 1][0] >= function.start else None
 
-    def is_one_statement(self, function: ObjectFunction, first: int, last: int) -> bool:
-        """Whether no other line or column starts after the first instruction, up to the last."""
-        rows = self._lines.get(self._elf.sections[function.section].name, [])
-        ends = (function.start + index * SLOT_BYTES for index in (first, last))
-        return len({bisect_right(rows, end, key=itemgetter(0)) for end in ends}) == 1
+    def place(self, function: ObjectFunction | None, index: int) -> tuple[str, int]:
+        """The file and the line of an instruction; empty and 0 if they aren't known."""
+        line = self.line_of(function, index) if function else None
+        return (line.file, line.line) if line else ("", 0)
 
     @property
     def is_present(self) -> bool:

@@ -17,7 +17,20 @@ _DEATH = re.compile(
     r"|(?=UNREACHABLE executed)|(?=Stack dump:)|\S+: error: (?=.* failed due to signal))(.*)",
     re.MULTILINE,
 )
+_RUNNING = re.compile(r"""Running pass ['"](.+?)['"] on (?:function ['"]@?"?(.+?)"?['"]$)?""", re.M)
 _LIBRARY_CALL = re.compile(r"call to built-in function '(.+?)' is not supported")
+
+
+class Death(NamedTuple):
+    """A compiler that didn't run to its end."""
+
+    # "crash" or "timeout".
+    outcome: str
+    cause: str
+    # The compiler's own words, and the pass and function that it was in, as far as it says.
+    text: str = ""
+    llvm_pass: str = ""
+    function: str = ""
 
 
 class Diagnostic(NamedTuple):
@@ -35,8 +48,12 @@ class Diagnostic(NamedTuple):
         return match[1] if match else None
 
     @property
+    def is_stack_limit(self) -> bool:
+        return "BPF stack limit" in self.message
+
+    @property
     def outcome(self) -> str:
-        if "BPF stack limit" in self.message:
+        if self.is_stack_limit:
             return "over-limit"
         return "libcall" if self.callee else "rejected"
 
@@ -61,12 +78,22 @@ def parse_errors(stderr: str) -> list[Diagnostic]:
     return list(dict.fromkeys(found))
 
 
-def cause_of_death(finished: Finished) -> str | None:
-    """Why the compiler crashed, or None if it ran to its end, with errors or without."""
+def death_of(finished: Finished) -> Death | None:
+    """None if the compiler ran to its end, with errors or without."""
     if finished.exceeded:
-        return f"stopped at the {finished.exceeded} limit"
-    if finished.status == 0:
-        return None
-    if match := _DEATH.search(finished.stderr):
-        return "the compiler crashed" if match[1] == "Stack dump:" else match[1].strip()
-    return None if finished.status == 1 else f"the compiler ended with status {finished.status}"
+        outcome = "timeout" if finished.exceeded == "time" else "crash"
+        return Death(outcome, f"stopped at the {finished.exceeded} limit")
+    last_words = _DEATH.search(finished.stderr) if finished.status else None
+    if not last_words:
+        cause = f"the compiler ended with status {finished.status}"
+        return None if finished.status in (0, 1) else Death("crash", cause)
+    text = "" if last_words[1] == "Stack dump:" else last_words[1].strip()
+    running = _RUNNING.findall(finished.stderr)
+    function = next((name for _, name in reversed(running) if name), "")
+    llvm_pass = running[-1][0] if running else ""
+    return Death("crash", text or "the compiler crashed", text, llvm_pass, function)
+
+
+def cause_of_death(finished: Finished) -> str | None:
+    death = death_of(finished)
+    return death and death.cause

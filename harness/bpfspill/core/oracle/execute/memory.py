@@ -13,6 +13,10 @@ class Fault(Exception):
         self.position, self.what = position, what
 
 
+class StrayAccess(Fault):
+    """An access that is out of bounds or misaligned, or a store to a constant."""
+
+
 class OutOfSteps(Fault):
     """The code may be right, but it didn't end within the limit."""
 
@@ -54,7 +58,7 @@ class Memory:
     def store(self, address: int, size: int, value: int) -> None:
         region, start = self._locate(address, size, "store", self.strict_alignment)
         if not region.writable:
-            raise Fault(f"{region.name}+{start}", "a store to a constant")
+            raise StrayAccess(f"{region.name}+{start}", "a store to a constant")
         region.data[start : start + size] = (value & (1 << 8 * size) - 1).to_bytes(size, self.order)
 
     def view(self, address: int, size: int) -> memoryview:
@@ -64,12 +68,12 @@ class Memory:
     def _locate(self, address: int, size: int, verb: str, aligned: bool) -> tuple[Region, int]:
         region = self._regions.get(address >> _REGION_BITS)
         if region is None:
-            raise Fault(f"address {address:#x}", f"a wild {verb}")
+            raise StrayAccess(f"address {address:#x}", f"a wild {verb}")
         start = address - region.address
         if not 0 <= start <= len(region.data) - size:
-            raise Fault(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")
+            raise StrayAccess(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")
         if aligned and address % size:
-            raise Fault(f"{region.name}+{start}", f"a misaligned {verb} of {size} bytes")
+            raise StrayAccess(f"{region.name}+{start}", f"a misaligned {verb} of {size} bytes")
         return region, start
 
 

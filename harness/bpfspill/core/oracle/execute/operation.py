@@ -42,7 +42,7 @@ def wrong_behaviour(
             _Trial(case, built, function, memory).run(symbols, distance, depth)
         except Fault as fault:
             overlap = f" (source at dst{distance:+})" if distance else ""
-            return Fault(fault.position + overlap, fault.what)
+            return type(fault)(fault.position + overlap, fault.what)
     return None
 
 

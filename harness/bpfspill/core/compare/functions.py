@@ -1,0 +1,169 @@
+"""Judges each function of a source file.
+
+A function that is one constant-size operation gets the whole prediction. For any other, the
+refusals are foreseen from the IR, the order from the real DAG, and the frame from the real
+machine IR.
+"""
+
+from collections.abc import Mapping
+
+from bpfmodel.figures import Figures
+from bpfmodel.mir import Function
+from bpfmodel.outcome import Outcome
+from bpfspill.core.compare.isel import check_isel
+from bpfspill.core.compare.predictions import Forecast, foreseen_faults, from_case, from_selection
+from bpfspill.core.compare.results import Result, Stage, Verdicts
+from bpfspill.core.compare.verdict import observed_result, with_isel, with_model
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.measuring import Measurement
+from bpfspill.core.measure.observation import Observation, executed, selected_code
+from bpfspill.core.measure.setup import Setup
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.formats.ir import IrError
+from bpfspill.llvm.formats.ir.cases import Recognised, recognise
+from bpfspill.rules import RuleCheck, check_rules
+from bpfspill.system.errors import InputError
+
+
+def judge_file(setup: Setup, entry: Entry, found: Measurement, is_modelled: bool) -> Verdicts:
+    compiled, observations = found
+    assert compiled
+    if not observations:
+        reason = f"{entry} defines no function"
+        return [] if setup.functions else [setup.skipped(compiled.toolchain, entry, reason)]
+    if not is_modelled:
+        wants_code = setup.schedule and not compiled.built.death
+        names = [seen.use.name for seen in observations if wants_code]
+        codes, _ = _readable(compiled, entry, names)
+        return [
+            observed_result(compiled, setup, entry, seen, codes.get(seen.use.name))
+            for seen in observations
+        ]
+    file = _File(setup, entry, compiled, observations)
+    results = [file.result(seen) for seen in observations]
+    judged = {result.function for result in results}
+    lost = [name for name in file.names if compiled.built.death and name not in judged]
+    reasons = [f"{name}: the compiler died before it finished {entry}" for name in lost]
+    return [*results, *(setup.skipped(compiled.toolchain, entry, reason) for reason in reasons)]
+
+
+def _readable(
+    compiled: Compiled, entry: Entry, names: list[str]
+) -> tuple[dict[str, Function], dict[str, str]]:
+    """The selected code by name, and the errors. What can't be read costs only itself."""
+    codes, unread = {}, {}
+    for name in names:
+        try:
+            if code := selected_code(compiled, name, entry):
+                codes[name] = code
+        except InputError as error:
+            unread[name] = str(error)
+    return codes, unread
+
+
+class _File:
+    """What every function of one compile is judged from."""
+
+    def __init__(
+        self, setup: Setup, entry: Entry, compiled: Compiled, observations: list[Observation]
+    ) -> None:
+        self.setup, self.entry, self.compiled = setup, entry, compiled
+        # Any function can be what killed a compile.
+        wanted = {seen.use.name for seen in observations}
+        self.names = [n for n in compiled.ir.functions if compiled.built.death or n in wanted]
+        self.codes, self.unread = _readable(compiled, entry, self.names)
+        self.rules = check_rules(
+            compiled.toolchain,
+            compiled.unit,
+            compiled.profile,
+            compiled.ir,
+            list(self.codes.values()),
+            compiled.built,
+            self.names,
+        )
+        self.logs = check_isel(compiled, setup, self.codes) if setup.isel and self.codes else {}
+
+    def result(self, seen: Observation) -> Result:
+        compiled, setup, name = self.compiled, self.setup, seen.use.name
+        if not name and compiled.built.death and len(self.names) == 1:
+            name = self.names[0]  # A crash may name no function; with just one there is no doubt.
+            seen = seen._replace(use=seen.use._replace(name=name))
+        code, rule = self.codes.get(name), self.rules.get(name)
+        if recognised := self._case_of(name):
+            seen = executed(seen, compiled, setup, *recognised)
+            renamed = code and selected_code(compiled, name, self.entry, recognised.symbols)
+            model = from_case(recognised.case, compiled.profile, setup.stack_limit)
+            result = observed_result(compiled, setup, self.entry, seen, renamed)
+            result = with_model(result, model, compiled, seen, renamed)._replace(
+                case=recognised.case
+            )
+        else:
+            result = observed_result(compiled, setup, self.entry, seen, code)
+            excused = self._excused(seen, rule, code)
+            result = with_model(result, self._forecast(name), compiled, seen, code, excused)
+            result = result._replace(
+                disagreement=(rule and rule.disagreement) or result.disagreement
+            )
+        return with_isel(result, self.logs[name], code) if name in self.logs else result
+
+    def _case_of(self, name: str) -> Recognised | None:
+        # A function that has neither code to compare nor a crash to its name is no case.
+        if name not in self.names or not (name in self.codes or self.compiled.built.death):
+            return None
+        try:
+            return recognise(self.compiled.unfixed_ir, name, self.compiled.profile)
+        except IrError:
+            return None
+
+    def _forecast(self, name: str) -> Forecast:
+        compiled, rule = self.compiled, self.rules.get(name, RuleCheck())
+        if Arguments(compiled.unit.flags).level == "0":
+            return Forecast(outside="-O0 takes another allocator")
+        if not compiled.ir.functions:
+            return Forecast(outside="the optimiser isn't modelled, and it gave no function")
+        if compiled.built.death:
+            return self._survival()
+        if name not in self.codes:
+            reason = "the backend made no machine IR for it"
+            return Forecast(outside=self.unread.get(name, reason))
+        return from_selection(
+            self.codes[name],
+            compiled.profile,
+            self.setup.stack_limit,
+            refusals=rule.faults,
+            defined=compiled.ir.functions,
+            stages=[] if rule.undecided else [Stage.REFUSALS],
+        )
+
+    def _survival(self) -> Forecast:
+        """Whether the model has the compile die. One function that kills it takes all with it."""
+        compiled = self.compiled
+        faults = [fault for rule in self.rules.values() for fault in rule.faults]
+        for code in self.codes.values():
+            faults += foreseen_faults(code, compiled.profile, compiled.ir.functions)
+        if Outcome.CRASH in faults:
+            return Forecast(Figures((Outcome.CRASH,)), (Stage.REFUSALS,))
+        undecided = _undecided(self.rules)
+        if compiled.selection.death and undecided:
+            return Forecast(
+                outside=f"selection gave no code, and it isn't modelled for {undecided}"
+            )
+        return Forecast(Figures(()), (Stage.REFUSALS,))
+
+    def _excused(
+        self, seen: Observation, rule: RuleCheck | None, code: Function | None
+    ) -> tuple[Fault, ...]:
+        """The errors for constructs whose fate the IR doesn't settle: selection's, and an asm's."""
+        if not (rule and rule.undecided and code):
+            return ()
+        errors = [fault for fault in seen.use.findings if fault.kind == Kind.BACKEND_ERROR]
+        in_selection = {error.message for error in self.compiled.selection.errors}
+        opcodes = (instr.opcode for block in code.blocks for instr in block.instrs)
+        has_asm = bool(errors) and any(opcode.startswith("INLINEASM") for opcode in opcodes)
+        return tuple(fault for fault in errors if has_asm or fault.text in in_selection)
+
+
+def _undecided(rules: Mapping[str, RuleCheck]) -> str:
+    return next((construct for rule in rules.values() for construct in rule.undecided), "")

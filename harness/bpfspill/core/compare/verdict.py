@@ -1,0 +1,138 @@
+"""Puts the model's side and the compiler's side of one function together."""
+
+from bpfmodel.case import Case
+from bpfmodel.figures import Figures
+from bpfmodel.mir import Function
+from bpfmodel.outcome import DEATHS, Outcome, problems_of
+from bpfmodel.predict import release_note
+from bpfspill.core.compare.isel import LoggedCheck
+from bpfspill.core.compare.predictions import Forecast
+from bpfspill.core.compare.results import Result, Stage
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.inputs.reading import Subject
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.observation import Observation
+from bpfspill.core.measure.setup import Setup, name_of
+from bpfspill.core.mir_diff import compare_schedules
+
+
+def observed_result(
+    compiled: Compiled, setup: Setup, subject: Subject, seen: Observation, code: Function | None
+) -> Result:
+    """The compiler's side alone. `code` is the function as it left selection."""
+    use, entry = seen.use, subject if isinstance(subject, Entry) else None
+    return Result(
+        name_of(subject),
+        use.name if entry else "f",
+        compiled.toolchain.version,
+        compiled.profile.cpu,
+        setup.fix,
+        use.figures.with_schedule(code) if setup.schedule else use.figures,
+        case=subject if isinstance(subject, Case) else None,
+        big_endian=compiled.profile.big_endian,
+        bytes_right=seen.wrong is None if seen.executed else None,
+        kernel=seen.kernel,
+        faults=use.findings if entry else tuple(f._replace(function="f") for f in use.findings),
+        output=entry.output if entry else "",
+    )
+
+
+def with_model(
+    result: Result,
+    model: Forecast,
+    compiled: Compiled,
+    seen: Observation,
+    code: Function | None,
+    excused: tuple[Fault, ...] = (),
+) -> Result:
+    """`excused` are faults of constructs that were known beforehand to be outside the model."""
+    if model.figures is None:
+        return result._replace(outside=model.outside)
+    assert result.real
+    refusal = compiled.unscheduled.get(seen.use.name) if model.function else None
+    disagreement = (
+        (refusal if isinstance(refusal, Disagreement) else None)
+        or _survival(model.figures, result.real)
+        or (model.function and code and compare_schedules(model.function, code))
+        or _figures(model.figures, result.real)
+        or _behaviour(model.figures, seen)
+        or _problems(model, seen, excused)
+    )
+    figures = model.figures
+    if result.real.schedule is not None:
+        figures = figures.with_schedule(model.function or code)
+    return result._replace(
+        model=figures,
+        disagreement=disagreement or None,
+        predicted=tuple(stage for stage in Stage if stage in model.stages),
+        remarks=(*result.remarks, *release_note(compiled.profile.release)),
+    )
+
+
+def with_isel(result: Result, logged: LoggedCheck, real: Function | None) -> Result:
+    """Adds what the isel log shows. A log from another version changes no verdict."""
+    result = result._replace(isel=logged.summary)
+    if not (logged.summary.counts and logged.check and logged.check.model):
+        return result
+    disagreement = logged.check.disagreement or result.disagreement
+    is_in_schedule = disagreement and disagreement.stage == Stage.SCHEDULE
+    if disagreement and is_in_schedule and not logged.check.disagreement and logged.explains(real):
+        # Given the real DAG the scheduler is right, so the model's own DAG was wrong.
+        disagreement = disagreement._replace(stage=Stage.SELECTION)
+    predicted = tuple(stage for stage in Stage if stage in (*result.predicted, Stage.SCHEDULE))
+    return result._replace(disagreement=disagreement, predicted=predicted)
+
+
+def _survival(model: Figures, real: Figures) -> Disagreement | None:
+    if model.outcome != real.outcome and (model.outcome in DEATHS or real.outcome in DEATHS):
+        return Disagreement("compile", "outcome", model.outcome, real.outcome)
+    return None
+
+
+def _figures(model: Figures, real: Figures) -> Disagreement | None:
+    """In the order that the compiler decides them. A figure that isn't predicted is None."""
+    for stage, position, expected, observed in (
+        (Stage.ALLOCATION, "spill bytes", model.spill, real.spill),
+        (Stage.FRAME, "frame bytes", model.frame, real.frame),
+        (Stage.FRAME, "stack bytes", model.stack, real.stack),
+        (Stage.EMISSION, "instruction count", model.instructions, real.instructions),
+    ):
+        if expected is not None and expected != observed:
+            return Disagreement(stage, position, str(expected), str(observed))
+    return None
+
+
+def _behaviour(model: Figures, seen: Observation) -> Disagreement | None:
+    right = "the right bytes"
+    if seen.wrong and Outcome.MISCOMPILE not in model.problems:
+        return Disagreement(Stage.EXECUTION, seen.wrong.position, right, seen.wrong.what)
+    if seen.kernel and seen.kernel.right_bytes is False and not seen.wrong:
+        return Disagreement(Stage.EXECUTION, "the kernel's test run", right, seen.kernel.reason)
+    return None
+
+
+def _problems(
+    model: Forecast, seen: Observation, excused: tuple[Fault, ...]
+) -> Disagreement | None:
+    """A fault that wasn't foreseen is a disagreement, unless its stage was only to be observed."""
+    assert model.figures
+    use, foreseen = seen.use, model.figures.problems
+    counted = [
+        fault.outcome
+        for fault in use.findings
+        if fault.outcome in foreseen or (_is_predicted(fault, model) and fault not in excused)
+    ]
+    if foreseen == problems_of([*counted, *[Outcome.SPILLS] * bool(use.figures.spill)]):
+        return None
+    sides = (", ".join(problems) or Outcome.OK for problems in (foreseen, use.figures.problems))
+    return Disagreement("outcome", "problems", *sides)
+
+
+def _is_predicted(fault: Fault, model: Forecast) -> bool:
+    if fault.outcome == Outcome.MISCOMPILE:
+        return Stage.EXECUTION in model.stages
+    if fault.outcome == Outcome.UNLOADABLE or fault.kind == Kind.CALL_CHAIN:
+        return Stage.LOADING in model.stages
+    return True

@@ -1,0 +1,124 @@
+"""Turns a command's inputs into the things to compile. Every command reads them here."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from bpfmodel.case import Case
+from bpfspill.core.inputs.copy_programs import Program
+from bpfspill.core.inputs.database import read_database
+from bpfspill.core.inputs.entries import Entry, Failure, file_entry
+from bpfspill.core.inputs.subjects import Input, Inputs, listed, require_few_enough, subjects_of
+from bpfspill.llvm.compiler import SOURCE_SUFFIXES
+from bpfspill.system.errors import InputError
+
+if TYPE_CHECKING:
+    import bpfcorpus
+
+Subject = Case | Program | Entry
+Files = str | Sequence[str] | None
+
+DATABASE_NAME = "compile_commands.json"
+_LISTED_CHOICES = 8
+
+
+class Reading(NamedTuple):
+    subjects: list[Case | Entry]
+    # The files that are no source, object or database. They may be saved logs.
+    others: list[Path]
+    # The inputs that can't be read, and the broken entries of databases that can.
+    unreadable: list[Failure]
+    broken_entries: list[Failure]
+    # How many database entries compile for something other than BPF.
+    other_targets: int
+
+    def require_readable(self) -> None:
+        if self.unreadable:
+            raise InputError(self.unreadable[0].reason)
+
+
+def read_inputs(inputs: Inputs, flags: Sequence[str] = (), files: Files = None) -> Reading:
+    """The distinct subjects. A folder stands for the database in it.
+
+    `files` chooses among the entries of databases. `flags` are those that the user adds.
+    """
+    found = Reading([], [], [], [], 0)
+    for given in listed(inputs):
+        is_folder = not isinstance(given, Case) and os.path.isdir(given)  # noqa: PTH112
+        try:
+            for item in subjects_of(Path(str(given), DATABASE_NAME) if is_folder else given):
+                if isinstance(item, Case):
+                    found.subjects.append(item)
+                elif item.suffix.lower() == ".json":
+                    database = read_database(item, flags)
+                    found.subjects.extend(database.entries)
+                    found.broken_entries.extend(database.failures)
+                    found = found._replace(
+                        other_targets=found.other_targets + database.other_targets
+                    )
+                elif entry := file_entry(item):
+                    found.subjects.append(entry)
+                else:
+                    found.others.append(item)
+        except InputError as error:
+            found.unreadable.append(Failure(str(given), str(error)))
+        require_few_enough(len(found.subjects))
+    found = _chosen(found, files) if files and not found.unreadable else found
+    # Commands that differ only in their output make the same code.
+    distinct: dict[Case | Entry, Case | Entry] = {}
+    for each in found.subjects:
+        distinct.setdefault(each._replace(output="") if isinstance(each, Entry) else each, each)
+    return found._replace(subjects=list(distinct.values()))
+
+
+def corpus_subject(entry: "bpfcorpus.Entry") -> Case | Entry:
+    subject = entry.subject
+    return subject if isinstance(subject, Case) else Entry(subject, given=str(subject))
+
+
+def one_subject(found: Reading, given: Input) -> Case | Entry:
+    """For a command that works on one compile."""
+    found.require_readable()
+    if found.others:
+        raise InputError(unknown_kind(found.others[0]))
+    if not found.subjects:
+        reasons = [*map(str, found.broken_entries), f"{given} has no entry that compiles for BPF"]
+        raise InputError(reasons[0])
+    if len(found.subjects) == 1:
+        return found.subjects[0]
+    entries = [each for each in found.subjects if isinstance(each, Entry)]
+    if not entries:
+        raise InputError(f"{given} is a pattern, but a single case is needed here")
+    sources = list(dict.fromkeys(each.spelling for each in entries))
+    names = sources if len(sources) > 1 else [each.output or each.spelling for each in entries]
+    more = ", ..." * (len(names) > _LISTED_CHOICES)
+    raise InputError(
+        f"{given} has {len(entries):,} such compiles; choose one with --file, by its source or "
+        f"its output: {', '.join(names[:_LISTED_CHOICES])}{more}"
+    )
+
+
+def unknown_kind(path: Path) -> str:
+    kinds = ", ".join(SOURCE_SUFFIXES)
+    return f"{path} is not a source ({kinds}), an ELF object or a .json database"
+
+
+def _chosen(found: Reading, files: str | Sequence[str]) -> Reading:
+    wanted = [name.strip() for name in files.split(",")] if isinstance(files, str) else files
+    entries = [each for each in found.subjects if isinstance(each, Entry)]
+    broken = [each for each in found.broken_entries if any(n in each.input for n in wanted)]
+    for name in wanted:
+        if not any(_is_named(entry, name) for entry in entries):
+            causes = [str(each) for each in broken if name in each.input]
+            raise InputError(causes[0] if causes else f"no BPF compile reads or writes {name}")
+    kept = [entry for entry in entries if any(_is_named(entry, name) for name in wanted)]
+    return found._replace(subjects=[*kept], broken_entries=broken)
+
+
+def _is_named(entry: Entry, name: str) -> bool:
+    """By its source or its output: the whole path, or the last parts of it."""
+    outputs = [(entry.folder or Path()) / entry.output] if entry.output else []
+    paths = [os.path.normpath(path) for path in (entry.path, *outputs)]
+    whole, tail = os.path.normpath(Path(name).absolute()), "/" + os.path.normpath(name)
+    return any(path == whole or path.endswith(tail) for path in paths)

@@ -1,0 +1,199 @@
+"""Compiles a subject the way its build does, with a fix if one is asked for."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+
+from bpfmodel.case import Case
+from bpfmodel.dag import SelectedFunction
+from bpfmodel.profile import Fix, OutsideModel, Profile
+from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.inputs.case_source import batch_source
+from bpfspill.core.inputs.copy_programs import Program, programs_source
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.measure.setup import Setup
+from bpfspill.llvm.arguments import Arguments, is_bpf
+from bpfspill.llvm.compiler import (
+    Build,
+    CompilerDied,
+    Selection,
+    Unit,
+    backend_flags,
+    build,
+    build_from_mir,
+    optimised_ir,
+    select,
+)
+from bpfspill.llvm.formats.btf import Btf
+from bpfspill.llvm.formats.elf import BpfObject, read_object
+from bpfspill.llvm.formats.ir import Module
+from bpfspill.llvm.formats.mir import split_functions
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import run
+
+# Cases or programs that share one compile, by the name of their function in it.
+Generated = Mapping[str, Case | Program]
+
+
+class Impossible(Exception):
+    """This toolchain can't compile the input in this way; the message says why."""
+
+
+class Compiled:
+    """One compile. What takes another run of the compiler is fetched when it is first asked for."""
+
+    def __init__(self, toolchain: Toolchain, unfixed: Unit, profile: Profile) -> None:
+        # Both are those of the step that generates the code. `unit` has the fix.
+        self.toolchain = toolchain
+        self.unfixed = self.unit = unfixed
+        self.profile = profile
+        self.built = Build(b"", {}, [], None)
+        # Why the sched fix left a function as it was.
+        self.unscheduled: dict[str, Disagreement | str] = {}
+
+    @cached_property
+    def elf(self) -> BpfObject:
+        return read_object(self.built.object) if self.built.object else BpfObject(False, [], {}, {})
+
+    @cached_property
+    def btf(self) -> Btf:
+        return Btf(self.elf)
+
+    @cached_property
+    def selection(self) -> Selection:
+        return select(self.toolchain, self.unit)
+
+    @cached_property
+    def bodies(self) -> dict[str, str]:
+        """The text of each function in `selection`."""
+        return dict(split_functions(self.selection.text))
+
+    @cached_property
+    def ir(self) -> Module:
+        """What the backend is given. Empty if the optimiser dies."""
+        return self._optimised(self.unit)
+
+    @cached_property
+    def unfixed_ir(self) -> Module:
+        return self._optimised(self.unfixed) if self.profile.fix == Fix.PAIRS else self.ir
+
+    def _optimised(self, unit: Unit) -> Module:
+        try:
+            return Module(optimised_ir(self.toolchain, unit))
+        except CompilerDied:
+            return Module("")
+
+
+def compile_subject(
+    toolchain: Toolchain, setup: Setup, subject: Entry | Generated, builds: bool = True
+) -> Compiled:
+    """Raises SourceError if the front end refuses, and Impossible.
+
+    Without `builds` it stops before the backend, for a caller that wants only IR or a log.
+    """
+    entry = subject if isinstance(subject, Entry) else None
+    compiled = Compiled(toolchain, Unit(b""), setup.profile(toolchain, entry))
+    try:
+        compiled = Compiled(*backend_step(toolchain, setup, subject), compiled.profile)
+        compiled.unit = prepare(compiled.toolchain, compiled.unfixed, setup.fix)
+        if builds and setup.fix == Fix.SCHED:
+            _build_rescheduled(compiled, subject)
+        elif builds:
+            compiled.built = build(compiled.toolchain, compiled.unit, confirm_crash=bool(entry))
+    except CompilerDied as died:
+        compiled.built = Build(b"", {}, [], died.death)
+    return compiled
+
+
+def backend_step(
+    toolchain: Toolchain, setup: Setup, subject: Entry | Generated
+) -> tuple[Toolchain, Unit]:
+    """The step that generates the code, before any fix. A pipeline is run up to its llc.
+
+    Where a release has no llc, clang's backend stands in.
+    """
+    if not isinstance(subject, Entry):
+        return toolchain, _generated_unit(toolchain, setup, subject)
+    unit = subject.unit()._replace(timeout=setup.timeout)
+    if subject.llc_flags is None:
+        return toolchain, unit.with_flags(*setup.clang_flags)
+    if not unit.is_ir:
+        # A host's front end knows none of BPF's CPUs.
+        is_host = not is_bpf(Arguments(unit.flags).target)
+        added = Arguments(setup.flags).without("-mcpu") if is_host else setup.flags
+        unit = unit.with_ir(optimised_ir(toolchain, unit.with_flags(*added)))
+    if subject.opt_options is not None:
+        unit = unit.with_ir(_through_opt(toolchain, unit, subject.opt_options))
+    backend = toolchain._replace(llc_is_backend=toolchain.llc is not None)
+    return backend, unit._replace(flags=setup.backend_flags(subject))
+
+
+def _generated_unit(toolchain: Toolchain, setup: Setup, named: Generated) -> Unit:
+    cases = [(name, each) for name, each in named.items() if isinstance(each, Case)]
+    programs = [(name, each) for name, each in named.items() if isinstance(each, Program)]
+    source = batch_source(cases) if cases else programs_source(programs)
+    # With a section each, no global is better aligned by its neighbours than the object says.
+    flags = (*setup.clang_flags, "-fdata-sections")
+    if "bpf-stack-size" in toolchain.abilities.options and not Arguments(flags).stack_size:
+        flags += backend_flags(f"-bpf-stack-size={2**30}")  # Saves an error for each deep access.
+    if setup.fix == Fix.SCHED:
+        flags += ("-fno-discard-value-names",)  # Machine IR finds a local's alloca by its name.
+    return Unit(source.encode(), flags, timeout=setup.timeout)
+
+
+def _through_opt(toolchain: Toolchain, unit: Unit, options: tuple[str, ...]) -> str:
+    opt = toolchain.tool("opt")
+    if not opt:
+        raise Impossible(f"the command runs opt, and LLVM {toolchain.version} came without one")
+    assert isinstance(unit.source, bytes)
+    finished = run([opt, *options, "-S", "-o", "-"], stdin=unit.source, timeout=unit.timeout)
+    if finished.status:
+        raise InputError(f"opt failed: {finished.stderr.strip().partition(chr(10))[0]}")
+    return finished.stdout.decode(errors="surrogateescape")
+
+
+def _build_rescheduled(compiled: Compiled, subject: Entry | Generated) -> None:
+    from bpfspill.core.fixes.sched import reschedule, with_named_locals
+
+    toolchain, profile = compiled.toolchain, compiled.profile
+    if isinstance(subject, Entry):
+        ir = with_named_locals(optimised_ir(toolchain, compiled.unit))
+        compiled.unit = compiled.unit.with_ir(ir)
+    selection = compiled.selection
+    if selection.death:
+        compiled.built = build(toolchain, compiled.unit)
+        return
+    dags = _logged(compiled) if isinstance(subject, Entry) else _lowered(subject, profile)
+    mir, refused = reschedule(selection.text, dags, profile)
+    compiled.unscheduled |= refused
+    compiled.selection = selection._replace(text=mir)
+    compiled.built = build_from_mir(toolchain, compiled.unit, mir)
+    if selection.errors:  # Selection reports them, and llc starts after it.
+        compiled.built = compiled.built.with_errors_of(build(toolchain, compiled.unit))
+
+
+def _lowered(named: Generated, profile: Profile) -> dict[str, SelectedFunction]:
+    from bpfmodel.lower import lower
+
+    dags = {}
+    for name, subject in named.items():
+        with suppress(OutsideModel):
+            if isinstance(subject, Case) and (function := lower(subject, profile).function):
+                dags[name] = function
+    return dags
+
+
+def _logged(compiled: Compiled) -> dict[str, SelectedFunction]:
+    from bpfspill.llvm.assertion_build import NoDump, isel_log
+    from bpfspill.llvm.formats.isel_log import parse_isel_log
+
+    try:
+        log = isel_log(compiled.toolchain, compiled.unit)
+    except NoDump as error:
+        raise Impossible(f"sched needs an isel log: {error}") from None
+    if log.release != compiled.toolchain.release:
+        raise Impossible(f"sched needs an LLVM {compiled.toolchain.release} with assertions")
+    compiled.unscheduled |= log.failures
+    return {f.real.name: f.selected for f in (parse_isel_log(log.text) if log.text else [])}

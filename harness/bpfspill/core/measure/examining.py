@@ -1,0 +1,156 @@
+"""The figures and the faults of each function, from an object and the compiler's reports."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from bpfmodel.figures import Figures
+from bpfmodel.outcome import is_over_limit
+from bpfmodel.profile import STACK_LIMIT
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.measure.libcalls import libcalls
+from bpfspill.core.uses import FunctionUse, Local
+from bpfspill.core.verifier.depth import deepest_reach
+from bpfspill.core.verifier.verdict import verified
+from bpfspill.llvm.formats.btf import Btf
+from bpfspill.llvm.formats.diagnostics import Death, Diagnostic
+from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
+from bpfspill.llvm.formats.frames import Frame, Variable
+from bpfspill.llvm.formats.variables import Placed, frame_variables
+
+_NAMED_LOCALS = 3
+
+
+class Limits(NamedTuple):
+    stack: int = STACK_LIMIT
+    # The value of the user's -bpf-stack-size; 0 if it isn't given.
+    compiler: int = 0
+    # Whether the compiler ran with its own limit lifted, so that its silence says nothing.
+    is_lifted: bool = False
+    old_kernel: bool = False
+
+
+def examine(
+    elf: BpfObject, btf: Btf, frames: Mapping[str, Frame], limits: Limits
+) -> list[FunctionUse]:
+    """An object alone records no frames. With none given, `frame` and `spill` are None."""
+    names = dict.fromkeys([*frames, *elf.functions])
+    uses = [_examined(name, elf.functions.get(name), frames.get(name), btf) for name in names]
+    uses = verified(_with_names(uses, elf), elf, btf, limits.stack, limits.old_kernel)
+    return [
+        use.adding(*_overflow(use, elf.functions.get(use.name), frames.get(use.name), btf, limits))
+        for use in uses
+    ]
+
+
+def error_fault(error: Diagnostic, function: str = "") -> Fault:
+    place = error.file, error.line
+    if not error.callee:
+        return Fault(Kind.BACKEND_ERROR, function, error.message, *place, text=error.message)
+    message = f"needs a call to {error.callee}, which the backend refuses"
+    return Fault(Kind.REPORTED_CALL, function, message, *place, error.callee, error.message)
+
+
+def crash_record(death: Death, frames: Mapping[str, Frame]) -> FunctionUse:
+    """A pass that dies after the frame is laid out still leaves the frame's size."""
+    frame = frames.get(death.function)
+    place = (frame.file, frame.line) if frame else ("", 0)
+    kind = Kind.TIMEOUT if death.outcome == Kind.TIMEOUT.outcome else Kind.CRASH
+    fault = Fault(kind, death.function, death.cause, *place, None, death.text, death.llvm_pass)
+    figures = Figures((), frame=frame.size if frame else None)
+    return FunctionUse(death.function, figures, (), *place).with_faults(fault)
+
+
+def _examined(name: str, code: ObjectFunction | None, frame: Frame | None, btf: Btf) -> FunctionUse:
+    faults = [error_fault(e, name) for e in frame.errors if not e.is_stack_limit] if frame else []
+    reported = {fault.callee for fault in faults}
+    for index, callee in libcalls(code) if code else ():
+        if callee not in reported:
+            message = f"calls {callee}, which nothing defines, and the compiler gave no error"
+            faults.append(Fault(Kind.SILENT_CALL, name, message, *btf.place(code, index), callee))
+    figures = Figures((), instructions=len(code.instructions) if code else None)
+    if not frame:
+        return FunctionUse(name, figures, (), *btf.place(code, 0)).with_faults(*faults)
+    slots = [Local(o.size, o.offset, o.variables) for o in frame.objects if not o.is_spill]
+    return FunctionUse(
+        name,
+        figures._replace(frame=frame.size, spill=frame.spill),
+        file=frame.file,
+        line=frame.line,
+        locals=tuple(sorted((slot for slot in slots if slot.size), key=lambda slot: -slot.size)),
+        saves=frame.saves,
+    ).with_faults(*faults)
+
+
+def _overflow(
+    use: FunctionUse, code: ObjectFunction | None, frame: Frame | None, btf: Btf, limits: Limits
+) -> Iterator[Fault]:
+    """The compiler's own error decides, unless the limit in force isn't the compiler's."""
+    stack, limit = use.used or 0, limits.stack
+    refused = bool(frame and any(error.is_stack_limit for error in frame.errors))
+    if not frame or limits.compiler or (limit == STACK_LIMIT and not limits.is_lifted):
+        is_over = refused or stack > limit
+    else:
+        # Only a stack that rounds up to the limit needs the exact offset.
+        reach = -deepest_reach(code.instructions)[0] if code and stack == limit else stack
+        is_over = is_over_limit(reach, stack, limit)
+    if not is_over:
+        if refused:
+            message = f"under the limit of {limit}, but not the compiler's own (-bpf-stack-size)"
+            yield Fault(Kind.WARNING, use.name, message, use.file, use.line)
+    elif code and frame and frame.size < min(stack, limit) and not refused:
+        message = f"the code reaches r10-{stack}, though the compiler reports {frame.size} bytes"
+        if frame.saves:
+            message += f"; {frame.saves} more hold registers around a bpf_fastcall helper"
+        file, line = btf.place(code, deepest_reach(code.instructions)[1])
+        yield Fault(Kind.HIDDEN_SAVES, use.name, message, file or use.file, line or use.line)
+    else:
+        yield _large_frame(use, limits.compiler if refused and limits.compiler else limit)
+
+
+def _large_frame(use: FunctionUse, limit: int) -> Fault:
+    """States the size, which the compiler's own error doesn't."""
+    message = f"needs {use.used} bytes of stack, and must stay under {limit}"
+    spill = use.figures.spill or 0
+    if use.locals is not None and use.local_bytes is not None:
+        named = [f"{local.name} {local.size}" for local in use.locals if local.variables]
+        listed = f" ({', '.join(named[:_NAMED_LOCALS])})" if named else ""
+        message += f": {use.local_bytes} in locals{listed}, {spill} in spills"
+    locals_fit = spill and (use.figures.frame or 0) - spill < limit
+    kind = Kind.LARGE_SPILLS if locals_fit else Kind.LARGE_LOCALS
+    return Fault(kind, use.name, message, use.file, use.line)
+
+
+def _with_names(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
+    """Remarks name no slot before release 16, and miss those that are written piece by piece."""
+    wanted = {u.name for u in uses if u.locals is None or not all(s.variables for s in u.locals)}
+    placed = frame_variables(elf, wanted) if wanted else {}
+    return [
+        _with_variables(use, placed[use.name], elf.functions[use.name])
+        if use.name in placed
+        else use
+        for use in uses
+    ]
+
+
+def _with_variables(
+    use: FunctionUse, placed: Sequence[Placed], code: ObjectFunction
+) -> FunctionUse:
+    frame = use.figures.frame
+    if frame is None:
+        frame = (7 - deepest_reach(code.instructions)[0]) // 8 * 8
+    at: dict[int, list[Placed]] = defaultdict(list)
+    for each in placed:
+        at[each.offset(frame)].append(each)
+
+    def variables(start: int, size: int = 1) -> tuple[Variable, ...]:
+        inside = (p for offset in sorted(at) if start <= offset < start + size for p in at[offset])
+        return tuple(dict.fromkeys(each.variable for each in inside))
+
+    if use.locals is None:
+        slots = [Local(max(p.size for p in at[offset]), offset, variables(offset)) for offset in at]
+    else:
+        slots = [
+            s._replace(variables=s.variables or variables(s.offset, s.size)) for s in use.locals
+        ]
+    return use._replace(locals=tuple(sorted(slots, key=lambda slot: -slot.size)))

@@ -1,0 +1,110 @@
+"""What `stack` returns."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfmodel.figures import Figures
+from bpfmodel.outcome import is_more_severe
+from bpfspill.core.inputs.entries import Failure
+from bpfspill.core.skipped import Skipped
+from bpfspill.core.uses import Chain, FunctionUse
+from bpfspill.core.verifier.chains import chain_headroom
+
+
+class Compile(NamedTuple):
+    """One file with its flags, on one release and CPU, with one fix."""
+
+    input: str
+    # None for a case.
+    path: Path | None
+    flags: tuple[str, ...]
+    # Both None for an object. The CPU is the one in effect.
+    llvm: str | None
+    cpu: str | None
+    fix: str
+    # The CPU that --cpu asked for; without one, the CPU in effect can vary with the release.
+    chosen_cpu: str | None = None
+
+
+class StackResult(NamedTuple):
+    """One function of one compile."""
+
+    compile: Compile
+    use: FunctionUse
+    limit: int
+
+    @property
+    def input(self) -> str:
+        return self.compile.input
+
+    @property
+    def function(self) -> str:
+        return self.use.name
+
+    @property
+    def llvm(self) -> str | None:
+        return self.compile.llvm
+
+    @property
+    def cpu(self) -> str | None:
+        return self.compile.cpu
+
+    @property
+    def fix(self) -> str:
+        return self.compile.fix
+
+    @property
+    def real(self) -> Figures:
+        return self.use.figures
+
+    @property
+    def fails(self) -> bool:
+        return is_more_severe(self.real.outcome, "spills")
+
+    @property
+    def chain(self) -> Chain | None:
+        return self.use.chain
+
+    @property
+    def chain_depth(self) -> int | None:
+        return self.use.chain_depth
+
+    @property
+    def peak(self) -> int:
+        return max(self.use.used or 0, self.chain_depth or 0)
+
+    @property
+    def headroom(self) -> int | None:
+        """The bytes left before the nearest limit: its own, its chain's, or a tail call's.
+
+        Code that lacks a copy, or was refused, has none to speak of.
+        """
+        if self.use.used is None or self.real.stack is None:
+            return None
+        own = self.limit - self.use.used
+        if own > 0 and is_more_severe(self.real.outcome, "over-limit"):
+            return None
+        chain = self.chain if self.chain_depth else None
+        return min(own, chain_headroom(chain, self.limit)) if chain else own
+
+
+class StackResults(NamedTuple):
+    # In the order of the inputs. A compile that defines no function has an empty list.
+    compiles: dict[Compile, list[StackResult]]
+    skipped: list[Skipped]
+    failures: list[Failure]
+    # How many database entries compile for something other than BPF.
+    other_targets: int
+    # The name of each toolchain, in the order given.
+    releases: list[str]
+    limit: int
+
+    @property
+    def results(self) -> list[StackResult]:
+        """Failing functions first, and then by headroom, least first."""
+        found = (result for results in self.compiles.values() for result in results)
+        return sorted(found, key=lambda r: (not r.fails, r.headroom or 0))
+
+    def above_share(self, percent: int) -> list[StackResult]:
+        """Those whose own stack or call chain takes more than this share of the limit."""
+        return [result for result in self.results if result.peak * 100 > percent * self.limit]
