@@ -9,7 +9,7 @@ from bpfmodel.schedule import Rules, schedule_function
 from bpfspill.core.compare.log import require_modelled
 from bpfspill.core.mir_diff import block_differences
 from bpfspill.llvm.assertion_build import NoDump, isel_log
-from bpfspill.llvm.compiler import CompilerDied, Unit, effective_cpu
+from bpfspill.llvm.compiler import CompilerDied, Unit
 from bpfspill.llvm.formats.isel_log import LoggedFunction, parse_isel_log
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
@@ -59,7 +59,7 @@ def _measure(toolchain: Toolchain, rules: Rules | None, unit: Unit) -> BlockAccu
     except (NoDump, InputError, CompilerDied) as error:
         name = "a source text" if isinstance(unit.source, bytes) else unit.source
         return BlockAccuracy(unmeasured=(f"{name}: {error}",))
-    profile = Profile(log.release, effective_cpu(toolchain, unit.flags))
+    profile = Profile(log.release, unit.cpu_on(toolchain))
     failures = tuple(f"{name}: {cause}" for name, cause in log.failures.items())
     judged = (judge_blocks(function, profile, rules) for function in functions)
     return _total([BlockAccuracy(unmeasured=failures, version=log.version), *judged])

@@ -12,7 +12,7 @@ from bpfmodel.regalloc.pressure import pressure
 from bpfspill.core.compare.passes import first_difference, record_passes
 from bpfspill.core.inputs.generator import c_source, draw_program
 from bpfspill.core.verifier.depth import stack_depth
-from bpfspill.llvm.compiler import CompilerDied, Unit, build, effective_cpu, machine_ir
+from bpfspill.llvm.compiler import CompilerDied, Unit, build, machine_ir
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.mir import parse_function, split_functions
 from bpfspill.llvm.toolchains import Toolchain
@@ -78,7 +78,7 @@ def score_unit(toolchain: Toolchain, unit: Unit, label: str) -> Score:
         observed = observe(toolchain, unit)
     except (InputError, CompilerDied) as error:
         return Score(unmeasured=(f"{label}: {error}",))
-    profile = Profile(toolchain.release, effective_cpu(toolchain, unit.flags))
+    profile = Profile(toolchain.release, unit.cpu_on(toolchain))
     judged, seconds = [], 0.0
     for name, body in split_functions(observed.mir):
         real, started = observed.sizes[name], time.perf_counter()

@@ -12,7 +12,6 @@ from bpfspill.llvm.compiler import (
     CompilerDied,
     Unit,
     build_from_mir,
-    effective_cpu,
     machine_ir,
     optimised_ir,
 )
@@ -74,7 +73,7 @@ def _effects(toolchain: Toolchain, variants: Mapping[str, Rules], unit: Unit) ->
     if log.release != toolchain.release:
         raise NoDump(f"the dump is from LLVM {log.version}, not {toolchain.version}")
     selected = {f.real.name: f.selected for f in (parse_isel_log(log.text) if log.text else [])}
-    profile = Profile(toolchain.release, effective_cpu(toolchain, unit.flags))
+    profile = Profile(toolchain.release, unit.cpu_on(toolchain))
     mir = machine_ir(toolchain, unit)
     before = _costs(toolchain, unit, mir)
     effects = {}

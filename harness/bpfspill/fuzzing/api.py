@@ -11,7 +11,7 @@ from typing import NamedTuple
 import bpfcorpus
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
-from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.flags import sanitise_flags
 from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
@@ -93,7 +93,7 @@ def fuzz(
     of each finding before it is shrunk.
     """
     seed = fresh_seed() if seed is None else seed
-    base = Setup("", flags=harmless(flags), stack_limit=stack_limit, schedule=True)
+    base = Setup("", flags=sanitise_flags(flags), stack_limit=stack_limit, schedule=True)
     setups, skipped = _setups(base._replace(timeout=_COMPILE_SECONDS), llvm, cpu, fix)
     entries = (bpfcorpus.entries() if corpus else ()) if isinstance(corpus, bool) else corpus
     plan = Plan(seed, setups, tuple(e.subject for e in entries if isinstance(e.subject, Case)))

@@ -6,15 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bpfspill.llvm.assertion_build_process import run_in_llvmlite
-from bpfspill.llvm.compiler import (
-    Unit,
-    backend_log,
-    backend_options,
-    effective_cpu,
-    is_big_endian,
-    optimised_ir,
-    target_features,
-)
+from bpfspill.llvm.compiler import Unit, backend_log, optimised_ir
 from bpfspill.llvm.formats.diagnostics import cause_of_death, parse_errors
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.process import TIMEOUT, Finished
@@ -58,13 +50,13 @@ def isel_log(toolchain: Toolchain, unit: Unit, functions: Sequence[str] = ()) ->
         if cause_of_death(finished) or (finished.status and not text):
             raise NoDump(f"LLVM {toolchain.version} gave no whole isel log: {_cause(finished)}")
         return IselLog(text, toolchain.version, False, {})
-    flags = unit.flags
+    arguments = unit.arguments
     return llvmlite_log(
         optimised_ir(toolchain, unit),
-        effective_cpu(toolchain, flags),
-        big_endian=is_big_endian(flags),
-        options=backend_options(flags),
-        features=target_features(flags),
+        unit.cpu_on(toolchain),
+        big_endian=arguments.is_big_endian,
+        options=arguments.backend_options,
+        features=arguments.features,
         functions=functions,
         timeout=unit.timeout,
     )

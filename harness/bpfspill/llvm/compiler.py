@@ -1,10 +1,11 @@
 """The one place that puts a compiler's command line together and runs it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.arguments.llc import llc_options
 from bpfspill.llvm.formats.diagnostics import Death, Diagnostic, death_of, parse_errors
 from bpfspill.llvm.formats.frames import Frame, frame_requests, parse_frames
 from bpfspill.llvm.toolchains import Toolchain
@@ -38,6 +39,13 @@ class Unit(NamedTuple):
     is_ir: bool = False
     folder: Path | None = None
     timeout: float = TIMEOUT
+
+    @property
+    def arguments(self) -> Arguments:
+        return Arguments((*_DEFAULTS, *self.flags), self.folder)
+
+    def cpu_on(self, toolchain: Toolchain) -> str:
+        return self.arguments.cpu or toolchain.abilities.default_cpu
 
     def with_flags(self, *flags: str) -> "Unit":
         return self._replace(flags=(*self.flags, *flags))
@@ -100,37 +108,6 @@ def file_unit(path: Path, flags: Sequence[str] = (), folder: Path | None = None)
 def backend_flags(*options: str) -> tuple[str, ...]:
     """Backend options as clang takes them."""
     return tuple(word for option in options for word in ("-mllvm", option))
-
-
-def effective_cpu(toolchain: Toolchain, flags: Sequence[str]) -> str:
-    named = [flag.removeprefix("-mcpu=") for flag in flags if flag.startswith("-mcpu=")]
-    if not named:
-        return toolchain.abilities.default_cpu
-    return "v1" if named[-1] == "generic" else named[-1]
-
-
-def target_of(flags: Sequence[str]) -> str:
-    target = "bpf"
-    for previous, flag in zip(["", *flags], flags, strict=False):
-        if previous == "-target" or flag.startswith("--target="):
-            target = flag.removeprefix("--target=")
-        elif flag in ("-mbig-endian", "-mlittle-endian"):
-            target = "bpfeb" if flag == "-mbig-endian" else "bpfel"
-    return target
-
-
-def is_big_endian(flags: Sequence[str]) -> bool:
-    return target_of(flags).startswith(("bpfeb", "bpf_be"))
-
-
-def backend_options(flags: Sequence[str]) -> list[str]:
-    """The reverse of `backend_flags`."""
-    return [flag for last, flag in pairwise(flags) if last == "-mllvm"]
-
-
-def target_features(flags: Sequence[str]) -> list[str]:
-    """Each comes as `-Xclang -target-feature -Xclang FEATURE`."""
-    return [flag for key, flag in zip(flags, flags[2:], strict=False) if key == "-target-feature"]
 
 
 def build(toolchain: Toolchain, unit: Unit, confirm_crash: bool = False) -> Build:
@@ -222,29 +199,17 @@ def generate(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str = "")
     if toolchain.llc_is_backend or (mute and toolchain.llc):
         if not unit.is_ir:
             # The front end may be another build, which needn't know the backend's options.
-            unit = unit.with_ir(optimised_ir(toolchain, _without_backend_flags(unit)))
+            front_end = tuple(Arguments(unit.flags).without("-mllvm"))
+            unit = unit.with_ir(optimised_ir(toolchain, unit._replace(flags=front_end)))
         return _llc(toolchain, unit, filetype, remarks)
     action = ["-c" if filetype == "obj" else "-S"]
     return run_clang(toolchain, unit, *action, *([f"-Rpass-analysis={remarks}"] if remarks else []))
 
 
-def _without_backend_flags(unit: Unit) -> Unit:
-    pairs = zip(["", *unit.flags], unit.flags, strict=False)
-    return unit._replace(flags=tuple(flag for last, flag in pairs if "-mllvm" not in (last, flag)))
-
-
-def llc_options(toolchain: Toolchain, flags: Sequence[str]) -> list[str]:
-    """What clang's flags mean for the backend, as llc takes it."""
-    options = [f"-mtriple={target_of(flags)}", f"-mcpu={effective_cpu(toolchain, flags)}"]
-    options += backend_options(flags)
-    options += [f"-mattr={feature}" for feature in target_features(flags)]
-    return options + [flag for flag in flags if flag in ("-O0", "-O1", "-O2", "-O3")][-1:]
-
-
 def _llc(toolchain: Toolchain, unit: Unit, filetype: str, remarks: str) -> Finished:
     assert toolchain.llc
     argv: list[str | Path] = [toolchain.llc, f"-filetype={filetype}", "-o", "-"]
-    argv += llc_options(toolchain, unit.flags)
+    argv += llc_options(unit.arguments, toolchain.abilities.default_cpu)
     return _run([*argv, *([f"-pass-remarks-analysis={remarks}"] if remarks else [])], unit)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
-from bpfspill.core.inputs.flags import harmless
+from bpfspill.core.inputs.flags import sanitise_flags
 from bpfspill.core.inputs.reading import Files, read_inputs
 from bpfspill.core.inputs.subjects import Inputs, listed
 from bpfspill.core.measure.setup import Setup
@@ -37,6 +37,6 @@ def stack(
     cpus, fixes = choose(cpu, CPUS, "a CPU"), choose(fix, FIXES, "a fix")
     if not listed(inputs):
         raise InputError("no input given")
-    base = Setup("", flags=harmless(flags), stack_limit=stack_limit, timeout=timeout)
+    base = Setup("", flags=sanitise_flags(flags), stack_limit=stack_limit, timeout=timeout)
     setups = list(base._replace(old_kernel=old_kernel).variations(cpus, fixes))
     return measure_stacks(read_inputs(inputs, base.flags, file), llvm, setups, jobs, cache)

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from bpfspill.core.compare.results import Result
+from bpfspill.llvm.arguments.llc import clang_flags
 from bpfspill.llvm.formats.ir import Module, find_operations
 from bpfspill.report.render import cell_text
 from bpfspill.system.errors import ToolchainError
@@ -141,14 +142,7 @@ def _quoted(words: Sequence[str]) -> str:
 
 
 def _config(options: Sequence[str]) -> str:
-    flags = ["-O2"]
-    for option in options:
-        if option.startswith("-mtriple="):
-            flags.append(option.replace("-mtriple", "--target"))
-        elif option.startswith("-mattr="):
-            flags += ["-Xclang", "-target-feature", "-Xclang", option.removeprefix("-mattr=")]
-        else:
-            flags += [option] if option.startswith(("-mcpu=", "-O")) else ["-mllvm", option]
+    flags = ["-O2", *clang_flags(list(options), "bpf")]
     return _CONFIG.format(options=_quoted(options), flags=_quoted(flags))
 
 

@@ -9,7 +9,9 @@ from bpfmodel.outcome import DEATHS
 from bpfspill.core.compare.results import Result
 from bpfspill.core.fixes.apply import FIX_FLAGS
 from bpfspill.core.triage.badness import outcome
-from bpfspill.llvm.compiler import Unit, backend_log, llc_options
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.arguments.llc import llc_options
+from bpfspill.llvm.compiler import Unit, backend_log
 from bpfspill.llvm.toolchains import Toolchain, resolve, store
 from bpfspill.reducing.kept import KeptFault, Source, Text
 from bpfspill.reducing.lit_test import LitTest, lit_test, passes
@@ -81,9 +83,8 @@ def _attempt(
     if not (seen := fault.shown_by(Text(ir, ".ll"))):
         return None
     flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
-    options = llc_options(fault.bad, flags)
-    if not pin_cpu:
-        options = [option for option in options if not option.startswith("-mcpu=")]
+    arguments = Arguments(flags if pin_cpu else Arguments(flags).without("-mcpu"))
+    options = llc_options(arguments, fault.bad.abilities.default_cpu if pin_cpu else "")
     refusal = good[1].faults[0].text if good and outcome(good[1]) == "rejected" else None
 
     def run(test: LitTest, toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:

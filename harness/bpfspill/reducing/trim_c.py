@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, product
 
-from bpfspill.core.inputs.flags import options_of
+from bpfspill.llvm.arguments import Arguments, words_of
 from bpfspill.reducing.candidate import Smallest
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|^[ \t]*#.*|\w+|\S""", re.MULTILINE)
@@ -21,8 +21,8 @@ Span = tuple[int, int]
 
 
 def without_preprocessor_flags(flags: Sequence[str]) -> tuple[str, ...]:
-    kept = (option for option in options_of(flags) if not _PREPROCESSOR_FLAG.match(option[0]))
-    return tuple(word for option in kept for word in option)
+    options = Arguments(flags).options
+    return tuple(words_of([o for o in options if not _PREPROCESSOR_FLAG.match(o.words[0])]))
 
 
 def trim(smallest: Smallest, function: str) -> None:

@@ -69,7 +69,10 @@ def test_llcs_options_come_back_from_clangs_flags():
     ("makefile", "runs"),
     [
         ("a:\n\t$(LINK) $^ -o - | $(LLC) -march=bpf \\\n -mcpu=v2 -o $@\n", [["-mcpu=v2"]]),
-        ("CPU ?= v3\nF := -march=bpf -mcpu=$(CPU)\na:\n\t$(LD) ${F} $<\n", [["-mcpu=v3"]]),
+        (
+            "CPU ?= v3\nF := -march=bpf -mcpu=$(CPU)\na:\n\t$(LD) ${F} -filetype=obj $<\n",
+            [["-mcpu=v3"]],
+        ),
         ("a:\n\tllc -march=bpf -mcpu=$(shell x)\n\tllc -march=x86\n# llc -march=bpfeb\n", [[]]),
         ("A = $(A) $(A)\na:\n\tllc $(A)\n", []),
     ],

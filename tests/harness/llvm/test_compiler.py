@@ -30,6 +30,7 @@ def test_the_front_ends_refusal_is_an_input_error(toolchain):
 
 def test_a_fatal_backend_error_is_a_crash_and_a_plain_one_is_not(toolchain):
     unit = Unit(b"void use(void *); void f(int n) { char room[n]; use(room); }")
-    assert build(toolchain("14"), unit).death == ("crash", "Unsupported dynamic stack allocation")
+    death = build(toolchain("14"), unit).death
+    assert (death.outcome, death.cause) == ("crash", "Unsupported dynamic stack allocation")
     built = build(toolchain("22"), unit)
     assert (built.death, [error.outcome for error in built.errors]) == (None, ["rejected"])

@@ -13,7 +13,7 @@ from bpfspill.core.inputs.entries import Entry, Failure, shown
 from bpfspill.core.inputs.flags import code_runners, sanitise_flags
 from bpfspill.core.inputs.shell import split_arguments, split_command
 from bpfspill.llvm.arguments import Arguments, is_bpf, words_of
-from bpfspill.llvm.arguments.llc import backend_part, clang_flags, llc_runs_in_makefile
+from bpfspill.llvm.arguments.llc import clang_flags, later_llc, llc_runs_in_makefile
 from bpfspill.llvm.arguments.options import ASSEMBLY_SUFFIXES, COMPILED_SUFFIXES
 from bpfspill.llvm.arguments.response_files import expand_response_files
 from bpfspill.system.errors import InputError
@@ -64,18 +64,14 @@ class _Build:
         self._llc_of = {each.path: each for each in commands if each.steps[0].tool == "llc"}
         self._in_makefile = cache(llc_runs_in_makefile)
 
-    def later_llc(self, command: _Command, target: str) -> tuple[str, ...]:
+    def llc_after(self, command: _Command, target: str) -> tuple[str, ...]:
         """The flags of the llc that takes the IR up, perhaps after llvm-link."""
         arguments = command.arguments
         output = os.path.normpath(arguments.output) if arguments.inputs else ""
         if output in self._llc_of:
             return _llc_flags(self._llc_of[output], target) or ()
-        runs = self._in_makefile(str(command.folder))
-        if len(runs) == 1:
-            return sanitise_flags(runs[0])
-        own = backend_part(arguments) if is_bpf(target) else []
-        bpf = Arguments([f"--target={target}", *arguments.words], command.folder).bpf_target
-        return sanitise_flags([f"--target={bpf}", *own])
+        runs = self._in_makefile(str(command.folder), target)
+        return sanitise_flags(later_llc(arguments, target, runs))
 
 
 def read_database(path: Path, flags: Sequence[str] = ()) -> Database:
@@ -139,7 +135,7 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     target = arguments.target or first.target
     llc_flags = _llc_flags(command, target)
     if llc_flags is None and arguments.emits_llvm:
-        llc_flags = build.later_llc(command, target)
+        llc_flags = build.llc_after(command, target)
     if not is_bpf(target if llc_flags is None else Arguments(llc_flags).target):
         return None
     spelling = next((word for word in words if _is_same(folder, word, file)), file)

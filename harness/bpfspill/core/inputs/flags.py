@@ -110,10 +110,3 @@ def _kept(options: Iterable[Option]) -> Iterator[Option]:
             awaits_value = False
         if not dropped:
             yield option
-
-
-harmless = sanitise_flags
-
-
-def options_of(flags: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    return (tuple(option.words) for option in _spelled_out(Arguments(flags).options))

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bpfspill.core.inputs.flags import options_of
+from bpfspill.llvm.arguments import Arguments, words_of
 from bpfspill.llvm.compiler import Unit, run_clang
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
@@ -60,7 +60,7 @@ def reads_of(toolchain: Toolchain, unit: Unit, dependencies: Path) -> Reads | No
         return None
     names = [re.sub(r"\\([ #])", r"\1", n).replace("$$", "$") for n in _DEPENDENCY.findall(listed)]
     searched = _search_path(toolchain, unit)
-    if not searched or any(flag.startswith(("-working-dir", "-fmodules")) for flag in unit.flags):
+    if not searched or unit.arguments.has("-working-directory", "-fmodules"):
         return None
     files = [*names, *(name for name in searched if not name.endswith("/"))]
     folders = ["", *(name for name in searched if name.endswith("/"))]
@@ -80,9 +80,11 @@ def _within(folder: str, names: Iterable[str]) -> tuple[str, ...]:
 
 def _search_path(toolchain: Toolchain, unit: Unit) -> list[str]:
     """The include folders, missing ones too, each with a slash; and any configuration files."""
-    options = (o for o in options_of(unit.flags) if not o[0].startswith(_NO_BEARING_ON_SEARCH))
+    options = [
+        o for o in Arguments(unit.flags).options if not o.name.startswith(_NO_BEARING_ON_SEARCH)
+    ]
     language = "-xc++" if str(unit.source).endswith((".cc", ".cpp", ".cxx")) else "-xc"
-    flags = (language, *(word for option in options for word in option))
+    flags = (language, *words_of(options))
     key = toolchain.fingerprint, unit.folder, flags, *map(os.environ.get, ENVIRONMENT)
     if key not in _search_paths:
         empty = Unit(Path(os.devnull), flags, folder=unit.folder)

@@ -12,7 +12,8 @@ _DEEPEST_VARIABLE = 8
 
 def llc_options(arguments: Arguments, default_cpu: str) -> list[str]:
     """What clang's flags mean for the backend, as llc takes it."""
-    options = [f"-mtriple={arguments.bpf_target}", f"-mcpu={arguments.cpu or default_cpu}"]
+    cpu = arguments.cpu or default_cpu
+    options = [f"-mtriple={arguments.bpf_target}", *[f"-mcpu={cpu}"] * bool(cpu)]
     options += arguments.backend_options
     options += [f"-mattr={feature}" for feature in arguments.features]
     return options + [f"-O{arguments.level}"] * arguments.level.isdigit()
@@ -54,11 +55,12 @@ def backend_part(arguments: Arguments) -> list[str]:
     return flags + [word for option in arguments.backend_options for word in ("-mllvm", option)]
 
 
-def llc_runs_in_makefile(folder: str) -> list[list[str]]:
+def llc_runs_in_makefile(folder: str, target: str = "") -> list[list[str]]:
     """Each distinct way in which the folder's Makefile runs llc for BPF, as clang's flags.
 
     Such an llc runs in a rule of its own, which no compile database records. Nothing is run here:
     only variables that the Makefile sets once are put in, and options that need others are dropped.
+    `target` is that of the IR.
     """
     paths = (os.path.join(folder, name) for name in _MAKEFILES)
     path = next((path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)), "")
@@ -68,15 +70,26 @@ def llc_runs_in_makefile(folder: str) -> list[list[str]]:
         lines = [line.partition("#")[0] for line in file.read().replace("\\\n", " ").split("\n")]
     variables = _variables([line for line in lines if not line.startswith("\t")])
     runs = []
-    for line in (line for line in lines if line.startswith("\t")):
-        for step in line.replace("&&", "|").replace(";", "|").split("|"):
-            words = _expanded(step.split(), variables, _DEEPEST_VARIABLE)
-            known = [word for word in words if not (word.startswith("-") and "$" in word)]
-            if "llc" in step.lower() or any(w.lstrip("-").startswith("march=bpf") for w in words):
-                flags = clang_flags(known, "")
+    for recipe in (line for line in lines if line.startswith("\t")):
+        expanded = " ".join(_expanded(recipe.split(), variables, _DEEPEST_VARIABLE))
+        for step in expanded.replace("&&", "|").replace(";", "|").split("|"):
+            if "-filetype" in step or ("llc" in step.lower() and "=bpf" in step):
+                known = [w for w in step.split() if not (w.startswith("-") and "$" in w)]
+                flags = clang_flags(known, target)
                 if is_bpf(Arguments(flags).target) and flags not in runs:
                     runs.append(flags)
     return runs
+
+
+def later_llc(arguments: Arguments, target: str, runs: list[list[str]]) -> list[str]:
+    """The flags of the llc that takes up a compile's IR, given the Makefile's runs of llc.
+
+    Where the Makefile doesn't settle it, IR for BPF keeps the CPU that it was compiled for.
+    """
+    if len(runs) == 1:
+        return runs[0]
+    bpf = Arguments([f"--target={target}", *arguments.words], arguments.folder).bpf_target
+    return [f"--target={bpf}", *(backend_part(arguments) if is_bpf(target) else [])]
 
 
 def _variables(lines: list[str]) -> dict[str, list[str]]:
