@@ -164,6 +164,8 @@ SAME_CASCADE_NEVER_YIELDS: Final = Behaviour(first=15)
 BOUNDED_REGION_GROWTH: Final = Behaviour(first=15)
 # A spill weight divides a block's frequency by the entry's in double precision.
 WEIGHTS_DIVIDE_IN_DOUBLE: Final = Behaviour(first=18)
+# The allocator starts by spacing all instruction numbers evenly.
+RESPACES_BEFORE_ALLOCATING: Final = Behaviour(first=18)
 # An interval that misses its hint is split, if it can have the hint in the hotter blocks.
 SPLITS_AROUND_HINTS: Final = Behaviour(first=18)
 # The compact region of what looks like a loop's counter takes in the loop's header.

@@ -12,7 +12,7 @@ can then be placed again, perhaps by the same means, five levels deep at most.
 
 from typing import Final
 
-from bpfmodel.behaviours import SPLITS_AROUND_HINTS
+from bpfmodel.behaviours import RESPACES_BEFORE_ALLOCATING, SPLITS_AROUND_HINTS
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.profile import OutsideModel
 from bpfmodel.regalloc.greedy.eviction import ANY_WEIGHT, Eviction, Evictor
@@ -36,6 +36,8 @@ def allocate(function: MachineFunction) -> None:
     """Gives each interval its `assigned`, and fills in the function's `Spills`."""
     state, spills = State(function.analysis(Intervals)), function.analysis(Spills)
     spills.file = state.file
+    if function.profile.has(RESPACES_BEFORE_ALLOCATING):
+        state.intervals.indexes.pack()
     allocator = _Allocator(state, spills)
     for register in function.virtuals:
         if register.defs or register.uses:
