@@ -142,6 +142,8 @@ ANY_DEAD_VALUE_SPLITS: Final = Behaviour(first=16)
 DEFINES_FOR_EARLY_CLOBBERS: Final = Behaviour(first=20)
 # On any edge into the target of an `asm goto`, a phi's copy directly follows its source's writer.
 EARLY_COPIES_FOR_ASM_GOTO: Final = Behaviour(11, 21)
+# A physical register's IMPLICIT_DEF stays unless all its readers are found, not just the first.
+UNDEFINED_PHYSICAL_NEEDS_PROOF: Final = Behaviour(first=23)
 # Equal phis share their copies even where an edge into their block isn't critical.
 SHARES_PHIS_ON_ANY_EDGE: Final = Behaviour(last=18)
 # Two-address rewriting sees that a register dies in an instruction that reads it twice.

@@ -19,10 +19,11 @@ _WINDOW: Final = 11
 
 def untie(function: MachineFunction) -> None:
     liveness = Liveness(function)
+    table = _TieTable()
     for block in function.blocks:
         # The numbers of an earlier dump no longer fit.
         block.slot_index = NO_INDEX
-        _Untier(function, block, liveness).run()
+        _Untier(function, block, liveness).run(table)
 
 
 class _Untier:
@@ -42,7 +43,7 @@ class _Untier:
                     self.last_readers[operand.register] = instruction
             instruction = instruction.next
 
-    def run(self) -> None:
+    def run(self, table: "_TieTable") -> None:
         instruction = self.block.first
         while instruction is not None:
             self.clock += 1
@@ -53,7 +54,7 @@ class _Untier:
                 if instead is not None:
                     instruction = instead
                     continue
-                for source in _in_hash_order(sources):
+                for source in table.in_order(sources):
                     self._copy_into_result(source, sources)
                 if opcode is INSERT_SUBREG:
                     _insert_by_copy(instruction)
@@ -172,17 +173,23 @@ def _tied_sources(instruction: Instruction) -> list[Operand]:
     return sources
 
 
-def _in_hash_order(sources: list[Operand]) -> list[Operand]:
-    """Inline assembly may have several ties, which LLVM keeps in a hash table by register."""
-    if len(sources) < 2:
-        return sources
-    size = 4 if len(sources) < 3 else 64
-    buckets: dict[int, Register] = {}
-    for source in sources:
-        bucket, step = source.register.number * 37 % size, 1
-        while buckets.setdefault(bucket, source.register) is not source.register:
-            bucket, step = (bucket + step) % size, step + 1
-    return [each for n in sorted(buckets) for each in sources if each.register is buckets[n]]
+class _TieTable:
+    """Inline assembly may have several ties, which LLVM takes from a hash table by register."""
+
+    def __init__(self) -> None:
+        self.size = 4
+
+    def in_order(self, sources: list[Operand]) -> list[Operand]:
+        if len(sources) < 2:
+            return sources
+        while 4 * len({source.register for source in sources}) >= 3 * self.size:
+            self.size = max(64, 2 * self.size)
+        buckets: dict[int, Register] = {}
+        for source in sources:
+            bucket, step = source.register.number * 37 % self.size, 1
+            while buckets.setdefault(bucket, source.register) is not source.register:
+                bucket, step = (bucket + step) % self.size, step + 1
+        return [each for n in sorted(buckets) for each in sources if each.register is buckets[n]]
 
 
 def _redirect(operand: Operand, register: Register) -> None:

@@ -3,9 +3,14 @@
 Its readers are flagged `undef`, and a copy or a phi of nothing else is undefined in turn.
 """
 
-from bpfmodel.machine.code import REGISTER, Instruction, Register, write
+from typing import Final
+
+from bpfmodel.behaviours import UNDEFINED_PHYSICAL_NEEDS_PROOF
+from bpfmodel.machine.code import Instruction, Operand, Register, write
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.opcodes import IMPLICIT_DEF, INSERT_SUBREG, PHI
+
+_SEARCH_LIMIT: Final = 35
 
 
 def define_for_early_clobbers(function: MachineFunction) -> None:
@@ -35,13 +40,17 @@ def _is_undefined(register: Register) -> bool:
 
 
 def flag_undefined(function: MachineFunction) -> None:
+    finds_all = function.profile.has(UNDEFINED_PHYSICAL_NEEDS_PROOF)
     for block in function.blocks:
         pending = [each for each in block.instructions() if each.opcode is IMPLICIT_DEF]
         while pending:
             instruction = pending.pop()
             register = instruction.operands[0].register
             if not register.is_virtual:
-                _flag_next_mention(instruction)
+                while len(instruction.operands) > 1:
+                    instruction.remove_operand(len(instruction.operands) - 1)
+                if (_flag_all_readers if finds_all else _flag_next_mention)(instruction):
+                    instruction.erase()
                 continue
             for operand in register.uses:
                 operand.is_undef = True
@@ -57,23 +66,38 @@ def _only_passes_on_undefined(instruction: Instruction) -> bool:
     return not any(operand.is_use() and operand.reads() for operand in instruction.operands)
 
 
-def _flag_next_mention(definition: Instruction) -> None:
-    """The definition of a physical register stays if its block doesn't name the register again."""
-    number = definition.operands[0].register.number
+def _flag_next_mention(definition: Instruction) -> bool:
+    """For a physical register: whether its block names it again, so that the definition can go."""
     instruction = definition.next
     while instruction is not None:
-        mentions = [
-            operand
-            for operand in instruction.operands
-            if operand.kind == REGISTER
-            and not operand.register.is_virtual
-            and operand.register.number == number
-        ]
+        mentions = _mentions(instruction, definition.operands[0].register)
+        for operand in mentions:
+            operand.is_undef = operand.is_undef or not operand.is_def
         if mentions:
-            for operand in mentions:
-                operand.is_undef = operand.is_undef or not operand.is_def
-            definition.erase()
-            return
+            return True
         instruction = instruction.next
-    while len(definition.operands) > 1:
-        definition.remove_operand(len(definition.operands) - 1)
+    return False
+
+
+def _flag_all_readers(definition: Instruction) -> bool:
+    """Likewise, but it goes only if every reader up to the next write was found and flagged."""
+    register, instruction = definition.operands[0].register, definition.next
+    for _ in range(_SEARCH_LIMIT):
+        if instruction is None:
+            break
+        mentions = _mentions(instruction, register)
+        for operand in mentions:
+            if operand.register is not register and operand.is_def == register.wide:
+                return False
+            operand.is_undef = operand.is_undef or not operand.is_def
+        if any(operand.is_def for operand in mentions):
+            return True
+        instruction = instruction.next
+    return instruction is None and not definition.block.successors
+
+
+def _mentions(instruction: Instruction, physical: Register) -> list[Operand]:
+    operands = instruction.operands
+    return [
+        o for o in operands if not o.register.is_virtual and o.register.number == physical.number
+    ]
