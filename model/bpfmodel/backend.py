@@ -1,13 +1,16 @@
 """From machine IR as instruction selection leaves it to the final frame."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final
 
 from bpfmodel import ssa
 from bpfmodel.frame.allocation import Allocation, measure
 from bpfmodel.frame.colouring import share_slots
 from bpfmodel.machine.function import MachineFunction, Pass, run_passes
+from bpfmodel.machine.validity import require_ssa
 from bpfmodel.mir import Function
-from bpfmodel.profile import Profile
+from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc import greedy, prepare
 
 PASSES: Final = (
@@ -20,11 +23,24 @@ PASSES: Final = (
 
 def allocate(function: Function, profile: Profile) -> Allocation:
     """May raise OutsideModel."""
-    return measure(allocated_code(function, profile))
+    with _contained():
+        return measure(allocated_code(function, profile))
 
 
 def allocated_code(function: Function, profile: Profile) -> MachineFunction:
     """The function in physical registers. Its `Spills` and `SharedSlots` say what went where."""
-    code = ssa.selected(function, profile)
-    run_passes(code, PASSES)
-    return code
+    with _contained():
+        code = ssa.selected(function, profile)
+        if function.blocks[0].details:
+            require_ssa(code)
+        run_passes(code, PASSES)
+        return code
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """The passes trust each instruction to have its operands, which edited MIR needn't."""
+    try:
+        yield
+    except (LookupError, ValueError, AssertionError, AttributeError, StopIteration) as error:
+        raise OutsideModel(f"the passes fail on its machine IR: {error!r}") from error

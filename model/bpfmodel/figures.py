@@ -2,6 +2,7 @@
 
 from typing import Final, NamedTuple
 
+from bpfmodel.frame.slots import FrameSlot
 from bpfmodel.mir import Function
 from bpfmodel.outcome import Outcome, most_severe
 
@@ -22,6 +23,8 @@ class Figures(NamedTuple):
     # Both only on request: the code as it leaves instruction selection, and a summary of it.
     schedule: tuple[str, ...] | None = None
     accesses: tuple[Access, ...] | None = None
+    # Only the model's: what fills the frame, from the top down.
+    slots: tuple[FrameSlot, ...] | None = None
 
     @property
     def outcome(self) -> Outcome:

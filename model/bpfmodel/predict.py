@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from bpfmodel import behaviours
-from bpfmodel.allocate import allocate
+from bpfmodel.backend import allocate
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.lower import lower
@@ -39,7 +39,8 @@ def finish(function: Function, profile: Profile, faults: Iterable[str], limit: i
         found.append(Outcome.OVER_LIMIT)
     if done.spill:
         found.append(Outcome.SPILLS)
-    return Figures(problems_of(found), done.stack, done.frame, done.spill, done.instructions)
+    sizes = done.stack, done.frame, done.spill
+    return Figures(problems_of(found), *sizes, done.instructions, slots=done.slots)
 
 
 def default_cpu(release: int) -> str:

@@ -5,16 +5,18 @@ from collections.abc import Iterable
 from random import Random
 from typing import NamedTuple
 
-from bpfmodel.backend import PASSES, allocate
+from bpfmodel.backend import allocate
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc.pressure import pressure
-from bpfspill.core.compare.passes import first_difference, record_passes
+from bpfspill.core.compare.passes import first_differing_pass
 from bpfspill.core.inputs.generator import c_source, draw_program
 from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.compiler import CompilerDied, Unit, build, machine_ir
 from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.collector import rare_collections
 from bpfspill.system.errors import InputError
@@ -79,20 +81,20 @@ def score_unit(toolchain: Toolchain, unit: Unit, label: str) -> Score:
     except (InputError, CompilerDied) as error:
         return Score(unmeasured=(f"{label}: {error}",))
     profile = Profile(toolchain.release, unit.cpu_on(toolchain))
-    judged, seconds = [], 0.0
+    judged, started = [], time.perf_counter()
+    module = embedded_module(observed.mir)
+    seconds = time.perf_counter() - started
     for name, body in split_functions(observed.mir):
         real, started = observed.sizes[name], time.perf_counter()
         try:
-            function, predicted = _predict(name, body, profile)
+            function, predicted = _predict(name, body, module, profile)
         except (InputError, OutsideModel) as error:
             judged.append(Judged(name, real.spill > 0, origin=OUTSIDE, detail=str(error)))
             continue
         seconds += time.perf_counter() - started
         verdict = _judge(function, predicted, real, profile)
         if not verdict.is_exact:
-            found = first_difference(
-                name, record_passes(toolchain, unit, name)[name], PASSES, profile
-            )
+            found = first_differing_pass(toolchain, unit, function, profile)
             verdict = verdict._replace(origin=found.stage if found else "prolog-epilog")
         judged.append(verdict)
     return Score(tuple(judged), seconds, observed.seconds)
@@ -114,8 +116,10 @@ def observe(toolchain: Toolchain, unit: Unit) -> Observed:
 
 
 @rare_collections()
-def _predict(name: str, body: str, profile: Profile) -> tuple[Function, Sizes]:
-    function = parse_function(name, body)
+def _predict(
+    name: str, body: str, module: Module | None, profile: Profile
+) -> tuple[Function, Sizes]:
+    function = parse_function(name, body, module)
     done = allocate(function, profile)
     return function, Sizes(done.frame, done.spill, done.stack)
 

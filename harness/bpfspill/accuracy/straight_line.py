@@ -1,10 +1,11 @@
-"""Holds the allocator's model against real compilers, on generated functions with no branches."""
+"""Compares the model with compilers, instruction count included, on straight-line functions."""
 
 from collections.abc import Iterable
 from random import Random
 from typing import NamedTuple
 
-from bpfmodel.allocate import Allocation, allocate
+from bpfmodel.backend import allocate
+from bpfmodel.frame.slots import SlotKind
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 from bpfspill.core.verifier.depth import deepest_reach, stack_depth
@@ -26,6 +27,24 @@ u64 table0[64] = {0}, table1[64] = {0};
 """
 _CALLS = (("call0", 0), ("call1", 1), ("call2", 2), ("call5", 5), ("fast0", 0), ("fast1", 1))
 _BATCH = 50
+
+
+class Emitted(NamedTuple):
+    """The figures of an Allocation that an object and its compiler's remarks show."""
+
+    stack: int
+    frame: int
+    spill: int
+    # Only for a function with no branch.
+    instructions: int | None
+    reach: int
+
+
+def predicted(function: Function, profile: Profile) -> Emitted:
+    done = allocate(function, profile)
+    length = done.instructions if function.is_straight() else None
+    saves = [-slot.offset for slot in done.slots if slot.kind == SlotKind.SAVE]
+    return Emitted(done.stack, done.frame, done.spill, length, max([done.reach, *saves]))
 
 
 class Tally(NamedTuple):
@@ -53,7 +72,7 @@ def measure(toolchain: Toolchain, profile: Profile, seeds: range) -> Tally:
             if not function.is_straight():
                 continue
             try:
-                agrees = allocate(function, profile) == real
+                agrees = predicted(function, profile) == real
             except OutsideModel:
                 agrees = False
                 outside += 1
@@ -66,9 +85,7 @@ def measure(toolchain: Toolchain, profile: Profile, seeds: range) -> Tally:
     return Tally(functions, exact, outside, spilling, spilling_exact, tuple(misses))
 
 
-def _observe_seeds(
-    toolchain: Toolchain, cpu: str, seeds: range
-) -> list[tuple[Function, Allocation]]:
+def _observe_seeds(toolchain: Toolchain, cpu: str, seeds: range) -> list[tuple[Function, Emitted]]:
     unit = Unit(batch_source(seeds).encode(), (f"-mcpu={cpu}", "-w"))
     try:
         return observe_allocations(toolchain, unit)
@@ -79,12 +96,12 @@ def _observe_seeds(
     return [pair for half in halves for pair in _observe_seeds(toolchain, cpu, half)]
 
 
-def observe_allocations(toolchain: Toolchain, unit: Unit) -> list[tuple[Function, Allocation]]:
+def observe_allocations(toolchain: Toolchain, unit: Unit) -> list[tuple[Function, Emitted]]:
     """Each function as it leaves selection, with its real allocation. May raise CompilerDied."""
     return paired(parse_mir(machine_ir(toolchain, unit)), build(toolchain, unit))
 
 
-def paired(functions: list[Function], built: Build) -> list[tuple[Function, Allocation]]:
+def paired(functions: list[Function], built: Build) -> list[tuple[Function, Emitted]]:
     if built.death:
         raise CompilerDied(*built.death)
     emitted = read_object(built.object).functions
@@ -93,7 +110,7 @@ def paired(functions: list[Function], built: Build) -> list[tuple[Function, Allo
         code, frame = emitted[function.name].instructions, built.frames[function.name]
         length = len(code) if function.is_straight() else None
         reach = -deepest_reach(code)[0]
-        real = Allocation(stack_depth(code), frame.size, frame.spill, length, reach)
+        real = Emitted(stack_depth(code), frame.size, frame.spill, length, reach)
         pairs.append((function, real))
     return pairs
 

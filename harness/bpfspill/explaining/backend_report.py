@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 
-from bpfmodel.allocate.opcodes import REGISTER_COUNT
+from bpfmodel.regalloc.intervals import REGISTER_COUNT
 from bpfmodel.schedule import Blame
 from bpfspill.core.compare.results import Result
 from bpfspill.explaining.backend import Backend

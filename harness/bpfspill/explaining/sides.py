@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from bpfmodel.allocate import pressure
 from bpfmodel.dag import SelectedFunction
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
+from bpfmodel.regalloc.pressure import pressure
 from bpfmodel.schedule import Blame, blame_pressure, explain_schedule
 from bpfspill.core.compare.results import Result
 
@@ -46,7 +46,7 @@ def side_of(
     result: Result, function: Function, selected: SelectedFunction | None, profile: Profile
 ) -> Side:
     """`selected` is the DAG that the model's scheduler turns into `function`, if there is one."""
-    used = pressure(function)
+    used = pressure(function, profile)
     lines = [str(instr) for block in function.blocks for instr in block.instrs]
     side = Side(result, lines, [*chain(*used.live)], [*chain(*used.room)], used.ranges)
     if not selected or profile.fix in ("fast", "linearize"):

@@ -61,4 +61,8 @@ def figures_record(figures: Figures | None) -> dict[str, object] | None:
     record = {"outcome": figures.outcome, **figures._asdict()}
     if figures.schedule is None:
         del record["schedule"], record["accesses"]
+    if figures.slots is None:
+        del record["slots"]
+    else:
+        record["slots"] = [slot._asdict() for slot in figures.slots]
     return record

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bpfmodel.allocate.extensions import zero_extensions
+from bpfmodel.machine.build import build
+from bpfmodel.machine.spelling import spell
 from bpfmodel.mir import Function
-from bpfmodel.profile import Profile
-from bpfmodel.rules.extensions import erases_live_value
+from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.ssa.extensions import zero_extensions
 from bpfspill.llvm.compiler import Unit, backend_log
 from bpfspill.llvm.formats.diagnostics import cause_of_death
 from bpfspill.llvm.formats.mir import parse_function, split_functions
@@ -67,9 +68,13 @@ def observe_peephole(toolchain: Toolchain, unit: Unit) -> dict[str, Peephole]:
 
 
 def compare_extensions(real: Peephole, profile: Profile, enabled: bool) -> Iterator[Comparison]:
-    extensions = zero_extensions(real.before, profile)
-    if enabled and (fatal := erases_live_value(real.before, extensions)):
-        position = f"the peephole erases {fatal.move}, which is still needed"
+    try:
+        extensions = zero_extensions(build(real.before, profile))
+    except OutsideModel:
+        return  # The prediction of the frame says why.
+    fatal = next((each for each in extensions if each.erases_live_value()), None)
+    if enabled and fatal:
+        position = f"the peephole erases {spell(fatal.move)}, which is still needed"
         yield Comparison("extensions", position, "crash", "no crash" if real.after else "crash")
     elif real.after:
         kept = extension_results(real.after)
@@ -77,7 +82,7 @@ def compare_extensions(real: Peephole, profile: Profile, enabled: bool) -> Itera
             reason = extension.stays_because if enabled else "the peephole is off"
             yield Comparison(
                 "extensions",
-                f"{extension.move} ({reason or 'every source is a 32-bit operation'})",
+                f"{spell(extension.move)} ({reason or 'every source is a 32-bit operation'})",
                 "kept" if reason else "removed",
-                "kept" if extension.move.defs[0].number in kept else "removed",
+                "kept" if extension.move.operands[0].register.number in kept else "removed",
             )

@@ -4,9 +4,10 @@ from typing import Final, NamedTuple
 
 from bpfmodel.frame.cleanup import clean_up
 from bpfmodel.frame.effects import effects_of
-from bpfmodel.frame.layout import STACK_ALIGN, FrameSlot, SlotKind, lay_out, round_up
+from bpfmodel.frame.layout import STACK_ALIGN, lay_out, round_up
 from bpfmodel.frame.length import length
 from bpfmodel.frame.saves import has_fast_calls, saves_around_calls
+from bpfmodel.frame.slots import FrameSlot, SlotKind
 from bpfmodel.machine.code import IMMEDIATE, SLOT, Instruction
 from bpfmodel.machine.function import MachineFunction
 

@@ -1,27 +1,12 @@
 """Predicts PrologEpilogInserter: where each object lies below r10."""
 
-from enum import StrEnum
-from typing import Final, NamedTuple
+from typing import Final
 
+from bpfmodel.frame.slots import FrameSlot, SlotKind
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.profile import OutsideModel
 
 STACK_ALIGN: Final = 8
-
-
-class SlotKind(StrEnum):
-    LOCAL = "local"
-    SPILL = "spill"
-    PADDING = "padding"
-    # Registers saved around a bpf_fastcall helper. These lie below the frame.
-    SAVE = "save"
-
-
-class FrameSlot(NamedTuple):
-    # From r10, so negative.
-    offset: int
-    size: int
-    kind: SlotKind
 
 
 def lay_out(function: MachineFunction) -> list[FrameSlot]:

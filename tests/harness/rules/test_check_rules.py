@@ -1,8 +1,9 @@
 import pytest
 
 from bpfcorpus.entries import FOLDER
-from bpfmodel.allocate import extensions as reasons
+from bpfmodel.machine.build import build as machine_function
 from bpfmodel.profile import Profile
+from bpfmodel.ssa import extensions as reasons
 from bpfspill.llvm.compiler import file_unit
 from bpfspill.rules.extensions import extension_results, observe_peephole
 
@@ -61,7 +62,7 @@ def test_each_kind_of_extension_stays_for_its_own_reason(toolchain):
     unit = file_unit(FOLDER / "sources" / "extensions.c", ["-mcpu=v3"])
     found = {}
     for name, (before, after) in observe_peephole(toolchain("22"), unit).items():
-        (extension,) = reasons.zero_extensions(before, Profile(22, "v3"))
+        (extension,) = reasons.zero_extensions(machine_function(before, Profile(22, "v3")))
         found[name] = extension.stays_because, len(extension_results(after))
     assert found == {
         "through_phi": ("", 0),

@@ -7,18 +7,20 @@ and the numbers by which a CO-RE instruction names an opcode.
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, zip_longest
 
+from bpfmodel.backend import PASSES
 from bpfmodel.machine.build import build
 from bpfmodel.machine.code import BLOCK, IMMEDIATE, REGISTER, Block, Instruction, Operand
 from bpfmodel.machine.function import FrameObject, MachineFunction, Pass
 from bpfmodel.machine.spelling import spell, spell_operand
 from bpfmodel.mir import Function
-from bpfmodel.profile import Profile
+from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.ssa import selected
 from bpfspill.core.disagreement import Disagreement
-from bpfspill.llvm.compiler import Unit, backend_log
+from bpfspill.llvm.compiler import CompilerDied, Unit, backend_log
 from bpfspill.llvm.formats.mir import parse_function
 from bpfspill.llvm.formats.pass_dumps import SELECTION, Dump, split_dumps
 from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
 
 # What differs: where, the model's side and the compiler's.
 _Difference = tuple[str, str, str]
@@ -28,6 +30,21 @@ def record_passes(toolchain: Toolchain, unit: Unit, function: str = "") -> dict[
     """The real machine IR after every pass, of one function or of all."""
     only = [f"-filter-print-funcs={function}"] if function else []
     return split_dumps(backend_log(toolchain, unit, "-print-after-all", *only).stderr)
+
+
+def first_differing_pass(
+    toolchain: Toolchain, unit: Unit, source: Function, profile: Profile
+) -> Disagreement | None:
+    """Compiles again to find where a wrong prediction from `source` went wrong.
+
+    None if every pass up to slot colouring agrees, or if the compiler's dumps can't be read.
+    """
+    name = source.name
+    try:
+        dumps = record_passes(toolchain, unit, name).get(name, [])
+        return first_difference(name, dumps, PASSES, profile, source)
+    except (CompilerDied, InputError, OutsideModel):
+        return None
 
 
 def first_difference(

@@ -29,6 +29,7 @@ from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import BpfObject, read_object
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.mir import split_functions
+from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
 from bpfspill.system.process import run
@@ -69,6 +70,11 @@ class Compiled:
     def bodies(self) -> dict[str, str]:
         """The text of each function in `selection`."""
         return dict(split_functions(self.selection.text))
+
+    @cached_property
+    def selected_ir(self) -> Module | None:
+        """The IR in `selection`, which some machine passes consult."""
+        return embedded_module(self.selection.text)
 
     @cached_property
     def ir(self) -> Module:

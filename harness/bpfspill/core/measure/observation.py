@@ -75,7 +75,7 @@ def selected_code(
     if not isinstance(subject, Entry):
         return parse_function("f", body.replace(f"@{name}_", "@f_"))
     if symbols is None:
-        return parse_function(name, body)
+        return parse_function(name, body, compiled.selected_ir)
     names = {symbol: role if role == "use" else f"f_{role}" for role, symbol in symbols.items()}
 
     def renamed(symbol: re.Match[str]) -> str:
@@ -94,5 +94,5 @@ def with_spill_cause(
         return seen
     from bpfspill.core.measure.spills import spill_cause
 
-    kind = spill_cause(function, subject)
+    kind = spill_cause(function, subject, compiled.profile)
     return seen._replace(use=use.adding(Fault(kind, use.name, kind.label)))

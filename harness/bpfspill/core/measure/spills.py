@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from bpfmodel.allocate import pressure
 from bpfmodel.case import Case
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function, Operand, Reg
+from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.regalloc.pressure import pressure
 from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
@@ -36,13 +37,16 @@ class _Flow(NamedTuple):
     constants: set[int]
 
 
-def spill_cause(function: Function, subject: Subject) -> Kind:
+def spill_cause(function: Function, subject: Subject, profile: Profile) -> Kind:
     may_overlap = _may_hold_memmove(subject)
     is_lone_operation = isinstance(subject, Case)
     if is_lone_operation and may_overlap and loads_come_first(Figures(()).with_schedule(function)):
         return Kind.MEMMOVE_SPILL
     flow = _follow(function)
-    peak, live = _peak(function)
+    try:
+        peak, live = _peak(function, profile)
+    except OutsideModel:
+        return Kind.LIVE_VALUES
     votes = Counter(_role(flow, value, peak, may_overlap) for value in live)
     if is_lone_operation:
         del votes[Kind.LIVE_VALUES]
@@ -85,9 +89,9 @@ def _follow(function: Function) -> _Flow:
     return flow
 
 
-def _peak(function: Function) -> tuple[int, list[int]]:
+def _peak(function: Function, profile: Profile) -> tuple[int, list[int]]:
     """The first instruction at which the most values are live, and those values."""
-    ranges = pressure(function).ranges
+    ranges = pressure(function, profile).ranges
     spans = [(value, *span) for value, found in ranges.items() for span in found]
     changes = [0] * (max((end for *_, end in spans), default=0) + 1)
     for _, start, end in spans:

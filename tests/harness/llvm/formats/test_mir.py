@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpfmodel.allocate import allocate, bounds, pressure
+from bpfmodel.backend import allocate
 from bpfmodel.machine.build import build
 from bpfmodel.machine.spelling import spell_function
 from bpfmodel.mir import Instr, Local, Reg, Slot
 from bpfmodel.profile import OutsideModel, Profile
+from bpfmodel.regalloc.pressure import pressure
 from bpfspill.llvm.compiler import Unit, backend_log, machine_ir
 from bpfspill.llvm.formats.mir import parse_mir
 from bpfspill.system.errors import InputError
@@ -166,12 +167,9 @@ def test_any_damage_gives_a_result_or_an_input_error(dumps, data):
         assert "machine code of" in str(error)
         return
     for function in functions:
-        assert len(pressure(function).live) == len(function.blocks)
         with suppress(OutsideModel):
             assert allocate(function, Profile(22, "v3")).stack % 8 == 0
-        with suppress(OutsideModel):
-            least, most = bounds(function, Profile(22, "v3")).frame
-            assert 0 <= least <= most
+            assert len(pressure(function, Profile(22, "v3")).live) == len(function.blocks)
 
 
 registers = st.builds(virtual, st.integers(0, 10**6)) | st.builds(

@@ -1,20 +1,16 @@
-"""The allocator's model, from real MIR, against what the same compiler makes of that MIR."""
-
-import struct
+"""The passes from real MIR to the frame, against what the same compiler makes of that MIR."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bpfmodel import behaviours
-from bpfmodel.allocate import Allocation, allocate
-from bpfmodel.allocate.slots import SpillSlot, colour_slots
-from bpfmodel.allocate.weights import single
-from bpfmodel.case import parse_case
+from bpfmodel.backend import allocate
+from bpfmodel.case import expand, parse_case
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill.accuracy.straight_line import batch_source, observe_allocations
+from bpfspill.accuracy.straight_line import batch_source, observe_allocations, predicted
+from bpfspill.core.fixes.apply import prepare
 from bpfspill.core.inputs import case_source as source
 from bpfspill.llvm.compiler import Unit
+from bpfspill.llvm.formats.mir import parse_mir
 
 CASES = (
     "memcpy:128:global8:ptr1",
@@ -51,8 +47,8 @@ def observe(toolchain, release, cpu, text, *flags):
 
 
 def assert_exact(pairs, profile):
-    predicted = {function.name: allocate(function, profile) for function, _ in pairs}
-    assert predicted == {function.name: real for function, real in pairs}
+    model = {function.name: predicted(function, profile) for function, _ in pairs}
+    assert model == {function.name: real for function, real in pairs}
 
 
 def case(text):
@@ -62,7 +58,11 @@ def case(text):
 def test_the_scatter_copy_spills_968_bytes_at_v3_and_none_at_v1(toolchain):
     for cpu, size in (("v1", 0), ("v3", 968)):
         ((function, real),) = observe(toolchain, "22", cpu, case("memcpy:512:ptr1:global4"))
-        assert allocate(function, Profile(22, cpu)) == real == (size, size, size, real.instructions)
+        assert (
+            predicted(function, Profile(22, cpu))
+            == real
+            == (size, size, size, real.instructions, size)
+        )
 
 
 @pytest.mark.parametrize("release", ["9", "10", "14", "19", "22", "23"])
@@ -86,6 +86,7 @@ def test_saves_around_a_fast_call_lie_below_the_frame(toolchain):
     (function,) = (function for function, _ in pairs if function.name == "saved_registers")
     allocation = allocate(function, Profile(22, "v3"))
     assert allocation.stack > allocation.frame == 0
+    assert [slot.kind for slot in allocation.slots] == ["save"] * (allocation.stack // 8)
 
 
 @pytest.mark.parametrize(
@@ -106,39 +107,41 @@ def test_a_rare_mechanism_is_needed_and_right(toolchain, behaviour, release, cpu
             return super().has(row) and row is not getattr(behaviours, behaviour)
 
     ((function, real),) = observe(toolchain, release, cpu, text, "-w")
-    assert allocate(function, Profile(int(release), cpu)) == real
-    assert allocate(function, Without(int(release), cpu)) != real
+    assert predicted(function, Profile(int(release), cpu)) == real
+    assert predicted(function, Without(int(release), cpu)) != real
 
 
-def test_inline_assembly_gets_a_frame_only_where_nothing_can_spill(toolchain):
-    text = """long calm(long x) { asm volatile("%0 += 1" : "+r"(x)); return x; }
-    long f(void);
+@pytest.mark.parametrize("release", ["10", "22"])
+def test_a_memmove_in_pairs_is_shown_not_to_spill(toolchain, release):
+    cases = expand("memmove:21,80:ptr1,global4,stack2:ptr2,global8,stack4,self-3")
+    text = source.batch_source((f"f{n}", case) for n, case in enumerate(cases))
+    unit = prepare(toolchain(release), Unit(text.encode(), ("-mcpu=v3",)), "pairs")
+    pairs = observe_allocations(toolchain(release), unit)
+    assert any(real.instructions is None for _, real in pairs)
+    for function, real in pairs:
+        assert predicted(function, Profile(int(release), "v3", "pairs")) == real
+
+
+def test_inline_assembly_gets_a_frame_but_no_instruction_count(toolchain):
+    text = """long f(void);
     long crowded(volatile long *p, long a, long b, long c, long d) {
         asm volatile("%0 += 1" : "+r"(a));
         *p = f(); *p = a; *p = b; *p = c; return d;
     }"""
-    (calm, _), (crowded, _) = observe(toolchain, "22", "v3", text)
-    assert allocate(calm, Profile(22, "v3")) == Allocation(0, 0, 0, None, 0)
-    with pytest.raises(OutsideModel, match="INLINEASM"):
-        allocate(crowded, Profile(22, "v3"))
+    ((function, real),) = observe(toolchain, "22", "v3", text)
+    assert real.spill
+    assert predicted(function, Profile(22, "v3")) == real._replace(instructions=None)
 
 
-@given(st.integers(1, 2**24), st.integers(1, 2**24))
-def test_weights_round_as_single_precision_does(left, right):
-    for number in (left / right, left * (2007 / 2048), left * 2.0 + 1, float(left * right)):
-        assert single(number) == struct.unpack("f", struct.pack("f", number))[0]
-
-
-@given(st.lists(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=3)))
-def test_each_slot_gets_the_lowest_colour_that_no_live_slot_has(shapes):
-    slots = [SpillSlot(8) for _ in shapes]
-    for slot, spans in zip(slots, shapes, strict=True):
-        for start, length in spans:
-            slot.cover(start, start + length)
-    colour_slots(slots)
-    points = [
-        {p for start, length in spans for p in range(start, start + length)} for spans in shapes
-    ]
-    for place, slot in enumerate(slots):
-        taken = {slots[other].colour for other in range(place) if points[other] & points[place]}
-        assert slot.colour == min(set(range(len(slots))) - taken)
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("%0:gpr = MOV_ri 1\n%0:gpr = ADD_ri %0, 1", "isn't in SSA form"),
+        ("%0:gpr = COPY %1\n%1:gpr = COPY %0", "reads %1 where that isn't written"),
+        ("$r0 = COPY", "the passes fail"),
+    ],
+)
+def test_code_that_selection_cannot_have_made_is_refused(body, reason):
+    text = f"# Machine code for function f: IsSSA\nbb.0:\n{body}\nRET\n# End machine code"
+    with pytest.raises(OutsideModel, match=reason):
+        allocate(parse_mir(text)[0], Profile(22, "v3"))

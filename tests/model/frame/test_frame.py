@@ -1,0 +1,56 @@
+import struct
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bpfmodel.backend import allocate
+from bpfmodel.frame.colouring import colours_for
+from bpfmodel.machine.code import NO_REGISTER
+from bpfmodel.machine.points import Point
+from bpfmodel.profile import Profile
+from bpfmodel.regalloc.greedy.blocks import single
+from bpfmodel.regalloc.ranges import Interval, Segment
+from bpfspill.llvm.compiler import Unit, build, machine_ir
+from bpfspill.llvm.formats.mir import parse_mir
+
+MIXED = b"""
+void use(void *); int get(void);
+int f(int a, int b, int c, int d, long e) {
+    char name[5];
+    long table[3] __attribute__((aligned(32)));
+    use(name), use(table);
+    if (get()) use((void *)e);
+    return get() * a + get() * b + get() * c + get() * d;
+}
+"""
+
+
+def test_the_slots_are_the_compilers_and_fill_the_frame(toolchain):
+    unit = Unit(MIXED, ("-mcpu=v3",))
+    real = build(toolchain("22"), unit).frames["f"]
+    slots = allocate(parse_mir(machine_ir(toolchain("22"), unit))[0], Profile(22, "v3")).slots
+    assert [slot for slot in slots if slot.kind != "padding"] == [
+        (held.offset, held.size, "spill" if held.is_spill else "local") for held in real.objects
+    ]
+    assert {slot.kind for slot in slots} == {"local", "spill", "padding"}
+    assert [slot.offset + slot.size for slot in slots] == [0, *(s.offset for s in slots[:-1])]
+    assert -slots[-1].offset == real.size
+
+
+@given(st.integers(1, 2**24), st.integers(1, 2**24))
+def test_weights_round_as_single_precision_does(left, right):
+    for number in (left / right, left * (2007 / 2048), left * 2.0 + 1, float(left * right)):
+        assert single(number) == struct.unpack("f", struct.pack("f", number))[0]
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), min_size=1, max_size=3)))
+def test_each_slot_gets_the_lowest_colour_that_no_live_slot_has(shapes):
+    intervals = [Interval(NO_REGISTER) for _ in shapes]
+    for interval, spans in zip(intervals, shapes, strict=True):
+        value = interval.new_value(Point(0))
+        interval.add_segments([Segment(Point(at), Point(at + size), value) for at, size in spans])
+    colours = colours_for(intervals)
+    points = [{p for at, size in spans for p in range(at, at + size)} for spans in shapes]
+    for place, colour in enumerate(colours):
+        taken = {colours[other] for other in range(place) if points[other] & points[place]}
+        assert colour == min(set(range(len(shapes))) - taken)
