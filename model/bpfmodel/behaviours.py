@@ -97,6 +97,8 @@ RELOCATED_LOADS_AND_STORES: Final = Behaviour(first=18)
 RELOCATIONS_CLEAR_KILLS: Final = Behaviour(first=17)
 # A load from the address that a relocation's value gives is no longer taken for the relocation's.
 RELOCATIONS_LOAD_ONCE: Final = Behaviour(first=15)
+# After tail duplication, no phi is added where every edge is already known to bring one value.
+REPAIR_SKIPS_EQUAL_VALUES: Final = Behaviour(first=14)
 # Dead instructions are removed until none is left; before, in one sweep up the layout.
 DEAD_CODE_TO_THE_END: Final = Behaviour(first=12)
 # What can't leave the outermost loop may still leave an inner one, and then counts as pressure.
@@ -123,10 +125,10 @@ FOLLOWS_100_USES: Final = Behaviour(first=15)
 SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 # That pressure is measured against the allocatable registers, not against the whole class.
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
-# INSERT_SUBREG and SUBREG_TO_REG sink too; before, they stay near what they read.
-SINKS_SUBREGISTER_INSERTS: Final = Behaviour(first=18)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
+# A copy of the low half of a copy reads the low half of the earlier value.
+SHORTENS_HALF_COPY_CHAINS: Final = Behaviour(first=22)
 # The first copy of a register and the first copy of its low half are both remembered.
 REMEMBERS_COPIES_BY_HALF: Final = Behaviour(first=12)
 # The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.

@@ -4,7 +4,11 @@ A copy of a copy comes to read the earlier value. Otherwise, a second copy of a 
 gives way to the first.
 """
 
-from bpfmodel.behaviours import REMEMBERS_COPIES_BY_HALF, SHORTENS_COPY_CHAINS
+from bpfmodel.behaviours import (
+    REMEMBERS_COPIES_BY_HALF,
+    SHORTENS_COPY_CHAINS,
+    SHORTENS_HALF_COPY_CHAINS,
+)
 from bpfmodel.machine.code import Instruction, Operand, Register
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.opcodes import COPY, INSERT_SUBREG, PHI
@@ -12,19 +16,20 @@ from bpfmodel.machine.opcodes import COPY, INSERT_SUBREG, PHI
 
 def simplify_copies(function: MachineFunction) -> None:
     shortens = function.profile.has(SHORTENS_COPY_CHAINS)
+    through_halves = function.profile.has(SHORTENS_HALF_COPY_CHAINS)
     by_half = function.profile.has(REMEMBERS_COPIES_BY_HALF)
     for block in function.blocks:
         # By twice the source's number, plus one for its low half.
         first_copies: dict[int, Instruction] = {}
         for instruction in block.instructions():
             if instruction.opcode is INSERT_SUBREG and shortens:
-                _read_earlier_value(instruction.operands[2])
+                _read_earlier_value(instruction.operands[2], through_halves)
             if instruction.opcode is not COPY:
                 continue
             result, source = instruction.operands[0].register, instruction.operands[1]
             if not result.is_virtual or not source.register.is_virtual:
                 continue
-            if shortens and _read_earlier_value(source):
+            if shortens and _read_earlier_value(source, through_halves):
                 continue
             key = 2 * source.register.number + (by_half and source.low_half)
             first = first_copies.setdefault(key, instruction)
@@ -40,11 +45,13 @@ def _is_like(copy: Instruction, result: Register, source: Operand) -> bool:
     )
 
 
-def _read_earlier_value(source: Operand) -> bool:
+def _read_earlier_value(source: Operand, through_halves: bool) -> bool:
     writer = source.register.definition()
     if writer is None:
         return False
     if writer.opcode is COPY or (writer.opcode is PHI and len(writer.operands) == 3):
+        if source.low_half and not through_halves:
+            return False
         earlier = writer.operands[1]
         low_half = source.low_half or earlier.low_half
     elif writer.opcode is INSERT_SUBREG and source.low_half:

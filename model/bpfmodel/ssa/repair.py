@@ -4,6 +4,7 @@ For each reader it looks at the blocks from which the reader can be reached with
 writer. Take the writers to hang from one root: a block needs a phi if only that root dominates it.
 """
 
+from bpfmodel.behaviours import REPAIR_SKIPS_EQUAL_VALUES
 from bpfmodel.machine.code import Block, Instruction, Register, label, read, write
 from bpfmodel.machine.dominators import immediate_dominators
 from bpfmodel.machine.function import MachineFunction
@@ -52,7 +53,17 @@ class Repair:
         owners = self._owners(block)
         fresh = []
         for join, owner in owners.items():
-            if join is owner and join not in self.leaving and not self._reuse_phi(join, owners):
+            if join is not owner or join in self.leaving:
+                continue
+            values = {self.leaving.get(owners[source]) for source in join.predecessors}
+            only = values.pop()
+            if (
+                only is not None
+                and not values
+                and self.function.profile.has(REPAIR_SKIPS_EQUAL_VALUES)
+            ):
+                self.leaving[join] = only
+            elif not self._reuse_phi(join, owners):
                 fresh.append(self._new_phi(join))
                 self.leaving[join] = fresh[-1].operands[0].register
         for other, owner in owners.items():

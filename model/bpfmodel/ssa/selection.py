@@ -15,6 +15,7 @@ from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.opcodes import PHI
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.ssa.aliasing import reads_constant
+from bpfmodel.ssa.switches import switch_code_order, switch_edge_order
 
 
 def selected(source: mir.Function, profile: Profile) -> MachineFunction:
@@ -31,11 +32,11 @@ def selected(source: mir.Function, profile: Profile) -> MachineFunction:
         _mark_constant_loads(function)
     if len(function.blocks) == 1 and not function.blocks[0].successors:
         return function
-    order = _selection_order(function.ir, parts)
-    _relist_uses(function, order)
+    code_order, edge_order = _selection_order(function.ir, parts)
+    _relist_uses(function, code_order)
     if not any(block.predecessors for block in source.blocks):
-        places = {block: place for place, block in enumerate(order)}
-        for block in order:
+        places = {block: place for place, block in enumerate(edge_order)}
+        for block in function.blocks:
             block.predecessors.sort(key=lambda predecessor: places[predecessor])
     return function
 
@@ -54,15 +55,17 @@ def _inferred_ir(parts: dict[str, list[Block]]) -> mir.Ir:
         name: tuple([labels[to] for b in blocks for to in b.successors if to not in blocks[1:]])
         for name, blocks in parts.items()
     }
-    switches = frozenset([name for name, targets in successors.items() if len(set(targets)) > 2])
-    return mir.Ir(successors, switches, frozenset(), (), _unknown_value, lambda _: [None])
+    many_ways = frozenset([name for name, targets in successors.items() if len(set(targets)) > 2])
+    return mir.Ir(successors, many_ways, frozenset(), (), _unknown_value, lambda _: [None])
 
 
 def _unknown_value(name: str) -> mir.IrValue:
     return mir.IrValue("global" if name.startswith("@") else "other")
 
 
-def _selection_order(ir: mir.Ir, parts: dict[str, list[Block]]) -> list[Block]:
+def _selection_order(ir: mir.Ir, parts: dict[str, list[Block]]) -> tuple[list[Block], list[Block]]:
+    """The blocks in the order that they got their code, and that they got their edges."""
+
     def onward(head: Block) -> list[Block]:
         labels = ir.successors.get(head.origin or repr(head), ())
         return [parts[label][0] for label in labels if label in parts]
@@ -70,28 +73,13 @@ def _selection_order(ir: mir.Ir, parts: dict[str, list[Block]]) -> list[Block]:
     heads = [blocks[0] for blocks in parts.values()]
     seen: set[Block] = set()
     reached = walk(heads[0], onward, seen)[1][::-1]
-    order: list[Block] = []
+    code_order: list[Block] = []
+    edge_order: list[Block] = []
     for head in reached + [head for head in heads if head not in seen]:
         name = head.origin or repr(head)
-        order += _switch_order(parts[name]) if name in ir.switches else parts[name]
-    return order
-
-
-def _switch_order(blocks: list[Block]) -> list[Block]:
-    """Bit tests come first, then jump tables, then the search tree from its upper half down."""
-    inside = set(blocks[1:])
-
-    def upper_half_first(block: Block) -> list[Block]:
-        return [to for to in reversed(block.successors) if to in inside]
-
-    found = walk(blocks[0], upper_half_first, set())[0]
-    order = found[1:] + [block for block in blocks if block not in found]
-    ranks = {block: _switch_stage(block) for block in blocks}
-    return [blocks[0], *sorted(order, key=lambda block: ranks[block])]
-
-
-def _switch_stage(block: Block) -> int:
-    return 0
+        code_order += switch_code_order(parts[name]) if name in ir.switches else parts[name]
+        edge_order += switch_edge_order(parts[name]) if name in ir.switches else parts[name]
+    return code_order, edge_order
 
 
 def _relist_uses(function: MachineFunction, order: list[Block]) -> None:

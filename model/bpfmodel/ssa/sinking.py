@@ -10,7 +10,6 @@ from typing import Final
 from bpfmodel.behaviours import (
     SINKS_BY_ALLOCATABLE,
     SINKS_BY_CYCLES,
-    SINKS_SUBREGISTER_INSERTS,
     SINKS_TO_SHORTEN_RANGES,
 )
 from bpfmodel.machine.branches import can_split_edge, split_edge
@@ -20,7 +19,7 @@ from bpfmodel.machine.flow import edge_probability, probability
 from bpfmodel.machine.frequency import Frequencies
 from bpfmodel.machine.function import FRAME_POINTER, PHYSICAL_COUNT, MachineFunction
 from bpfmodel.machine.loops import Cycles, Loops, Nest
-from bpfmodel.machine.opcodes import COPY, INSERT_SUBREG, PHI, SUBREG_TO_REG
+from bpfmodel.machine.opcodes import COPY, PHI
 from bpfmodel.ssa.block_pressure import peak_pressure
 from bpfmodel.ssa.expressions import is_pinned
 from bpfmodel.ssa.stores import StoresBetween
@@ -73,9 +72,6 @@ class _Sinker:
         return changed or bool(self.edges_to_split)
 
     def _sink(self, instruction: Instruction, past_store: bool) -> bool:
-        is_insert = instruction.opcode is INSERT_SUBREG or instruction.opcode is SUBREG_TO_REG
-        if is_insert and not self.function.profile.has(SINKS_SUBREGISTER_INSERTS):
-            return False
         if not instruction.is_safe_to_move(past_store):
             return False
         block, results = instruction.block, _results(instruction)
