@@ -11,6 +11,11 @@ permissions:
 concurrency:
   group: nightly
 
+# Naming bash turns on pipefail.
+defaults:
+  run:
+    shell: bash
+
 jobs:
   validate:
     runs-on: ubuntu-latest
@@ -34,6 +39,16 @@ jobs:
           path: .bpfspill-cache/toolchains
           key: toolchains-${{ steps.offer.outputs.digest }}
           restore-keys: toolchains-
+      # Only a whole set is cached, since a key is never written twice. If one release can't be
+      # had, the nightly still runs and reports it.
+      - id: install
+        continue-on-error: true
+        run: bpfspill toolchains install 9..latest,latest
+      - if: steps.install.outcome == 'success' && steps.toolchains.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: .bpfspill-cache/toolchains
+          key: toolchains-${{ steps.offer.outputs.digest }}
       - uses: actions/cache/restore@v4
         with:
           path: nightly/history
@@ -42,11 +57,6 @@ jobs:
       - run: bpfspill nightly --llvm 9..latest,latest --out nightly
       - if: always()
         run: cat nightly/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - if: always() && steps.toolchains.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v4
-        with:
-          path: .bpfspill-cache/toolchains
-          key: toolchains-${{ steps.offer.outputs.digest }}
       - if: always()
         uses: actions/cache/save@v4
         with:

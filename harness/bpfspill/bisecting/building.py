@@ -1,6 +1,7 @@
 """Runs the user's build commands, with their output on standard error and in a log."""
 
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -29,6 +30,9 @@ def split_command(command: str) -> list[str]:
         raise InputError(
             f"no shell runs the build, so {operator} means nothing; repeat --build or use a script"
         )
+    # A path may lead to a script that only some commits have.
+    if "/" not in words[0] and not shutil.which(words[0]):
+        raise InputError(f"the build command {words[0]!r} is not on PATH")
     return words
 
 

@@ -38,4 +38,6 @@ def step(
         # What is in the build folder now is left from another commit.
         return Step(badness, Trial(spec, None), Judgement(UNTESTABLE, failure))
     trial = trials.afresh(trials.setup)[spec]
+    if not trial.toolchain and not Path(spec).expanduser().exists():
+        raise InputError(str(trial.failure))  # No commit would be any different.
     return Step(badness, trial, badness.judge(trial))

@@ -8,9 +8,9 @@ from importlib import import_module
 from bpfspill.system.errors import BpfspillError, InputError
 
 COMMANDS = {
-    "check": "hold the model against real compilers",
+    "check": "compare the model with real compilers",
     "predict": "run the model alone, with no compiler",
-    "explain": "show why an input spills, and which fixes cure it",
+    "explain": "show why an input spills, and which fixes help",
     "stack": "report the stack use of real programs",
     "fuzz": "search for compiler faults and gaps in the model",
     "reduce": "shrink an input to a reproducer and a lit test",
@@ -27,8 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exits 0 or 1 with a verdict, 2 for bad usage or input, 3 for a failure of ours."""
     words = list(sys.argv[1:] if argv is None else argv)
     status = _status_of(words)
-    # `git bisect run` would read a failure of ours as "bad"; 125 makes it skip the commit.
-    return 125 if words[:1] == ["bisect"] and "--step" in words and status in (2, 3) else status
+    # `git bisect run` reads 2 and 3 as "bad". They would recur at every commit, so 128 stops it.
+    return 128 if words[:1] == ["bisect"] and "--step" in words and status in (2, 3) else status
 
 
 def _status_of(words: list[str]) -> int:
@@ -63,7 +63,7 @@ def _top_level(words: list[str]) -> int:
         print("bpfspill", version("bpfspill"))
     elif words in (["-h"], ["--help"]):
         print("usage: bpfspill COMMAND [INPUT...] [OPTIONS] [-- CLANG FLAGS]\n")
-        print("Predicts, observes and cures what LLVM's BPF backend does to the stack.\n")
+        print("Predicts, observes and fixes what LLVM's BPF backend does to the stack.\n")
         print("\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()))
         print("\n`bpfspill COMMAND --help` lists a command's options.")
     else:

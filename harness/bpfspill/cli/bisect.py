@@ -31,7 +31,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--disagreement", action="store_true", help="bad means that the model disagrees")
     add("--all", action="store_true", help="test every major release and list every flip")
     add("--no-fetch", action="store_true", help="between the ends, use installed releases only")
-    add("--step", action="store_true", help="for `git bisect run`: exit 0, 1 or 125")
+    add(
+        "--step",
+        action="store_true",
+        help="for `git bisect run`: exit 0, 1 or 125; 128 for bad usage",
+    )
     add("--build", action="append", default=[], metavar="COMMAND", help="run before the step")
     add("--log", type=Path, metavar="FILE", help="append the build's output to this file")
     add_options(parser, "file", "function", "big-endian", "stack-limit", "timeout")

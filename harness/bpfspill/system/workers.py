@@ -48,7 +48,8 @@ class Workers(NamedTuple):
         except BrokenProcessPool:
             raise ToolchainError("a worker process was killed; is memory short?") from None
         finally:
-            for future in running:
+            # A local pool is about to be ended, and Python 3.11 trips over a cancelled task then.
+            for future in () if isinstance(self.executor, ProcessPoolExecutor) else running:
                 future.cancel()
 
 
@@ -84,6 +85,9 @@ def _local_pool(count: int) -> Iterator[Executor]:
     finally:
         for worker in set(multiprocessing.active_children()) - others:
             worker.terminate()
+        # A worker may end halfway through sending an answer. The pool would wait for the rest for
+        # ever, unless its own end of that pipe is closed too.
+        pool._result_queue._writer.close()  # type: ignore[attr-defined]
         pool.shutdown(cancel_futures=True)
 
 

@@ -90,15 +90,22 @@ def test_a_builds_output_is_whole_whatever_its_bytes(bpfspill, tmp_path):
     ("words", "complaint"),
     [
         ([CASE], "no compiler"),
+        ([CASE, "--build", "true", "--log", "log"], "no compiler"),
         ([CASE, "--build", "make && touch ran"], "no shell"),
-        ([CASE, "--build", "no-such-program", "--log", "log"], "status 127"),
+        ([CASE, "--build", "no-such-program", "--log", "log"], "not on PATH"),
         ([CASE, "--no-such-option"], "unrecognized"),
+        (["missing.c", "--llvm", "22"], "missing.c"),
     ],
 )
-def test_no_failure_of_ours_reads_as_bad(bpfspill, tmp_path, words, complaint):
+def test_bad_usage_stops_git_bisect(bpfspill, tmp_path, words, complaint):
     ran = bpfspill("bisect", "--step", *words, cwd=tmp_path)
-    assert ran.returncode == 125
-    assert complaint in ran.stdout + ran.stderr
+    assert ran.returncode == 128
+    assert complaint in ran.stderr
+
+
+def test_a_build_script_that_a_commit_lacks_skips_that_commit(bpfspill, tmp_path):
+    ran = bpfspill("bisect", CASE, "--step", "--build", "./build.sh", "--log", "log", cwd=tmp_path)
+    assert (ran.returncode, "status 127" in ran.stdout) == (125, True)
 
 
 def test_a_step_that_is_told_to_end_takes_its_build_along(tmp_path):
