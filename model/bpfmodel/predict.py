@@ -28,7 +28,9 @@ def predict(case: Case, profile: Profile, limit: int = STACK_LIMIT) -> Predictio
     function = schedule_function(lowered.function, profile) if lowered.function else None
     if function is None or "crash" in lowered.faults:
         return Prediction(Figures(("crash",)), function, lowered.mechanism)
-    return Prediction(finish(function, profile, lowered.faults, limit), function, lowered.mechanism)
+    # A sweep may have a million cases, and one case a thousand slots.
+    figures = finish(function, profile, lowered.faults, limit)._replace(slots=None)
+    return Prediction(figures, function, lowered.mechanism)
 
 
 def finish(function: Function, profile: Profile, faults: Iterable[str], limit: int) -> Figures:

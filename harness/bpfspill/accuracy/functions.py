@@ -10,12 +10,14 @@ from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc.pressure import pressure
 from bpfspill.core.compare.passes import first_differing_pass
+from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.generator import c_source, draw_program
+from bpfspill.core.measure.compiling import Impossible, backend_step
+from bpfspill.core.measure.setup import Setup
 from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.compiler import CompilerDied, Unit, build, machine_ir
 from bpfspill.llvm.formats.elf import read_object
-from bpfspill.llvm.formats.ir import Module
-from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.formats.mir import parse_each
 from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.collector import rare_collections
@@ -75,27 +77,37 @@ def score_generated(toolchain: Toolchain, cpu: str, seeds: range) -> Score:
     return total(score_generated(toolchain, cpu, half) for half in halves)
 
 
+def score_entry(toolchain: Toolchain, entry: Entry) -> Score:
+    try:
+        return score_unit(*backend_step(toolchain, Setup(toolchain.spec), entry), str(entry))
+    except (InputError, CompilerDied, Impossible) as error:
+        return Score(unmeasured=(f"{entry}: {error}",))
+
+
+@rare_collections()
 def score_unit(toolchain: Toolchain, unit: Unit, label: str) -> Score:
     try:
         observed = observe(toolchain, unit)
     except (InputError, CompilerDied) as error:
         return Score(unmeasured=(f"{label}: {error}",))
     profile = Profile(toolchain.release, unit.cpu_on(toolchain))
-    judged, started = [], time.perf_counter()
-    module = embedded_module(observed.mir)
+    started = time.perf_counter()
+    functions = dict(parse_each(observed.mir, embedded_module(observed.mir)))
+    predictions = {name: _predict(function, profile) for name, function in functions.items()}
     seconds = time.perf_counter() - started
-    for name, body in split_functions(observed.mir):
-        real, started = observed.sizes[name], time.perf_counter()
-        try:
-            function, predicted = _predict(name, body, module, profile)
-        except (InputError, OutsideModel) as error:
-            judged.append(Judged(name, real.spill > 0, origin=OUTSIDE, detail=str(error)))
+    judged = []
+    for name, function in functions.items():
+        predicted, real = predictions[name], observed.sizes[name]
+        if isinstance(function, InputError):
+            judged.append(Judged(name, real.spill > 0, origin=OUTSIDE, detail=str(function)))
             continue
-        seconds += time.perf_counter() - started
         verdict = _judge(function, predicted, real, profile)
-        if not verdict.is_exact:
+        if not verdict.is_exact and not verdict.origin:
             found = first_differing_pass(toolchain, unit, function, profile)
-            verdict = verdict._replace(origin=found.stage if found else "prolog-epilog")
+            verdict = verdict._replace(
+                origin=found.stage if found else "prolog-epilog",
+                detail=f"{verdict.detail}; {found}" if found else verdict.detail,
+            )
         judged.append(verdict)
     return Score(tuple(judged), seconds, observed.seconds)
 
@@ -115,17 +127,21 @@ def observe(toolchain: Toolchain, unit: Unit) -> Observed:
     return Observed(machine_ir(toolchain, unit), sizes, seconds)
 
 
-@rare_collections()
-def _predict(
-    name: str, body: str, module: Module | None, profile: Profile
-) -> tuple[Function, Sizes]:
-    function = parse_function(name, body, module)
-    done = allocate(function, profile)
-    return function, Sizes(done.frame, done.spill, done.stack)
+def _predict(function: Function | InputError, profile: Profile) -> Sizes | str:
+    """The sizes, or why there are none."""
+    if isinstance(function, InputError):
+        return str(function)
+    try:
+        done = allocate(function, profile)
+    except OutsideModel as reason:
+        return str(reason)
+    return Sizes(done.frame, done.spill, done.stack)
 
 
-def _judge(function: Function, predicted: Sizes, real: Sizes, profile: Profile) -> Judged:
+def _judge(function: Function, predicted: Sizes | str, real: Sizes, profile: Profile) -> Judged:
     is_hard = real.spill > 0 and not function.is_straight()
+    if isinstance(predicted, str):
+        return Judged(function.name, is_hard, origin=OUTSIDE, detail=predicted)
     used = pressure(function, profile) if is_hard else None
     return Judged(
         function.name,

@@ -1,6 +1,7 @@
 """The accuracy tables. Each is measured anew from a seed, on real compilers."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import NamedTuple
 
 from bpfmodel.profile import FIXES, Profile
 from bpfmodel.schedule import rules_of
-from bpfspill.accuracy import straight_line
+from bpfspill.accuracy import functions, straight_line
 from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.cases import draw_jobs, score
 from bpfspill.accuracy.sched_fix import measure_fix
 from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.database import read_database
+from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.compiling import backend_step
 from bpfspill.core.measure.jobs import run_jobs
 from bpfspill.core.measure.setup import Setup
@@ -26,6 +28,8 @@ from bpfspill.rules import accuracy as rules
 from bpfspill.system.progress import progress
 from bpfspill.system.workers import Workers
 
+# How many generated functions share a compile.
+_BATCH = 10
 _RULES = {
     "zero extensions": rules.measure_extensions,
     "zero extensions, no peephole": rules.measure_extensions_off,
@@ -48,7 +52,7 @@ class Draw(NamedTuple):
     seed: int
     # How many cases for each release. The costlier measurements take a share of it.
     size: int
-    database: Path | None
+    databases: Sequence[Path]
 
     def profiles(self, share: int) -> list[tuple[Toolchain, Profile, range]]:
         """Each release and CPU, with generator seeds of its own."""
@@ -63,9 +67,11 @@ class Draw(NamedTuple):
                 )
         return found
 
+    def entries(self) -> list[tuple[Path, Entry]]:
+        return [(path, entry) for path in self.databases for entry in read_database(path).entries]
+
     def units(self, toolchain: Toolchain) -> Iterator[Unit]:
-        assert self.database
-        for entry in read_database(self.database).entries:
+        for _, entry in self.entries():
             yield backend_step(toolchain, Setup(toolchain.spec), entry)[1]
 
 
@@ -120,6 +126,66 @@ def allocator_rows(draw: Draw) -> Iterator[Row]:
         )
 
 
+def generated_rows(draw: Draw) -> Iterator[Row]:
+    tasks = [
+        (toolchain, profile.cpu, seeds[start : start + _BATCH])
+        for toolchain, profile, seeds in draw.profiles(10)
+        for start in range(0, len(seeds), _BATCH)
+    ]
+    scores = list(progress(draw.workers.run(_score_generated, tasks), len(tasks), "generated"))
+    for toolchain in draw.toolchains:
+        own = [(task[1], score) for task, score in scores if task[0] == toolchain]
+        yield _function_row(toolchain, own)
+
+
+def real_rows(draw: Draw) -> Iterator[Row]:
+    """A function that several entries of a database have counts once, as the first has it."""
+    entries = draw.entries()
+    for toolchain in draw.toolchains:
+        tasks = list(enumerate(entry for _, entry in entries))
+        answers = draw.workers.run(partial(_score_entry, toolchain), tasks)
+        scores = {task[0]: score for task, score in progress(answers, len(tasks), "real")}
+        seen: set[tuple[Path, str, bool]] = set()
+        own = []
+        for position, (path, entry) in enumerate(entries):
+            score = scores[position]
+            fresh = [each for each in score.judged if (path, each.name, each.is_hard) not in seen]
+            seen.update((path, each.name, each.is_hard) for each in fresh)
+            own.append((str(entry), score._replace(judged=tuple(fresh))))
+        yield _function_row(toolchain, own)
+
+
+def _function_row(toolchain: Toolchain, scores: list[tuple[str, functions.Score]]) -> Row:
+    """`scores` are each with the CPU or the file that they are of."""
+    found = functions.total(score for _, score in scores)
+    hard = [each for each in found.judged if each.is_hard]
+    others = [each for each in found.judged if not each.is_hard]
+    origins = Counter(each.origin for each in found.judged if each.origin)
+    shares = [f"{origin} {Share(n, origins.total())}" for origin, n in origins.most_common()]
+    slowest = max((s.model_seconds / s.compiler_seconds for _, s in scores if s.judged), default=0)
+    return Row(
+        {
+            "llvm": toolchain.version,
+            "branch and spill": len(hard),
+            "frame and spill": Share(sum(each.is_exact for each in hard), len(hard)),
+            "with stack": Share(sum(each.has_exact_stack for each in hard), len(hard)),
+            '"peak minus ten"': Share(sum(each.has_exact_baseline for each in hard), len(hard)),
+            "other functions": len(others),
+            "those exact": Share(sum(each.has_exact_stack for each in others), len(others)),
+            "misses begin in": ", ".join(shares),
+            "time / clang's": f"{found.model_seconds / (found.compiler_seconds or 1):.2f}",
+            "at worst": f"{slowest:.2f}",
+            "not compiled": len(found.unmeasured),
+        },
+        [
+            f"{toolchain.version} {source} {each.name}: {each.detail}"
+            for source, score in scores
+            for each in score.judged
+            if not each.has_exact_stack
+        ],
+    )
+
+
 def rule_rows(draw: Draw) -> Iterator[Row]:
     for name, measure in _RULES.items():
         tasks = [task for task in draw.profiles(20) if _applies(name, *task[:2])]
@@ -164,6 +230,14 @@ def _measure_allocator(task: tuple[Toolchain, Profile, range]) -> straight_line.
     return straight_line.measure(*task)
 
 
+def _score_generated(task: tuple[Toolchain, str, range]) -> functions.Score:
+    return functions.score_generated(*task)
+
+
+def _score_entry(toolchain: Toolchain, task: tuple[int, Entry]) -> functions.Score:
+    return functions.score_entry(toolchain, task[1])
+
+
 def _measure_rule(
     measure: Callable[[Toolchain, Profile, range], rules.RuleAccuracy],
     task: tuple[Toolchain, Profile, range],
@@ -182,8 +256,10 @@ TABLES: dict[str, tuple[str, Callable[[Draw], Iterator[Row]]]] = {
     "cases": ("Cases, from their description alone", partial(case_rows, FIXES[:1], 1)),
     "fixes": ("Cases with a fix", partial(case_rows, FIXES[1:], 4)),
     "allocator": ("Generated straight-line functions, from real MIR", allocator_rows),
+    "generated": ("Generated functions, from real MIR", generated_rows),
+    "real": ("Functions of real programs, from real MIR", real_rows),
     "rules": ("The smaller rules, on generated variations", rule_rows),
     "blocks": ("Blocks of real programs, from their dumps", block_rows),
     "sched": ("What the sched fix does to real functions", sched_rows),
 }
-NEED_PROGRAMS = ("blocks", "sched")
+NEED_PROGRAMS = ("real", "blocks", "sched")

@@ -23,7 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--cases", type=positive, default=2000, metavar="N", help="for each release")
     add("--seed", type=int, metavar="N", help="(default: a fresh one)")
-    add("--programs", type=Path, metavar="FILE", help="a compile_commands.json of real programs")
+    add(
+        "--programs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a compile_commands.json of real programs; may be repeated",
+    )
     add_options(parser, "llvm", "jobs")
 
 

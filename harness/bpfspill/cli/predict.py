@@ -9,7 +9,12 @@ from bpfspill.system.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="+", metavar="CASE", help="a case or a pattern")
+    parser.add_argument(
+        "cases",
+        nargs="+",
+        metavar="INPUT",
+        help="a case, a pattern, or machine IR from -stop-before=finalize-isel",
+    )
     add_options(parser, "llvm", "cpu", "fix", "big-endian", "schedule", "stack-limit")
     add_options(parser, "jobs", "no-cache")
 

@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 from bpfmodel.figures import Figures
+from bpfmodel.frame.slots import FrameSlot
 from bpfmodel.outcome import is_more_severe
 from bpfspill.core.compare.results import Result, Results
 from bpfspill.core.skipped import Skipped
@@ -46,7 +48,7 @@ def predict_parts(found: Results) -> Iterator[Part]:
         yield Paragraph(f"{label(single[0])}: {figures_sentence(single[0].model)}")
     elif single:
         headers = (
-            "case",
+            "case" if all(result.is_case for result in single) else "input",
             "llvm",
             "cpu",
             "fix",
@@ -58,9 +60,21 @@ def predict_parts(found: Results) -> Iterator[Part]:
         )
         yield Table(headers, [(*_key(r, subject), *_figures(r.model)) for r in single])
     yield from _sweep_parts(sweeps, has_real=False)
+    slots = [f"{label(r)}: {_layout(r.model.slots)}" for r in single if r.model and r.model.slots]
+    yield from remarks("Slots", slots)
     yield from _schedules(found.results, subject)
     yield from _notes(found.results, subject)
     yield from skipped_parts(found.skipped)
+
+
+def _layout(slots: Sequence[FrameSlot]) -> str:
+    """Each run of slots of one kind and size, at the offset from r10 where it ends."""
+    runs = []
+    for (kind, size), alike in groupby(slots, lambda slot: (slot.kind, slot.size)):
+        run = list(alike)
+        count = f"{len(run)} x " if len(run) > 1 else ""
+        runs.append(f"{kind} {count}{size} at {run[-1].offset}")
+    return ", ".join(runs)
 
 
 def remarks(title: str, lines: Sequence[str]) -> Iterator[Part]:

@@ -9,7 +9,7 @@ from bpfmodel.profile import OutsideModel
 
 def require_ssa(function: MachineFunction) -> None:
     """Each virtual register must have one writer, which comes before each reader on every path."""
-    dominators = function.analysis(Dominators)
+    dominators = Dominators(function)
     written: set[Register] = set()
     for block in function.blocks:
         for instruction in block.instructions():

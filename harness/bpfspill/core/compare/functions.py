@@ -10,10 +10,13 @@ from collections.abc import Mapping
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
 from bpfmodel.outcome import Outcome
+from bpfmodel.profile import Fix
 from bpfspill.core.compare.isel import check_isel
+from bpfspill.core.compare.passes import first_differing_pass
 from bpfspill.core.compare.predictions import Forecast, foreseen_faults, from_case, from_selection
 from bpfspill.core.compare.results import Result, Stage, Verdicts
 from bpfspill.core.compare.verdict import observed_result, with_isel, with_model
+from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.compiling import Compiled
@@ -25,6 +28,8 @@ from bpfspill.llvm.formats.ir import IrError
 from bpfspill.llvm.formats.ir.cases import Recognised, recognise
 from bpfspill.rules import RuleCheck, check_rules
 from bpfspill.system.errors import InputError
+
+_AFTER_SELECTION = (Stage.ALLOCATION, Stage.FRAME, Stage.EMISSION)
 
 
 def judge_file(setup: Setup, entry: Entry, found: Measurement, is_modelled: bool) -> Verdicts:
@@ -104,9 +109,19 @@ class _File:
             excused = self._excused(seen, rule, code)
             result = with_model(result, self._forecast(name), compiled, seen, code, excused)
             result = result._replace(
-                disagreement=(rule and rule.disagreement) or result.disagreement
+                disagreement=(rule and rule.disagreement) or self._traced(result, code)
             )
         return with_isel(result, self.logs[name], code) if name in self.logs else result
+
+    def _traced(self, result: Result, code: Function | None) -> Disagreement | None:
+        """A wrong frame is put down to the first pass whose result differs."""
+        found, compiled = result.disagreement, self.compiled
+        if not (found and code and found.stage in _AFTER_SELECTION) or compiled.built.death:
+            return found
+        if compiled.profile.fix == Fix.SCHED:
+            return found  # The compiler's own passes start from another order.
+        first = first_differing_pass(compiled.toolchain, compiled.unit, code, compiled.profile)
+        return first or found
 
     def _case_of(self, name: str) -> Recognised | None:
         # A function that has neither code to compare nor a crash to its name is no case.

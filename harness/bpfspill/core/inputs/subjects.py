@@ -21,10 +21,6 @@ def listed(inputs: Inputs) -> list[Input]:
 
 def subjects_of(inputs: Inputs) -> "list[Case | Path]":
     """The distinct cases and files, in order. Every file exists."""
-    from pathlib import Path
-
-    from bpfspill.system.files import require_file
-
     found: list[Case | Path] = []
     for item in listed(inputs):
         if isinstance(item, Case):
@@ -32,8 +28,7 @@ def subjects_of(inputs: Inputs) -> "list[Case | Path]":
         elif isinstance(item, str) and _is_notation(item) and not os.access(item, os.F_OK):
             found += _expanded(item)
         else:
-            require_file(Path(item))
-            found.append(Path(item))
+            found.append(_file(item))
         require_few_enough(len(found))
     return list(dict.fromkeys(found))
 
@@ -49,6 +44,15 @@ def cases_of(inputs: Inputs) -> list[Case]:
 def require_few_enough(count: int) -> None:
     if count > MAX_RESULTS:
         raise InputError(f"that makes {count:,} results; the limit for one run is {MAX_RESULTS:,}")
+
+
+def _file(name: str | os.PathLike[str]) -> "Path":
+    from pathlib import Path
+
+    from bpfspill.system.files import require_file
+
+    require_file(Path(name))
+    return Path(name)
 
 
 def _expanded(pattern: str) -> Iterable[Case]:

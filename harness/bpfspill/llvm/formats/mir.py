@@ -1,6 +1,7 @@
 """Reads machine IR at any stage, both as passes print it and as -stop-before writes it."""
 
 import re
+from collections.abc import Iterator
 from typing import Final
 
 from bpfmodel.mir import NO_INDEX, Block, Detail, Function, Header, Instr, Ir, Local, Reg
@@ -40,8 +41,27 @@ def parse_mir(text: str) -> list[Function]:
 
 def split_functions(text: str) -> list[tuple[str, str]]:
     """The name and the unparsed body of every function."""
+    return [(name, _whole(name, body)) for name, body in _pieces(text)]
+
+
+def parse_each(text: str, module: Module | None) -> Iterator[tuple[str, Function | InputError]]:
+    """Each function by name, or why it can't be read."""
+    for name, body in _pieces(text):
+        try:
+            yield name, parse_function(name, _whole(name, body), module)
+        except InputError as error:
+            yield name, error
+
+
+def _pieces(text: str) -> list[tuple[str, str | None]]:
     printed = _cut(text, _PRINTED_START, "# End machine code")
     return printed or _cut("\n" + text, _SERIALISED_START, "\n...")
+
+
+def _whole(name: str, body: str | None) -> str:
+    if body is None:
+        raise InputError(f"the machine code of {name} is cut short")
+    return body
 
 
 def embedded_ir(text: str) -> str:
@@ -49,14 +69,13 @@ def embedded_ir(text: str) -> str:
     return text.partition("--- |")[2].partition("\n...")[0].replace("\n  ", "\n")
 
 
-def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, str]]:
-    found = []
+def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, str | None]]:
+    found: list[tuple[str, str | None]] = []
     heads = list(start.finditer(text))
     for head, limit in zip(heads, [*(h.start() for h in heads[1:]), len(text)], strict=False):
         end = text.find(end_mark, head.end(), limit)
-        if end < 0:
-            raise InputError(f"the machine code of {head[1]} is cut short")
-        found.append((head[1], text[head.end() : text.rfind("\n", 0, end + 1) + 1]))
+        body = None if end < 0 else text[head.end() : text.rfind("\n", 0, end + 1) + 1]
+        found.append((head[1], body))
     return found
 
 
