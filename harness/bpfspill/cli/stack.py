@@ -10,8 +10,9 @@ from bpfspill.core.measure.jobs import Interrupted
 from bpfspill.core.measure.stack_results import StackResults
 from bpfspill.programs import records, report
 from bpfspill.programs.api import stack
-from bpfspill.programs.baseline import compare, load_baseline, save_baseline
+from bpfspill.programs.baseline import load_baseline, save_baseline
 from bpfspill.programs.changes import histories
+from bpfspill.programs.gate import compare
 from bpfspill.report.document import Paragraph, Part, Report
 from bpfspill.report.render import cell_text
 from bpfspill.report.stack_records import identity
@@ -63,7 +64,12 @@ def run(arguments: Namespace) -> Report:
         views.append(report.share_parts(heavy, names, arguments.max_share))
         failed |= bool(heavy)
     if arguments.save_baseline:
-        _save(found, arguments.save_baseline)
+        target = arguments.save_baseline
+        if failed and baseline and target.exists() and target.samefile(baseline.path):
+            # Or the same command would pass when it is tried again.
+            views.append([Paragraph(f"{target} is left as it was, since the gate failed.")])
+        else:
+            _save(found, target)
     if arguments.format != "table":  # The report is bound for a file or a script.
         for failure in dict.fromkeys(map(str, found.failures)):
             print(f"bpfspill: {cell_text(failure)}", file=sys.stderr)

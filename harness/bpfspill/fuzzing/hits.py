@@ -130,8 +130,4 @@ def has_alu32(setup: Setup) -> bool:
 
 
 def _brief(trial: Trial) -> Trial:
-    real, model = (
-        side and side._replace(schedule=None, accesses=None)
-        for side in (trial.result.real, trial.result.model)
-    )
-    return trial._replace(result=trial.result._replace(real=real, model=model))
+    return trial._replace(result=trial.result.without_schedules())

@@ -63,12 +63,7 @@ def cells_of(
         )
         kind, topic = classify(result, expected, cause, origin)
         schedule = sys.intern("\n".join(result.real.schedule or ()))
-        real, model = (
-            side and side._replace(schedule=None, accesses=None)
-            for side in (result.real, result.model)
-        )
-        bare = result._replace(real=real, model=model)
-        yield Cell(job, bare, schedule, kind, topic, expected, cause, origin)
+        yield Cell(job, result.without_schedules(), schedule, kind, topic, expected, cause, origin)
 
 
 def classify(

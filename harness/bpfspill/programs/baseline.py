@@ -1,16 +1,14 @@
-"""Saves a run's figures, and compares a later run with them, in any checkout."""
+"""Saves a run's figures in a form that holds in any checkout, and reads them back."""
 
 import json
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from bpfmodel.outcome import OUTCOMES
+from bpfmodel.outcome import DEATHS, OUTCOMES
 from bpfspill.core.measure.stack_results import Compile, StackResults
-from bpfspill.core.triage.severity import State, Trend, paired, trend
+from bpfspill.core.triage.severity import State
 from bpfspill.programs.changes import state_of
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
@@ -31,45 +29,39 @@ class Recorded(NamedTuple):
     fix: str
     functions: dict[str, State]
 
-
-class Difference(NamedTuple):
-    input: str
-    function: str
-    # None if the file wasn't measured in this run.
-    compile: Compile | None
-    before: State | None
-    after: State | None
-    trend: Trend
-
-
-class Comparison(NamedTuple):
-    differences: list[Difference]
-    unchanged: int
-
     @property
-    def regressions(self) -> list[Difference]:
-        return [difference for difference in self.differences if difference.trend == Trend.WORSE]
+    def identity(self) -> object:
+        return self.file, self.flags, self.llvm, self.cpu, self.fix
+
+
+class Baseline(NamedTuple):
+    compiles: list[Recorded]
+    # The folder that holds all of its files, from the top of the checkout. The first release
+    # didn't record it.
+    folder: str | None
+    path: Path
 
 
 def save_baseline(found: StackResults, path: Path) -> None:
-    """Raises InputError if an input failed: its functions would pass as new ever after."""
-    if found.failures:
+    """Raises InputError if an input gave no figures: any size would pass for it ever after."""
+    died = any(result.real.outcome in DEATHS for result in found.results)
+    if found.failures or died:
         raise InputError(f"{path} was not written, since not every input was measured")
     _require_no_other_file(path)
     folders = [each.path.parent for each in found.compiles if each.path]
     root = Path(os.path.commonpath(folders)) if folders else Path.cwd()
-    records = sorted(
-        (_recorded(found, each, root) for each in found.compiles), key=lambda r: r.file
-    )
+    records = sorted((recorded(found, each, root) for each in found.compiles), key=lambda r: r.file)
     compiles = [
         {**record._asdict(), "functions": {n: s._asdict() for n, s in record.functions.items()}}
         for record in records
     ]
-    text = json.dumps({"kind": KIND, "format": FORMAT, "compiles": compiles}, indent=1)
+    folder = root.relative_to(checkout_of(root, path.absolute())).as_posix()
+    stored = {"kind": KIND, "format": FORMAT, "folder": folder, "compiles": compiles}
+    text = json.dumps(stored, indent=1)
     write_atomically(path, text + "\n")
 
 
-def load_baseline(path: Path) -> list[Recorded]:
+def load_baseline(path: Path) -> Baseline:
     try:
         data = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -80,73 +72,24 @@ def load_baseline(path: Path) -> list[Recorded]:
         raise InputError(f"the baseline {path} has format {data.get('format')!r}, not {FORMAT}")
     records: list[Recorded] = []
     try:
+        folder = _typed(data, "folder", str) if "folder" in data else None
         for item in _typed(data, "compiles", list):
             records.append(_parsed(item))
     except ValueError as error:
         raise InputError(
             f"the baseline {path} is damaged at compile {len(records) + 1}: {error}"
         ) from None
-    return records
+    return Baseline(records, folder, path.absolute())
 
 
-def compare(found: StackResults, baseline: Sequence[Recorded], tolerance: int = 0) -> Comparison:
-    """Growth of more than `tolerance` bytes is worse. Raises InputError if no file is in both."""
-    by_file: dict[str, list[Recorded]] = defaultdict(list)
-    by_flags: dict[object, list[Recorded]] = defaultdict(list)
-    exact: dict[object, list[Recorded]] = defaultdict(list)
-    for record in baseline:
-        by_file[record.file].append(record)
-        by_flags[record.file, record.flags].append(record)
-        exact[record[:-1]].append(record)
-    root = _root(found, by_file)
-    current = {each: _recorded(found, each, root) for each in found.compiles}
-    if not any(now.file in by_file for now in current.values()):
-        raise InputError("none of the files measured is in the baseline")
-    differences: list[Difference] = []
-    for each, now in current.items():
-        twins = exact.get(now[:-1])
-        similar = by_flags.get((now.file, now.flags)) or by_file.get(now.file, [])
-        old = twins.pop(0) if twins else _nearest(now, similar)
-        differences += [
-            Difference(each.input, name, each, before, after, trend(before, after, tolerance))
-            for name, before, after in paired(old.functions if old else {}, now.functions)
-        ]
-    for file in sorted(by_file.keys() - {now.file for now in current.values()}):
-        gone = {name: s for record in by_file[file] for name, s in record.functions.items()}
-        differences += [
-            Difference(file, n, None, s, None, Trend.NOT_MEASURED) for n, s in gone.items()
-        ]
-    changed = [
-        each for each in differences if each.before != each.after or each.trend != Trend.SAME
-    ]
-    return Comparison(changed, len(differences) - len(changed))
+def checkout_of(folder: Path, baseline: Path) -> Path:
+    """The top of the checkout: git's, else the baseline's folder or the working one above it."""
+    above = [folder, *folder.parents]
+    tops = [*(each for each in above if (each / ".git").exists()), baseline.parent, Path.cwd()]
+    return next((top for top in tops if top in above), folder)
 
 
-def _nearest(now: Recorded, candidates: list[Recorded]) -> Recorded | None:
-    """A change of flags or of compiler is just what a baseline is there to judge."""
-    flags = set(now.flags)
-
-    def likeness(old: Recorded) -> tuple[int, ...]:
-        differing = len(flags.symmetric_difference(old.flags))
-        return -differing, old.fix == now.fix, old.llvm == now.llvm, old.cpu == now.cpu
-
-    return max(reversed(candidates), key=likeness, default=None)
-
-
-def _root(found: StackResults, by_file: dict[str, list[Recorded]]) -> Path:
-    """The folder of this checkout from which the baseline's names fit the most functions."""
-    known = {file: {n for r in records for n in r.functions} for file, records in by_file.items()}
-    votes: Counter[Path] = Counter()
-    for each, results in found.compiles.items():
-        for folder in each.path.parents if each.path else ():
-            assert each.path
-            names = known.get(each.path.relative_to(folder).as_posix())
-            if names is not None:
-                votes[folder] += 1 + sum(result.function in names for result in results)
-    return votes.most_common(1)[0][0] if votes else Path.cwd()
-
-
-def _recorded(found: StackResults, each: Compile, root: Path) -> Recorded:
+def recorded(found: StackResults, each: Compile, root: Path) -> Recorded:
     def portable(text: str) -> str:
         return _ABSOLUTE.sub(lambda match: match[1] + _relative(match[2], root), text)
 

@@ -1,8 +1,8 @@
 """Stack results as the JSON that scripts read."""
 
 from bpfspill.core.measure.stack_results import StackResults
-from bpfspill.programs.baseline import Comparison
 from bpfspill.programs.changes import History
+from bpfspill.programs.gate import Comparison
 from bpfspill.report.stack_records import identity, stack_record, state_record
 
 
@@ -32,6 +32,7 @@ def comparison_record(comparison: Comparison) -> dict[str, object]:
             "before": state_record(each.before),
             "after": state_record(each.after),
             "trend": each.trend,
+            "replaces": each.replaces,
         }
         for each in comparison.differences
     ]

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
 from bpfspill.core.triage.severity import Trend
-from bpfspill.programs.baseline import Comparison
 from bpfspill.programs.changes import History, Span
+from bpfspill.programs.gate import Comparison
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
 from bpfspill.report.verdicts import remarks, skipped_parts
 
 _DETAILED = 5
 _LOCALS_EACH = 4
+_UNCOUNTED = (Trend.WORSE, Trend.NOT_MEASURED, Trend.SAME)
 _TRENDS = (*Trend, "")
 
 
@@ -95,7 +96,7 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
     )
     ranked = sorted(visible, key=lambda each: _TRENDS.index(each.trend))
     shown = ranked[: top and max(top, len(comparison.regressions))]
-    counts = Counter(each.trend for each in ranked if each.trend not in ("worse", "same"))
+    counts = Counter(each.trend for each in ranked if each.trend not in _UNCOUNTED)
     tally = [f"{count:,} {trend}" for trend, count in counts.items()]
     same = comparison.unchanged + sum(each.trend == "same" for each in comparison.differences)
     verdict = counted(len(comparison.regressions), "regression")
@@ -103,7 +104,9 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
     rows = [
         [
             names.file(each.compile) if each.compile else each.input,
-            each.function or None,
+            f"{each.function} (in place of {each.replaces})"
+            if each.replaces not in (None, each.function)
+            else each.function or None,
             *(names.setup(each.compile) if each.compile else [None] * len(names.varying)),
             each.before and str(each.before),
             each.after and str(each.after),
@@ -113,6 +116,11 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
     ]
     if rows:
         yield Table(["input", "function", *names.varying, "before", "after", "change"], rows)
+    if any(each.trend == Trend.NOT_MEASURED for each in comparison.differences):
+        yield Paragraph(
+            "What has no figures in the baseline or in this run can't pass. "
+            "If that is intended, save the baseline again."
+        )
     cut = "; --all lists every change" if len(shown) < len(ranked) else ""
     yield Paragraph(f"Other functions: {', '.join([*tally, f'{same:,} the same'])}{cut}.")
 

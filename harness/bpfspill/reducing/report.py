@@ -54,8 +54,8 @@ def reduction_data(found: Reduction) -> dict[str, object]:
         "llvm": found.original.llvm,
         "cpu": found.original.cpu,
         "case": shrunk.case and str(shrunk.case),
-        "original": result_record(found.original),
-        "reduced": shrunk.result and result_record(shrunk.result),
+        "original": result_record(found.original.without_schedules()),
+        "reduced": shrunk.result and result_record(shrunk.result.without_schedules()),
         "files": {
             "c": found.file(C_NAME),
             "test": proof and found.file(TEST_NAME),

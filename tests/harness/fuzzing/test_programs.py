@@ -51,7 +51,7 @@ def test_programs_have_the_causes_of_cases_and_some_of_their_own(toolchain):
         FORWARDED: "copy spill",
     }
     results = judge_subjects(Setup(toolchain("22").spec, "v3", schedule=True), list(expected))
-    assert {p: cause_of(r, may_overlap=False).mechanism for p, r in results.items()} == expected
+    assert {p: cause_of(r).mechanism for p, r in results.items()} == expected
 
 
 def test_a_program_s_finding_has_source_and_replays(toolchain, bpfspill, tmp_path):

@@ -66,13 +66,13 @@ def test_a_call_in_place_of_a_spill_is_no_fix(tmp_path, wrapped_clang):
 
 
 def test_a_planted_model_error_is_drift(tmp_path, monkeypatch):
-    from bpfspill.checking import cases
+    from bpfspill.core.compare import predictions
 
-    def wrong(case, profile, limit, right=cases.predict):
+    def wrong(case, profile, limit, right=predictions.predict):
         found = right(case, profile, limit)
         return found._replace(figures=found.figures._replace(stack=found.figures.stack + 8))
 
-    monkeypatch.setattr(cases, "predict", wrong)
+    monkeypatch.setattr(predictions, "predict", wrong)
     options = {"cpu": "v3", "fix": "none", "seconds": 0, "jobs": 1, "cache": False}
     found, _ = nightly(tmp_path, llvm=22, corpus=[SPILLER], sweep=SPILLER.input, **options)
     assert (kinds(found), found.exit_status) == ([("model-drift", "the model's frame")], 1)

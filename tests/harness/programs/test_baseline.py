@@ -37,7 +37,7 @@ def test_a_baseline_works_in_another_checkout(project, buffer, command, tmp_path
 
 
 def test_growth_tolerance_and_share(project, buffer, command):
-    command(project("a.c", buffer(grows=96, shrinks=96, goes=8)), "--save-baseline", BASE)
+    command(project("a.c", buffer(grows=96, shrinks=96, goes=256)), "--save-baseline", BASE)
     project("a.c", buffer(grows=112, shrinks=8, comes=256))
     status, out = command("a.c", "--baseline", BASE, "--format", "markdown")
     assert (status, out.startswith("### Against the baseline: 1 regression\n")) == (1, True)
@@ -45,7 +45,7 @@ def test_growth_tolerance_and_share(project, buffer, command):
     assert rows == [
         "|a.c|grows|96|112|worse|",
         "|a.c|comes|-|256|appears|",
-        "|a.c|goes|8|-|vanishes|",
+        "|a.c|goes|256|-|vanishes|",
         "|a.c|shrinks|96|8|better|",
     ]
     gate = "a.c", "--baseline", BASE, "--tolerance", 16, "--max-share"
@@ -89,3 +89,91 @@ def test_a_damaged_baseline_is_refused(project, buffer, command, old, new, cause
     project(BASE, Path(BASE).read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         load_baseline(Path(BASE))
+
+
+def trends(command, *words):
+    status, out = command(*words, "--baseline", BASE, "--format", "json")
+    differences = json.loads(out)["baseline"]["differences"]
+    return status, {(each["input"], each["function"], each["trend"]) for each in differences}
+
+
+def entries(*commands):
+    return [
+        {"directory": ".", "file": each.split()[0], "command": f"clang -target bpf -O2 -c {each}"}
+        for each in commands
+    ]
+
+
+def test_a_timeout_makes_no_baseline(project, buffer, command, wrapped_clang):
+    slow = wrapped_clang(before="'a.c' in argv and time.sleep(30)")
+    words = project("a.c", buffer(f=8)), "--save-baseline", BASE
+    assert command(*words, "--llvm", slow, "--timeout", 1)[0] == 2
+    assert not Path(BASE).exists()
+
+
+@pytest.mark.parametrize("outcome", ["timeout", "crash"])
+def test_no_size_passes_against_a_stored_death(project, buffer, command, outcome):
+    command(project("a.c", buffer(f=8)), "--save-baseline", BASE)
+    stored = json.loads(Path(BASE).read_text())
+    blank = {"outcome": outcome, "stack": None, "frame": None, "chain": None}
+    stored["compiles"][0]["functions"] = {"": blank}
+    project(BASE, json.dumps(stored))
+    assert trends(command, "a.c") == (1, {("a.c", "f", "not measured")})
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_one_file_meets_its_own_record(project, buffer, command, has_folder):
+    files = project("bpf/p.c", buffer(f=400)), project("bpf/v2/p.c", buffer(f=16))
+    command(*files, "--save-baseline", BASE)
+    if not has_folder:
+        project(BASE, Path(BASE).read_text().replace('"folder": "bpf",', ""))
+    left_out = ("p.c", "f", "not in this run")
+    assert trends(command, "bpf/v2/p.c") == (0, {left_out})
+    project("bpf/v2/p.c", buffer(f=300))
+    assert trends(command, "bpf/v2/p.c") == (1, {left_out, ("bpf/v2/p.c", "f", "worse")})
+
+
+@pytest.mark.parametrize(
+    ("saved", "other"), [("bpf/p.c", "bpf/v2/p.c"), ("p.c", "v2/p.c"), ("a/p.c", "b/p.c")]
+)
+def test_another_file_of_the_same_name_has_no_record(project, buffer, command, saved, other):
+    command(project(saved, buffer(f=400)), "--save-baseline", BASE)
+    status, out = command(project(other, buffer(f=300)), "--baseline", BASE)
+    assert (status, "none of the files" in out) == (2, True)
+    assert command(saved, "--baseline", BASE)[0] == 0
+
+
+def test_a_gate_that_fails_keeps_its_baseline(project, buffer, command):
+    command(project("a.c", buffer(f=64)), "--save-baseline", BASE)
+    ratchet = "a.c", "--baseline", BASE, "--save-baseline", f"./{BASE}"
+    project("a.c", buffer(f=128))
+    assert [command(*ratchet)[0], command(*ratchet)[0]] == [1, 1]
+    project("a.c", buffer(f=32))
+    assert command(*ratchet)[0] == 0
+    assert load_baseline(Path(BASE)).compiles[0].functions["f"].stack == 32
+
+
+def test_a_new_name_hides_no_growth(project, buffer, command):
+    files = project("a.c", buffer(old=16, moves=8)), project("b.c", buffer(stays=8))
+    command(*files, "--save-baseline", BASE)
+    project("a.c", buffer(new=16, moves=8))
+    project("b.c", buffer(stays=8, added=400))
+    assert trends(command, *files)[0] == 0
+    project("a.c", buffer(new=496))
+    project("b.c", buffer(stays=8, moves=64))
+    status, found = trends(command, *files)
+    assert (status, {name for _, name, trend in found if trend == "worse"}) == (1, {"new", "moves"})
+
+
+def test_what_drops_out_of_a_project_fails(project, buffer, command):
+    project("a.c", buffer(f="SIZE")), project("b.c", buffer(g=8))
+    whole = "a.c -DSIZE=8", "a.c -DSIZE=16", "b.c"
+    command(project("db.json", entries(*whole)), "--save-baseline", BASE)
+    assert trends(command, "db.json") == (0, set())
+    assert trends(command, "db.json", "--file", "b.c") == (0, {("a.c", "f", "not in this run")})
+    project("db.json", entries(*whole[:2]))
+    assert trends(command, "db.json") == (1, {("b.c", "g", "not measured")})
+    project("db.json", entries(*whole[1:]))
+    assert trends(command, "db.json") == (1, {("a.c", "f", "not measured")})
+    Path("a.c").rename("c.c")
+    assert trends(command, "b.c") == (1, {("a.c", "f", "not measured")})

@@ -87,6 +87,12 @@ class Result(NamedTuple):
         """The compiler's figures where there are any, else the model's."""
         return self.real or self.model
 
+    def without_schedules(self) -> "Result":
+        real, model = (
+            side and side._replace(schedule=None, accesses=None) for side in (self.real, self.model)
+        )
+        return self._replace(real=real, model=model)
+
     @property
     def is_case(self) -> bool:
         """Whether the input was a case, and not a file that is recognised as one."""

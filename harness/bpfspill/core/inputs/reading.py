@@ -32,6 +32,8 @@ class Reading(NamedTuple):
     broken_entries: list[Failure]
     # How many database entries compile for something other than BPF.
     other_targets: int
+    # Whether a database was taken with all of its entries.
+    is_whole: bool = False
 
     def require_readable(self) -> None:
         if self.unreadable:
@@ -54,9 +56,8 @@ def read_inputs(inputs: Inputs, flags: Sequence[str] = (), files: Files = None) 
                     database = read_database(item, flags)
                     found.subjects.extend(database.entries)
                     found.broken_entries.extend(database.failures)
-                    found = found._replace(
-                        other_targets=found.other_targets + database.other_targets
-                    )
+                    others = found.other_targets + database.other_targets
+                    found = found._replace(other_targets=others, is_whole=not files)
                 elif entry := file_entry(item):
                     found.subjects.append(entry)
                 else:

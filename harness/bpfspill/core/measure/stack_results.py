@@ -98,6 +98,8 @@ class StackResults(NamedTuple):
     # The name of each toolchain, in the order given.
     releases: list[str]
     limit: int
+    # Whether the run took in a whole database, so that no file was left out on purpose.
+    is_whole: bool = False
 
     @property
     def results(self) -> list[StackResult]:

@@ -71,6 +71,7 @@ def _gather(
     failures = [*inputs.unreadable, *inputs.broken_entries]
     failures += [Failure(str(path), unknown_kind(path)) for path in inputs.others]
     found = StackResults({}, [], failures, inputs.other_targets, list(names.values()), limit)
+    found = found._replace(is_whole=inputs.is_whole)
     for job, answer in answers.items():
         each = _compile_of(job, by_spec.get(job.setup.llvm), names.get(job.setup.llvm))
         if not isinstance(answer, Skipped):

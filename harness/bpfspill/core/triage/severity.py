@@ -12,11 +12,12 @@ class Trend(StrEnum):
     """The most pressing comes first."""
 
     WORSE = "worse"
+    NOT_MEASURED = "not measured"
     STILL_FAILS = "still fails"
     APPEARS = "appears"
     VANISHES = "vanishes"
     BETTER = "better"
-    NOT_MEASURED = "not measured"
+    NOT_IN_RUN = "not in this run"
     SAME = "same"
 
 

@@ -1,0 +1,158 @@
+"""Compares a run with a baseline. Nothing passes that wasn't measured on both sides."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from bpfspill.core.measure.stack_results import Compile, StackResults
+from bpfspill.core.triage.severity import State, Trend, death_among, paired, trend
+from bpfspill.programs.baseline import Baseline, Recorded, checkout_of, recorded
+from bpfspill.system.errors import InputError
+
+
+class Difference(NamedTuple):
+    input: str
+    function: str
+    # None if the file wasn't measured in this run.
+    compile: Compile | None
+    before: State | None
+    after: State | None
+    trend: Trend
+    # The function that it takes the place of, if it seems to have been renamed.
+    replaces: str | None = None
+
+
+class Comparison(NamedTuple):
+    differences: list[Difference]
+    unchanged: int
+
+    @property
+    def regressions(self) -> list[Difference]:
+        return [d for d in self.differences if d.trend in (Trend.WORSE, Trend.NOT_MEASURED)]
+
+
+def compare(found: StackResults, baseline: Baseline, tolerance: int = 0) -> Comparison:
+    """Growth of more than `tolerance` bytes is worse. Raises InputError if no file is in both."""
+    by_file: dict[str, list[Recorded]] = defaultdict(list)
+    for record in baseline.compiles:
+        by_file[record.file].append(record)
+    root = _root(found, baseline, by_file)
+    current = {each: recorded(found, each, root) for each in found.compiles}
+    if not any(now.file in by_file for now in current.values()):
+        raise InputError("none of the files measured is in the baseline")
+    unused = {file: list(records) for file, records in by_file.items()}
+    differences: list[Difference] = []
+    for each, now in current.items():
+        old = _nearest(now, unused.get(now.file, []), by_file.get(now.file, []))
+        differences += _of_compile(each, old.functions if old else {}, now.functions, tolerance)
+    differences = _with_renames(differences, tolerance)
+    differences += _left_out(found, root, by_file, current)
+    changed = [d for d in differences if d.before != d.after or d.trend != Trend.SAME]
+    return Comparison(changed, len(differences) - len(changed))
+
+
+def _of_compile(
+    each: Compile, old: Mapping[str, State], new: Mapping[str, State], tolerance: int
+) -> Iterator[Difference]:
+    # After a crash or a timeout the baseline has no size to hold a function to.
+    is_blank = death_among(old) and not death_among(new)
+    for name, before, after in paired(old, new):
+        change = Trend.NOT_MEASURED if is_blank else trend(before, after, tolerance)
+        yield Difference(each.input, name, each, before, after, change)
+
+
+def _nearest(now: Recorded, unused: list[Recorded], records: list[Recorded]) -> Recorded | None:
+    """A change of flags or of compiler is just what a baseline is there to judge."""
+    for twin in unused:
+        if twin.identity == now.identity:
+            unused.remove(twin)
+            return twin
+    flags = set(now.flags)
+
+    def likeness(old: Recorded) -> tuple[int, ...]:
+        differing = len(flags.symmetric_difference(old.flags))
+        return -differing, old.fix == now.fix, old.llvm == now.llvm, old.cpu == now.cpu
+
+    return max(reversed(records), key=likeness, default=None)
+
+
+def _with_renames(differences: list[Difference], tolerance: int) -> list[Difference]:
+    """A function that appears as another vanishes may be that one, and must not have grown.
+
+    It is taken for the one of its name in another file, or else for the one of its own compile
+    that has the same rank by size.
+    """
+
+    def peak(difference: Difference) -> int:
+        state = difference.before or difference.after
+        return state.peak if state else 0
+
+    by_name: dict[object, list[Difference]] = defaultdict(list)
+    by_compile: dict[object, list[Difference]] = defaultdict(list)
+    ranked = sorted(differences, key=peak, reverse=True)
+    for gone in (each for each in ranked if each.trend == Trend.VANISHES):
+        by_name[gone.function].append(gone)
+        by_compile[gone.compile].append(gone)
+    judged = {}
+    for new in (each for each in ranked if each.trend == Trend.APPEARS):
+        candidates = by_name[new.function] or by_compile[new.compile]
+        old = candidates.pop(0) if candidates else None
+        if old and trend(old.before, new.after, tolerance) == Trend.WORSE:
+            judged[new] = new._replace(before=old.before, trend=Trend.WORSE, replaces=old.function)
+    return [judged.get(each, each) for each in differences]
+
+
+def _left_out(
+    found: StackResults,
+    root: Path,
+    by_file: Mapping[str, list[Recorded]],
+    current: Mapping[Compile, Recorded],
+) -> Iterator[Difference]:
+    """The recorded compiles that the run lacks. A run that names its files may leave others out."""
+    measured: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for now in current.values():
+        measured[now.file].add(now.flags)
+    skipped = {Path(each.input).absolute() for each in found.skipped if each.input}
+    for file, records in sorted(by_file.items()):
+        missing = [record for record in records if record.flags not in measured[file]]
+        has_fewer = len({record.flags for record in records}) > len(measured[file])
+        if not has_fewer or (measured[file] and not found.is_whole):
+            continue
+        is_case = ":" in file
+        is_due = found.is_whole or root / file in skipped or not (is_case or (root / file).exists())
+        change = Trend.NOT_MEASURED if is_due else Trend.NOT_IN_RUN
+        gone = {name: state for record in missing for name, state in record.functions.items()}
+        yield from (Difference(file, name, None, s, None, change) for name, s in gone.items())
+
+
+def _root(found: StackResults, baseline: Baseline, by_file: Mapping[str, list[Recorded]]) -> Path:
+    """The folder of this checkout from which the baseline names its files.
+
+    A name such as `p.c` may fit from several folders, so the rest of the evidence decides.
+    """
+    known = {file: {n for r in records for n in r.functions} for file, records in by_file.items()}
+    votes: Counter[Path] = Counter()
+    for each, results in found.compiles.items():
+        for folder in each.path.parents if each.path else ():
+            assert each.path
+            names = known.get(each.path.relative_to(folder).as_posix(), set())
+            votes[folder] += sum(result.function in names for result in results)
+    tail = Path(baseline.folder or "").parts
+
+    def evidence(folder: Path) -> tuple[int, ...]:
+        present = sum((folder / file).exists() for file in by_file)
+        top = folder.parents[len(tail) - 1] if tail else folder
+        fits = baseline.folder is not None and checkout_of(top, baseline.path) == top
+        return present, fits, fits and top == baseline.path.parent, votes[folder]
+
+    fitting = [folder for folder in votes if folder.parts[len(folder.parts) - len(tail) :] == tail]
+    best, *others = sorted(((evidence(folder), folder) for folder in fitting), reverse=True) or [
+        ((0,), Path(baseline.path))  # No file has a name from there.
+    ]
+    if best[0][0] and others and others[0][0] == best[0]:
+        raise InputError(
+            f"the files of the baseline may be those in {best[1]} or in {others[0][1]}; "
+            "save it again from the top of the checkout"
+        )
+    return best[1]
