@@ -127,8 +127,8 @@ SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
-# A copy of the low half of a copy reads the low half of the earlier value.
-SHORTENS_HALF_COPY_CHAINS: Final = Behaviour(first=22)
+# The search for a copy's earlier value remembers past a copy that it is after the low half.
+TRACKS_COPIED_HALVES: Final = Behaviour(first=22)
 # The first copy of a register and the first copy of its low half are both remembered.
 REMEMBERS_COPIES_BY_HALF: Final = Behaviour(first=12)
 # The peephole drops MOV_32_64 with its two shifts when a 32-bit operation made the value.

@@ -20,7 +20,7 @@ from bpfmodel.machine.code import (
     write,
 )
 from bpfmodel.machine.function import CALLER_SAVED, PHYSICAL_COUNT, FrameObject, MachineFunction
-from bpfmodel.machine.opcodes import Opcode
+from bpfmodel.machine.opcodes import INLINEASM_BR, Opcode
 from bpfmodel.profile import OutsideModel, Profile
 
 _MAX_NUMBER: Final = 1 << 22
@@ -53,7 +53,16 @@ class _Builder:
             block = self.blocks[listed.number]
             if sorted(listed.predecessors) == sorted([b.number for b in block.predecessors]):
                 block.predecessors = [self.blocks[number] for number in listed.predecessors]
+        self._mark_asm_targets()
         return function
+
+    def _mark_asm_targets(self) -> None:
+        """Before 14, MIR only says of them that their address is taken."""
+        taken = [block for block in self.function.blocks if block.address_taken]
+        if not any(block.is_asm_target for block in self.function.blocks):
+            for block in taken:
+                before = [each for source in block.predecessors for each in source.instructions()]
+                block.is_asm_target = any(each.opcode is INLINEASM_BR for each in before)
 
     def _count(self, count: int) -> int:
         if count > _MAX_NUMBER:
@@ -117,6 +126,7 @@ class _Builder:
         if instruction.may_load() or instruction.may_store():
             words = detail.access.partition(" %")[0].partition(" @")[0]
             instruction.is_ordered = not words or any(word in words for word in _ORDERED_WORDS)
+            instruction.is_invariant = " from jump-table" in words
         return instruction
 
     def _predicted(self, opcode: Opcode, instr: mir.Instr) -> Instruction:
