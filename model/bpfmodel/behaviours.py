@@ -79,7 +79,7 @@ SUBREG_TO_REG_IMMEDIATE: Final = Behaviour(last=22)
 # A load from a global whose initialiser is a struct or an array of aggregates becomes the initial
 # value, even if the global is writable.
 FOLDS_ANY_GLOBAL_LOAD: Final = Behaviour(last=10)
-# So does a volatile load, and a volatile copy from a constant.
+# So does a volatile read of a constant. In 11.1 that is left only for a copy of zeros or text.
 FOLDS_VOLATILE_LOADS: Final = Behaviour(last=11)
 
 # Scheduling and emitting
@@ -238,5 +238,3 @@ FETCH_ADD_NEEDS_ALU32: Final = Behaviour(first=20)
 RELAXED_ATOMICS_DONT_FETCH: Final = Behaviour(first=20)
 # A jump that is too long for its offset is cut off; later it is a fatal error.
 JUMPS_WRAP: Final = Behaviour(last=14)
-# A libcall is an ordinary call, and no error.
-SILENT_LIBCALLS: Final = Behaviour(first=23)

@@ -143,11 +143,12 @@ class _File:
         if name not in self.codes:
             reason = "the backend made no machine IR for it"
             return Forecast(outside=self.unread.get(name, reason))
+        known = [fault.outcome for fault in compiled.miscompiles if fault.function == name]
         return from_selection(
             self.codes[name],
             compiled.profile,
             self.setup.stack_limit,
-            refusals=rule.faults,
+            refusals=[*rule.faults, *known],
             defined=compiled.ir.functions,
             stages=[] if rule.undecided else [Stage.REFUSALS],
         )

@@ -8,11 +8,13 @@ from bpfmodel.case import Case
 from bpfmodel.dag import SelectedFunction
 from bpfmodel.profile import Fix, OutsideModel, Profile
 from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.apply import prepare
 from bpfspill.core.inputs.case_source import batch_source
 from bpfspill.core.inputs.copy_programs import Program, programs_source
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.setup import Setup
+from bpfspill.core.measure.wrong_code import known_miscompiles
 from bpfspill.llvm.arguments import Arguments, is_bpf
 from bpfspill.llvm.compiler import (
     Build,
@@ -84,6 +86,10 @@ class Compiled:
     @cached_property
     def unfixed_ir(self) -> Module:
         return self._optimised(self.unfixed) if self.profile.fix == Fix.PAIRS else self.ir
+
+    @cached_property
+    def miscompiles(self) -> list[Fault]:
+        return known_miscompiles(self.toolchain, self.unit, self.profile, self.ir)
 
     def _optimised(self, unit: Unit) -> Module:
         try:

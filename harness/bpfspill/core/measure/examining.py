@@ -8,6 +8,7 @@ from bpfmodel.figures import Figures
 from bpfmodel.outcome import is_over_limit
 from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.fixes.miscompiles import wrapped_jumps
 from bpfspill.core.measure.libcalls import libcalls
 from bpfspill.core.uses import FunctionUse, Local
 from bpfspill.core.verifier.depth import deepest_reach
@@ -36,6 +37,8 @@ def examine(
     """An object alone records no frames. With none given, `frame` and `spill` are None."""
     names = dict.fromkeys([*frames, *elf.functions])
     uses = [_examined(name, elf.functions.get(name), frames.get(name), btf) for name in names]
+    wrapped = wrapped_jumps(elf)
+    uses = [use.adding(*(fault for fault in wrapped if fault.function == use.name)) for use in uses]
     uses = verified(_with_names(uses, elf), elf, btf, limits.stack, limits.old_kernel)
     return [
         use.adding(*_overflow(use, elf.functions.get(use.name), frames.get(use.name), btf, limits))

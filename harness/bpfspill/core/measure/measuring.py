@@ -14,7 +14,6 @@ from bpfspill.core.measure.compiling import Compiled, Generated, Impossible, com
 from bpfspill.core.measure.examining import Limits, crash_record, error_fault, examine
 from bpfspill.core.measure.observation import Observation, executed, with_spill_cause
 from bpfspill.core.measure.setup import Setup, name_of
-from bpfspill.core.measure.wrong_code import known_miscompiles
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.uses import FunctionUse
 from bpfspill.llvm.formats.btf import Btf
@@ -99,15 +98,14 @@ def _generated(
 ) -> Iterator[tuple[Subject, Measurement]]:
     """Running the code decides whether it is right. A known miscompile only names the fault."""
     uses = {use.name: use for use in _uses(compiled, setup, is_lifted=True)}
-    known: list[Fault] | None = None
     for name, subject in named.items():
         if name not in compiled.built.frames or name not in compiled.elf.functions:
             version = compiled.toolchain.version
             raise ToolchainError(f"LLVM {version} left {name_of(subject)} out of its output")
         seen = executed(Observation(uses[name]), compiled, setup, subject)
         if seen.wrong:
-            known = known_miscompiles(compiled) if known is None else known
-            seen = seen._replace(use=seen.use.adding(*(f for f in known if f.function == name)))
+            known = (fault for fault in compiled.miscompiles if fault.function == name)
+            seen = seen._replace(use=seen.use.adding(*known))
         yield subject, Measurement(compiled, [with_spill_cause(seen, compiled, setup, subject)])
 
 
@@ -149,7 +147,7 @@ def _uses(compiled: Compiled, setup: Setup, is_lifted: bool = False) -> list[Fun
 
 def _file_uses(compiled: Compiled, setup: Setup) -> list[FunctionUse]:
     uses = _wanted(_uses(compiled, setup), setup)
-    faults = known_miscompiles(compiled) if uses else []
+    faults = [*compiled.miscompiles] if uses else []
     for name, reason in compiled.unscheduled.items():
         faults.append(Fault(Kind.WARNING, name, f"the fix was not applied: {reason}"))
     uses = [use.adding(*(f for f in faults if f.function == use.name)) for use in uses]

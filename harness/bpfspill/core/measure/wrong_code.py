@@ -1,9 +1,23 @@
 """Finds the known miscompiles in a compile without running it."""
 
+from bpfmodel.profile import Profile
 from bpfspill.core.faults import Fault
-from bpfspill.core.measure.compiling import Compiled
-from bpfspill.core.measure.half_copy import half_copies
+from bpfspill.core.fixes.miscompiles import Backend, find
+from bpfspill.llvm.arguments import Arguments
+from bpfspill.llvm.compiler import Unit, select
+from bpfspill.llvm.formats.ir import Module
+from bpfspill.llvm.toolchains import Toolchain
 
 
-def known_miscompiles(compiled: Compiled) -> list[Fault]:
-    return half_copies(compiled.toolchain, compiled.selection.text)
+def known_miscompiles(
+    toolchain: Toolchain, unit: Unit, profile: Profile, ir: Module
+) -> list[Fault]:
+    """Those that show by the end of selection. `ir` is the unit's optimised IR."""
+    # A build of the user's own may be from before a change that its release has.
+    is_snapshot = toolchain.spec != toolchain.version
+    backend = Backend.of(profile, Arguments(["-O2", *unit.flags]), is_snapshot)
+
+    def selected(text: str, flags: tuple[str, ...]) -> str:
+        return select(toolchain, unit.with_ir(text).with_flags(*flags)).text
+
+    return find(ir, backend, selected)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bpfmodel.outcome import Outcome, is_more_severe
 from bpfspill.core.compare.results import Result
 from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.fixes.miscompiles import MISCOMPILES
 from bpfspill.core.measure.spills import loads_come_first
 
 REGRESSION = "regression"
@@ -107,6 +108,6 @@ def _deciding_fault(result: Result) -> Fault:
     if not faults:
         raise ValueError("the cause of a spill needs Setup(schedule=True)")
     worst = [fault for fault in faults if fault.outcome == faults[0].outcome]
-    # Execution finds the half copy as wrong bytes. A stray access is a fault of its own.
-    order = (Kind.STRAY_ACCESS, Kind.HALF_COPY, Kind.WRONG_BYTES)
+    # A known miscompile names what execution finds only as a stray access or wrong bytes.
+    order = (*(row.kind for row in MISCOMPILES), Kind.STRAY_ACCESS, Kind.WRONG_BYTES)
     return next((fault for kind in order for fault in worst if fault.kind == kind), worst[0])

@@ -25,7 +25,7 @@ CAUSES = {
         "memcpy:84:stack1:ptr1": Cause("spills", "gather spill"),
     },
     ("10", "v3"): {
-        "memcpy:12:ptr4:const4": Cause("miscompile", "stray access"),
+        "memcpy:12:ptr4:const4": Cause("miscompile", "wide constant store"),
         "memcpy:1280:ptr16:ptr16": Cause("crash", "the compiler crashed"),
     },
 }

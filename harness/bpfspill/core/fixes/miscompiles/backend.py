@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from bpfmodel.behaviours import DUMPS_IR_TO_FILES, Behaviour
-from bpfmodel.profile import Fix, Profile
+from bpfmodel.profile import Profile
 from bpfspill.llvm.arguments import Arguments
 
 _BLOCK_BYTES = 1 << 18
@@ -19,20 +19,27 @@ class Backend(NamedTuple):
     optimises: bool = True
     # Whether copies of any size become the MEMCPY pseudo.
     in_order: bool = False
+    # Whether it may have been built between the release before and this one.
+    is_snapshot: bool = False
 
     @classmethod
-    def of(cls, profile: Profile, arguments: Arguments) -> "Backend":
+    def of(cls, profile: Profile, arguments: Arguments, is_snapshot: bool = False) -> "Backend":
         """`arguments` are those of the step that generates the code."""
-        in_order = arguments.has_backend_switch("bpf-expand-memcpy-in-order")
         return cls(
             profile,
             alu32=profile.alu32 or arguments.asks_for_alu32,
             optimises=arguments.level not in ("", "0"),
-            in_order=in_order or profile.fix == Fix.IN_ORDER,
+            in_order=arguments.has_backend_switch("bpf-expand-memcpy-in-order"),
+            is_snapshot=is_snapshot,
         )
 
     def has(self, behaviour: Behaviour) -> bool:
         return self.profile.has(behaviour)
+
+    def may_have(self, behaviour: Behaviour) -> bool:
+        return self.has(behaviour) or (
+            self.is_snapshot and behaviour.last == self.profile.release - 1
+        )
 
     @property
     def jmp32(self) -> bool:

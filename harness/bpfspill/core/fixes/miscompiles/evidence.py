@@ -11,6 +11,7 @@ from bpfspill.core.fixes.miscompiles.backend import Backend
 from bpfspill.llvm.formats.ir import Function, Locations, Module
 from bpfspill.llvm.formats.ir.module import Span
 from bpfspill.llvm.formats.mir import embedded_ir, parse_function, split_functions
+from bpfspill.system.errors import InputError
 
 
 class Selected(NamedTuple):
@@ -28,11 +29,9 @@ class Selected(NamedTuple):
 
 
 class Selection:
-    def __init__(self, text: str, names: Iterable[str]) -> None:
+    def __init__(self, text: str, bodies: Mapping[str, str]) -> None:
         self._text = text
-        bodies = dict(split_functions(text))
-        # A function is missing if the backend died, which its own compile will report.
-        self.functions = {n: parse_function(n, bodies[n]) for n in names if n in bodies}
+        self.functions = {name: parse_function(name, body) for name, body in bodies.items()}
 
     def code(self, name: str) -> list[Selected]:
         return [
@@ -65,12 +64,22 @@ class Evidence(NamedTuple):
         self, functions: Iterable[Function], edits: Mapping[Span, str] | None = None
     ) -> Selection:
         """Has the backend select these functions. The others are emptied, to save time."""
-        names = [function.name for function in functions]
+        module = self.module
+        names = {function.name for function in functions if _gets_code(function)}
         if not names:
-            return Selection("", [])
-        emptied = {
-            function.span: f"{function.header}\n  unreachable\n"
-            for function in self.module.functions.values()
-            if function.name not in names and "blockaddress(" not in self.module.text
-        }
-        return Selection(self.run_backend(self.module.edited({**emptied, **(edits or {})})), names)
+            return Selection("", {})
+        others = [] if "blockaddress(" in module.text else module.functions.values()
+        emptied = {f.span: f"{f.header}\n  unreachable\n" for f in others if f.name not in names}
+        text = self.run_backend(module.edited({**emptied, **(edits or {})}))
+        # Machine IR spells some names in its own way, but keeps their order.
+        order = [function.name for function in module.functions.values() if _gets_code(function)]
+        bodies = [body for _, body in split_functions(text)]
+        if len(bodies) != len(order):
+            raise InputError(f"can't check {min(names)} for wrong code: the backend gave no code")
+        return Selection(
+            text, {n: body for n, body in zip(order, bodies, strict=True) if n in names}
+        )
+
+
+def _gets_code(function: Function) -> bool:
+    return "available_externally" not in function.signature.flags

@@ -5,8 +5,8 @@ global whose initialiser is a struct, or an array of aggregates.
 
 - The constant replaces the load's chain too. A store or a call that only this chain kept alive is
   dropped. The combiner decides which those are.
-- Up to release 10 the global may be writable, and up to 11 the load may be volatile. Up to 11 the
-  generic code also turns a volatile copy of constant zeros or text into immediates.
+- Up to release 10 the global may be writable, and the load volatile. Up to 11 the generic code also
+  turns a volatile copy of constant zeros or text into immediates.
 - Up to 10 the constant has 64 bits, so with alu32 a 4-byte store of it writes 8.
 - The constant is zero-extended, also for the sign-extending loads of v4.
 
@@ -41,20 +41,19 @@ class _Address(NamedTuple):
 
 def detect(evidence: Evidence) -> Iterator[Fault]:
     module = evidence.module
-    names = set(foldable_globals(evidence.backend, module.text))
+    names = foldable_globals(evidence.backend, module.text)
     functions = [each for each in module.functions.values() if names & global_names(each.text)]
     real = evidence.select(functions)
     control = evidence.select(functions, dict(_unreadable(module, name) for name in names))
     for name in real.functions:
         yield from _wide_stores(real, name, module.layout.byte_order == "big")
-        if name in control.functions:
-            yield from _lost_effects(real, control, name)
-            yield from _wrong_values(module, real, control, name)
+        yield from _lost_effects(real, control, name)
+        yield from _wrong_values(module, real, control, name)
 
 
 def rewrite(evidence: Evidence, functions: set[str], library: Container[str]) -> str:
     """A copy becomes immediates where it can, so that the program needs no data section."""
-    names = set(foldable_globals(evidence.backend, evidence.module.text))
+    names = foldable_globals(evidence.backend, evidence.module.text)
 
     def is_exposed_copy(operation: Operation) -> bool:
         source = operation.src.base if operation.src else ""
@@ -75,7 +74,7 @@ def _unreadable(module: Module, name: str) -> tuple[Span, str]:
     variable = _variable(module, name)
     kind = "constant" if "constant" in variable.keywords else "global"
     space = f"addrspace({variable.address_space}) " if variable.address_space else ""
-    if module.has_typed_pointers:
+    if f"* {name}" in module.text:  # With typed pointers, the type must stay.
         definition = f"external dso_local {space}{kind} {variable.type}"
     else:  # The generic code reads a constant that has a float in it, and the fold doesn't.
         is_final = variable.is_final

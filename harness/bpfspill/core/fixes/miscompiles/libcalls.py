@@ -14,9 +14,6 @@ from bpfspill.core.fixes.miscompiles.evidence import Evidence, Selected
 from bpfspill.llvm.formats.ir import Function, Operand, Operation
 from bpfspill.llvm.formats.ir.operations import within
 
-# No release makes a call of a shorter operation.
-_LONGEST_INLINE = 128
-
 
 def detect(evidence: Evidence) -> Iterator[Fault]:
     functions = evidence.module.functions
@@ -41,14 +38,10 @@ def detect(evidence: Evidence) -> Iterator[Fault]:
 def rewrite(evidence: Evidence, functions: set[str], library: Container[str]) -> str:
     def wanted(operation: Operation) -> bool:
         is_captured = operation.op in evidence.module.functions
-        return operation.function in functions and is_captured and _may_be_call(operation)
+        return operation.function in functions and is_captured
 
     release = evidence.backend.profile.release
     return pairs.rewrite(evidence.module, release, wanted=wanted, library=library).ir
-
-
-def _may_be_call(operation: Operation) -> bool:
-    return operation.size is None or operation.size > _LONGEST_INLINE
 
 
 def _suits(callee: Function, call: Selected, caller: Function) -> bool:
@@ -59,15 +52,28 @@ def _suits(callee: Function, call: Selected, caller: Function) -> bool:
         return False
     if not all(callee.users(each.value) for each in parameters):
         return False
-    operations = [each for each in within(caller) if each.op == callee.name and _may_be_call(each)]
+    operations = [each for each in within(caller) if each.op == callee.name]
     if not operations:  # An arithmetic routine.
         has_result = callee.signature.result.kind != "void"
         return has_result and not any(each.has("range") for each in parameters)
     return all(
-        _is_in_range(argument, parameter)
+        _is_in_range(argument, parameter) or _takes_any_value(callee, parameter)
         for operation in operations
         for argument, parameter in zip(operation.call.operands, parameters, strict=False)
     )
+
+
+def _takes_any_value(callee: Function, parameter: Operand) -> bool:
+    """Whether the code makes no use of the range: it only stores the value, or counts up to it.
+
+    A loop that was unrolled for the range compares with its bounds instead.
+    """
+    for user in callee.users(parameter.value):
+        is_bound = user.opcode == "icmp" and not any(each.integer for each in user.operands)
+        is_byte = user.opcode == "trunc" and parameter.type.bits == 32
+        if not (is_bound or is_byte or user.opcode in ("store", "phi")):
+            return False
+    return True
 
 
 def _is_in_range(argument: Operand, parameter: Operand) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
-from bpfspill.llvm.formats.instructions import CALL, EXIT, JMP, JMP32, LONG_JUMP, SLOT_BYTES
+from bpfspill.llvm.formats.instructions import CALL, EXIT, JMP, JMP32, SLOT_BYTES, jump_distance
 
 _WRAP = 1 << 16
 # The upper bits of these opcodes, whatever the source bit says.
@@ -37,11 +37,9 @@ def _wrapped(elf: BpfObject, function: ObjectFunction) -> Iterator[tuple[int, in
     """Each such jump's index, and the index that it was meant to reach."""
     length = len(function.instructions)
     landings = {
-        index: index + 1 + each.offset
+        index: index + 1 + jump_distance(each)
         for index, each in enumerate(function.instructions)
-        if each.opcode & 7 in (JMP, JMP32)
-        and each.opcode >> 4 not in _NOT_JUMPS
-        and each.opcode != LONG_JUMP
+        if each.opcode & 7 in (JMP, JMP32) and each.opcode >> 4 not in _NOT_JUMPS
     }
     labels = {
         (symbol.value - function.start) // SLOT_BYTES
@@ -50,8 +48,8 @@ def _wrapped(elf: BpfObject, function: ObjectFunction) -> Iterator[tuple[int, in
     }
     unreached = labels - set(landings.values())
     for index, landing in landings.items():
-        for target in range(landing % _WRAP, length, _WRAP):
-            leaves = not 0 <= landing < length
+        for target in range(landing % _WRAP, length + 1, _WRAP):
+            leaves = not 0 <= landing <= length
             is_meant = target in (unreached if landing in labels else labels)
             if target != landing and (leaves or is_meant):
                 yield index, target

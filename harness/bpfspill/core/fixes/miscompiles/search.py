@@ -40,8 +40,9 @@ def suspects(backend: Backend, ir: str) -> list[Miscompile]:
 
 
 def find(module: "Module", backend: Backend, select: Select) -> list[Fault]:
-    """The known miscompiles that the backend makes of optimised IR. May raise IrError.
+    """The known miscompiles that the backend makes of optimised IR.
 
+    Raises InputError if it can't tell, as when the backend dies.
     A wrapped jump shows only in the object; `wrapped_jumps` finds that.
     """
     rows = suspects(backend, module.text)

@@ -1,4 +1,4 @@
-"""The known miscompiles, one row each. docs/wrong-code.md lists the same for users."""
+"""The known miscompiles, one row each. docs/stack.md lists the same for users."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Miscompile(NamedTuple):
     flags: tuple[str, ...] = ()
 
     def applies_to(self, backend: Backend) -> bool:
-        return backend.has(self.releases) and self.needs(backend)
+        return backend.may_have(self.releases) and self.needs(backend)
 
 
 MISCOMPILES = (
@@ -104,7 +104,7 @@ MISCOMPILES = (
     ),
     Miscompile(
         Kind.CAPTURED_LIBCALL,
-        behaviours.SILENT_LIBCALLS,
+        behaviours.LIBCALLS_ALLOWED,
         signs.static_library_function,
         "libcalls",
         workaround="expanded the operation into loads and stores",

@@ -142,7 +142,7 @@ class Function:
     @cached_property
     def has_only_known_callers(self) -> bool:
         """Whether it is static and only ever called, so that the optimiser may specialise it."""
-        if {"internal", "private"}.isdisjoint(self.signature.flags) or "optnone" in self.attributes:
+        if {"internal", "private"}.isdisjoint(self.signature.flags):
             return False
         code = self.module.text.partition("\n!")[0]
         return not re.search(rf"@{re.escape(self.name)}(?![-\w.$(])", code)
@@ -198,10 +198,6 @@ class Module:
         """The functions that it only declares."""
         named = ((plain_name(h[2]), h) for h in self._headers if h[1] == "declare")
         return {name: Function(self, name, h[0][1:], (h.start() + 1, h.end())) for name, h in named}
-
-    @cached_property
-    def has_typed_pointers(self) -> bool:
-        return not re.search(r"[ (]ptr ", re.sub(r'"[^"\n]*"', "", self.text.partition("\n!")[0]))
 
     def attributes(self, words: tuple[str, ...]) -> str:
         """The text of each attribute group, such as "#0", that is among the words."""
