@@ -8,7 +8,7 @@ from bpfmodel.backend import allocate
 from bpfmodel.frame.slots import SlotKind
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
-from bpfspill.core.verifier.depth import deepest_reach, stack_depth
+from bpfspill.core.verifier.depth import direct_reach, stack_depth
 from bpfspill.llvm.compiler import Build, CompilerDied, Unit, build, machine_ir
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.mir import parse_mir
@@ -109,8 +109,7 @@ def paired(functions: list[Function], built: Build) -> list[tuple[Function, Emit
     for function in functions:
         code, frame = emitted[function.name].instructions, built.frames[function.name]
         length = len(code) if function.is_straight() else None
-        reach = -deepest_reach(code)[0]
-        real = Emitted(stack_depth(code), frame.size, frame.spill, length, reach)
+        real = Emitted(stack_depth(code), frame.size, frame.spill, length, direct_reach(code))
         pairs.append((function, real))
     return pairs
 

@@ -13,6 +13,7 @@ from bpfspill.accuracy import functions, straight_line
 from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.cases import draw_jobs, score
 from bpfspill.accuracy.sched_fix import measure_fix
+from bpfspill.accuracy.verifier import COLUMNS, PROGRAMS_A_FILE, compare_with_verifier
 from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.database import read_database
@@ -202,6 +203,20 @@ def rule_rows(draw: Draw) -> Iterator[Row]:
         )
 
 
+def verifier_rows(draw: Draw) -> Iterator[Row]:
+    rng = random.Random(draw.seed)
+    for toolchain in draw.toolchains:
+        seeds = [rng.randrange(10**9) for _ in range(0, draw.size, PROGRAMS_A_FILE)]
+        tasks = [(toolchain, seed) for seed in seeds]
+        found = [answer for _, answer in draw.workers.run(compare_with_verifier, tasks)]
+        counts = sum((answer.counts for answer in found), Counter[str]())
+        cells: dict[str, str | int | Share] = {"llvm": toolchain.version}
+        yield Row(
+            cells | {column: counts[column] for column in COLUMNS},
+            [miss for answer in found for miss in answer.misses],
+        )
+
+
 def block_rows(draw: Draw) -> Iterator[Row]:
     for toolchain in draw.toolchains:
         found = measure_blocks(toolchain, draw.units(toolchain), draw.workers)
@@ -259,7 +274,11 @@ TABLES: dict[str, tuple[str, Callable[[Draw], Iterator[Row]]]] = {
     "generated": ("Generated functions, from real MIR", generated_rows),
     "real": ("Functions of real programs, from real MIR", real_rows),
     "rules": ("The smaller rules, on generated variations", rule_rows),
+    "verifier": ("Chains and verdicts, against the running kernel", verifier_rows),
     "blocks": ("Blocks of real programs, from their dumps", block_rows),
     "sched": ("What the sched fix does to real functions", sched_rows),
 }
 NEED_PROGRAMS = ("real", "blocks", "sched")
+
+# They load programs into the kernel, so they run only when they are named.
+NEED_KERNEL = ("verifier",)

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bpfspill.accuracy.tables import NEED_PROGRAMS, TABLES, Draw, Row
+from bpfspill.accuracy.tables import NEED_KERNEL, NEED_PROGRAMS, TABLES, Draw, Row
 from bpfspill.cli.options import add_options, positive
 from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.llvm.toolchains import resolve_all
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "tables",
         nargs="*",
         metavar="TABLE",
-        help=f"{', '.join(TABLES)} (default: all that can run)",
+        help=f"{', '.join(TABLES)} (default: all that can run without the kernel)",
     )
     add("--cases", type=positive, default=2000, metavar="N", help="for each release")
     add("--seed", type=int, metavar="N", help="(default: a fresh one)")
@@ -36,7 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Report:
     possible = [name for name in TABLES if arguments.programs or name not in NEED_PROGRAMS]
-    names = choose(arguments.tables or possible, list(TABLES), "a table")
+    usual = [name for name in possible if name not in NEED_KERNEL]
+    names = choose(arguments.tables or usual, list(TABLES), "a table")
     if missing := [name for name in names if name not in possible]:
         raise InputError(f"the {missing[0]} table needs --programs")
     seed = fresh_seed() if arguments.seed is None else arguments.seed

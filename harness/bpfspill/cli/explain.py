@@ -5,7 +5,7 @@ from bpfspill.explaining.api import explain
 from bpfspill.explaining.report import explanation_data, explanation_parts
 from bpfspill.report.document import Report
 
-_OPTIONS = ("llvm", "cpu", "fix", "file", "stack-limit", "timeout", "jobs", "no-cache")
+_OPTIONS = ("llvm", "cpu", "fix", "file", "stack-limit", "linux", "timeout", "jobs", "no-cache")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

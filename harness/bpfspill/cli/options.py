@@ -37,6 +37,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "jobs": {"type": positive, "metavar": "N", "help": "processes (default: all cores)"},
     "scheduler": {"metavar": "ADDRESS", "help": "run on the Dask cluster at this address"},
     "no-cache": {"action": "store_true", "help": "neither read nor store cached results"},
+    "linux": {"metavar": "X.Y", "help": "the oldest kernel that must take it (default: 5.10)"},
     "stack-limit": {
         "type": positive,
         "default": STACK_LIMIT,

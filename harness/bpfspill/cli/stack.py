@@ -20,7 +20,7 @@ from bpfspill.system.errors import InputError
 from bpfspill.system.signals import exit_status
 
 _ROWS = 20
-_OPTIONS = ("llvm", "cpu", "fix", "file", "stack-limit", "timeout", "jobs", "no-cache")
+_OPTIONS = ("llvm", "cpu", "fix", "file", "stack-limit", "linux", "timeout", "jobs", "no-cache")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,13 +34,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="fail if a function has grown since")
     add("--tolerance", type=_bytes, default=0, metavar="BYTES", help="growth that is let pass")
     add("--max-share", type=_percent, metavar="PERCENT", help="fail above this share of the limit")
-    add("--old-kernel", action="store_true", help="count call chains as Linux did before 6.9")
 
 
 def run(arguments: Namespace) -> Report:
     baseline = load_baseline(arguments.baseline) if arguments.baseline else None
     try:
-        found = stack(arguments.inputs, **keywords(arguments, *_OPTIONS, "old-kernel"))
+        found = stack(arguments.inputs, **keywords(arguments, *_OPTIONS))
     except Interrupted as stop:
         return _interrupted(stop)
     names, top = report.Names(found), None if arguments.all else _ROWS

@@ -32,13 +32,21 @@ class Kind(Enum):
     SILENT_CALL = "silent call", Outcome.LIBCALL
 
     # What the verifier refuses.
+    MISALIGNED_STACK_ACCESS = "misaligned stack access", Outcome.UNLOADABLE
+    STACK_ARITHMETIC = "stack pointer arithmetic", Outcome.UNLOADABLE
     TRUNCATED_PACKET_POINTER = "truncated packet pointer", Outcome.UNLOADABLE
+    UNREACHABLE_CODE = "unreachable code", Outcome.UNLOADABLE
+    STRAY_JUMP = "stray jump", Outcome.UNLOADABLE
+    STACK_ARGUMENTS = "stack arguments", Outcome.UNLOADABLE
 
     LARGE_LOCALS = "large locals", Outcome.OVER_LIMIT
     LARGE_SPILLS = "large spills", Outcome.OVER_LIMIT
     # The frame fits, and the code reaches below it.
     HIDDEN_SAVES = "hidden saves", Outcome.OVER_LIMIT
+    # The frame and the direct accesses fit, and a pointer is moved below the limit.
+    DEEP_POINTER = "deep pointer", Outcome.OVER_LIMIT
     CALL_CHAIN = "call chain", Outcome.OVER_LIMIT
+    TOO_MANY_FRAMES = "too many frames", Outcome.OVER_LIMIT
 
     # What fills the registers.
     SCATTER_SPILL = "scatter spill", Outcome.SPILLS
@@ -54,6 +62,10 @@ class Kind(Enum):
     def __init__(self, label: str, outcome: Outcome) -> None:
         self.label = label
         self.outcome = outcome
+
+    @property
+    def is_of_chain(self) -> bool:
+        return self in (Kind.CALL_CHAIN, Kind.TOO_MANY_FRAMES)
 
     @property
     def is_in_figures(self) -> bool:
@@ -75,6 +87,8 @@ class Fault(NamedTuple):
     text: str = ""
     # The pass that was running when the compiler crashed.
     llvm_pass: str = ""
+    # The first version of Linux that doesn't refuse it, such as "6.9".
+    lifted_in: str | None = None
 
     @property
     def outcome(self) -> Outcome:

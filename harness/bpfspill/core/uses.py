@@ -23,17 +23,49 @@ class Local(NamedTuple):
         return "/".join(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more"])
 
 
+class Depth(NamedTuple):
+    """How far below r10 a function goes, in bytes."""
+
+    # The lowest offset that the compiler wrote for a frame object, which its limit applies to.
+    reach: int
+    # The same, with any saves around bpf_fastcall helpers, rounded up to 8. The model predicts it.
+    direct: int
+    # What the verifier charges, wherever the pointers go, rounded up to 8.
+    charged: int
+    # Whether that is just the limit: a pointer couldn't be followed, and the frame is unknown.
+    is_assumed: bool
+    # The function and the index of the instruction that goes deepest.
+    deepest: tuple[str, int]
+
+
 class Calls(NamedTuple):
     """A function's place in its object's call graph."""
 
-    # What it calls, and the callbacks that run on top of its stack.
+    # What it calls by name, and the callbacks that it names and that run on top of its stack.
     callees: tuple[str, ...] = ()
+    # Each function that is run through a pointer, after the callees that the pointer is handed to.
+    routes: tuple[tuple[str, ...], ...] = ()
+    # The callees that are neither in the object nor kfuncs, and those of them that BTF shows the
+    # source itself to call.
+    undefined: tuple[str, ...] = ()
+    declared: tuple[str, ...] = ()
     tail_calls: bool = False
+    # Whether it names a callback that runs later, on a stack of its own.
+    defers: bool = False
+    calls_loop: bool = False
+    has_may_goto: bool = False
+    is_global: bool = False
+    is_weak: bool = False
+    is_verified_apart: bool = False
+    # Whether the kernel itself calls it: it is a program, or a callback that runs later.
+    starts_chain: bool = False
+    may_have_private_stack: bool = False
 
 
 class Chain(NamedTuple):
     """The deepest run of calls that starts at a function."""
 
+    # The bytes that it takes, with those that the verifier adds for its own use.
     depth: int
     functions: tuple[str, ...]
     # The most frames on any chain from there.
@@ -41,6 +73,10 @@ class Chain(NamedTuple):
     # The most bytes that lie beneath a function that makes a tail call; None if none is called.
     under_tail_call: int | None = None
     recursive: bool = False
+    # The bytes that the verifier compares with the limit.
+    checked: int = 0
+    # The callees that can't be found. With any, the chain is incomplete.
+    missing: tuple[str, ...] = ()
 
     @property
     def has_calls(self) -> bool:
@@ -61,7 +97,8 @@ class FunctionUse(NamedTuple):
     # The bytes below the frame that hold registers across a bpf_fastcall helper.
     saves: int | None = None
     calls: Calls = Calls()
-    # None where there is no code to follow.
+    # Both None where there is no code to follow.
+    depth: Depth | None = None
     chain: Chain | None = None
 
     @property

@@ -11,6 +11,7 @@ from bpfspill.core.inputs.reading import Files, one_subject, read_inputs
 from bpfspill.core.inputs.subjects import Input
 from bpfspill.core.measure.setup import Setup, function_names
 from bpfspill.core.skipped import Skipped
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX, parse_linux
 from bpfspill.explaining.backend import Backend, explain_backend, explain_saved_log
 from bpfspill.explaining.program import ProgramExplanation, explain_program
 from bpfspill.explaining.sides import Side
@@ -44,6 +45,7 @@ def explain(
     function: str | None = None,
     flags: Sequence[str] = (),
     stack_limit: int = STACK_LIMIT,
+    linux: str = str(DEFAULT_LINUX),
     timeout: float = TIMEOUT,
     jobs: int | None = None,
     cache: bool = True,
@@ -54,7 +56,7 @@ def explain(
     """
     cpus, fixes = choose(cpu, CPUS, "a CPU"), choose(fix, FIXES, "a fix")
     base = Setup("", flags=sanitise_flags(flags), stack_limit=stack_limit, timeout=timeout)
-    base = base._replace(functions=function_names(function))
+    base = base._replace(functions=function_names(function), linux=parse_linux(linux))
     inputs = read_inputs([given], base.flags, file)
     if inputs.others:
         return Explanation(*explain_saved_log(inputs.others[0], llvm, cpus, base))

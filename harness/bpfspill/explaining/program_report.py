@@ -66,6 +66,8 @@ def _function_parts(result: StackResult, explained: ProgramExplanation) -> Itera
     lines = [str(finding) for finding in result.use.findings]
     if result.chain and result.chain_depth:
         lines.append(f"With its calls: {result.chain_depth} ({' > '.join(result.chain.functions)})")
+    if result.chain and result.chain.missing:
+        lines.append(f"Its chain is incomplete, without {', '.join(result.chain.missing)}")
     if lines:
         yield Paragraph("\n".join(lines))
     if costs := explained.costs.get(result.function):

@@ -9,6 +9,7 @@ from bpfspill.core.inputs.subjects import Inputs, listed
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.measure.stack_results import StackResults
 from bpfspill.core.measure.stacks import measure_stacks
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX, parse_linux
 from bpfspill.llvm.specs import Specs
 from bpfspill.system.choices import Choices, choose
 from bpfspill.system.errors import InputError
@@ -24,12 +25,14 @@ def stack(
     flags: Sequence[str] = (),
     file: Files = None,
     stack_limit: int = STACK_LIMIT,
-    old_kernel: bool = False,
+    linux: str = str(DEFAULT_LINUX),
     timeout: float = TIMEOUT,
     jobs: int | None = None,
     cache: bool = True,
 ) -> StackResults:
     """The stack use of each function in sources, objects, compilation databases and cases.
+
+    `linux` is the oldest kernel that must take the programs.
 
     An input that can't be measured is listed under `failures`, and the others are still measured.
     Raises InputError if nothing at all is measured, and ToolchainError if a compiler can't be had.
@@ -38,5 +41,5 @@ def stack(
     if not listed(inputs):
         raise InputError("no input given")
     base = Setup("", flags=sanitise_flags(flags), stack_limit=stack_limit, timeout=timeout)
-    setups = list(base._replace(old_kernel=old_kernel).variations(cpus, fixes))
+    setups = list(base._replace(linux=parse_linux(linux)).variations(cpus, fixes))
     return measure_stacks(read_inputs(inputs, base.flags, file), llvm, setups, jobs, cache)

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from bpfmodel.outcome import DEATHS, OUTCOMES
 from bpfspill.core.measure.stack_results import Compile, StackResults
 from bpfspill.core.triage.severity import State
+from bpfspill.core.verifier.kernels import Linux, parse_linux
 from bpfspill.programs.changes import state_of
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
 
 KIND = "bpfspill stack baseline"
-FORMAT = 1
+FORMAT = 2
+_FIRST_FORMAT = 1
 # It starts a word, or follows a flag such as -I, or a separator.
 _ABSOLUTE = re.compile(r"""(^-[\w-]+?|^|[=,"'])(/[^=,"']*)""")
 
@@ -40,6 +42,8 @@ class Baseline(NamedTuple):
     # didn't record it.
     folder: str | None
     path: Path
+    # The kernel whose rules its chains and outcomes follow. None in the first format.
+    linux: Linux | None
 
 
 def save_baseline(found: StackResults, path: Path) -> None:
@@ -56,8 +60,8 @@ def save_baseline(found: StackResults, path: Path) -> None:
         for record in records
     ]
     folder = root.relative_to(checkout_of(root, path.absolute())).as_posix()
-    stored = {"kind": KIND, "format": FORMAT, "folder": folder, "compiles": compiles}
-    text = json.dumps(stored, indent=1)
+    stored = {"kind": KIND, "format": FORMAT, "linux": str(found.linux), "folder": folder}
+    text = json.dumps(stored | {"compiles": compiles}, indent=1)
     write_atomically(path, text + "\n")
 
 
@@ -68,18 +72,19 @@ def load_baseline(path: Path) -> Baseline:
         raise InputError(f"the baseline {path} is damaged: {error}") from None
     if not isinstance(data, dict) or data.get("kind") != KIND:
         raise InputError(f"{path} is not a baseline; `stack --save-baseline` writes one")
-    if data.get("format") != FORMAT:
+    if data.get("format") not in (_FIRST_FORMAT, FORMAT):
         raise InputError(f"the baseline {path} has format {data.get('format')!r}, not {FORMAT}")
     records: list[Recorded] = []
     try:
         folder = _typed(data, "folder", str) if "folder" in data else None
+        linux = parse_linux(_typed(data, "linux", str)) if data["format"] == FORMAT else None
         for item in _typed(data, "compiles", list):
             records.append(_parsed(item))
-    except ValueError as error:
+    except (ValueError, InputError) as error:
         raise InputError(
             f"the baseline {path} is damaged at compile {len(records) + 1}: {error}"
         ) from None
-    return Baseline(records, folder, path.absolute())
+    return Baseline(records, folder, path.absolute(), linux)
 
 
 def checkout_of(folder: Path, baseline: Path) -> Path:

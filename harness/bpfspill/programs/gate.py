@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bpfspill.core.measure.stack_results import Compile, StackResults
 from bpfspill.core.triage.severity import State, Trend, death_among, paired, trend
 from bpfspill.programs.baseline import Baseline, Recorded, checkout_of, recorded
+from bpfspill.programs.recounting import recounted
 from bpfspill.system.errors import InputError
 
 
@@ -26,6 +27,8 @@ class Difference(NamedTuple):
 class Comparison(NamedTuple):
     differences: list[Difference]
     unchanged: int
+    # Whether the baseline follows other rules than the run, which was then counted by those.
+    is_recounted: bool = False
 
     @property
     def regressions(self) -> list[Difference]:
@@ -34,6 +37,8 @@ class Comparison(NamedTuple):
 
 def compare(found: StackResults, baseline: Baseline, tolerance: int = 0) -> Comparison:
     """Growth of more than `tolerance` bytes is worse. Raises InputError if no file is in both."""
+    is_recounted = baseline.linux != found.linux
+    found = recounted(found, baseline.linux)
     by_file: dict[str, list[Recorded]] = defaultdict(list)
     for record in baseline.compiles:
         by_file[record.file].append(record)
@@ -49,7 +54,7 @@ def compare(found: StackResults, baseline: Baseline, tolerance: int = 0) -> Comp
     differences = _with_renames(differences, tolerance)
     differences += _left_out(found, root, by_file, current)
     changed = [d for d in differences if d.before != d.after or d.trend != Trend.SAME]
-    return Comparison(changed, len(differences) - len(changed))
+    return Comparison(changed, len(differences) - len(changed), is_recounted)
 
 
 def _of_compile(

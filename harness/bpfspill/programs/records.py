@@ -13,6 +13,7 @@ def stack_data(found: StackResults) -> dict[str, object]:
         "failures": [failure._asdict() for failure in found.failures],
         "other_targets": found.other_targets,
         "stack_limit": found.limit,
+        "linux": str(found.linux),
     }
 
 

@@ -44,7 +44,17 @@ def ranking_parts(found: StackResults, names: Names, top: int | None) -> Iterato
     shown = results[: top and max(top, sum(result.fails for result in results))]
     if not shown:
         return
-    columns = ["outcome", "headroom", "stack", "frame", "locals", "spill", "saves", "chain"]
+    columns = [
+        "outcome",
+        "headroom",
+        "stack",
+        "frame",
+        "locals",
+        "spill",
+        "saves",
+        "chain",
+        "calls",
+    ]
     rows = [
         [
             names.file(r.compile),
@@ -58,6 +68,7 @@ def ranking_parts(found: StackResults, names: Names, top: int | None) -> Iterato
             r.real.spill,
             r.use.saves or None,
             r.chain_depth,
+            "incomplete" if r.chain and r.chain.missing else None,
         ]
         for r in shown
     ]
@@ -123,6 +134,8 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
         )
     cut = "; --all lists every change" if len(shown) < len(ranked) else ""
     yield Paragraph(f"Other functions: {', '.join([*tally, f'{same:,} the same'])}{cut}.")
+    if rows and comparison.is_recounted:
+        yield Paragraph("These chains are added up by the rules that the baseline was saved with.")
 
 
 def share_parts(heavy: Sequence[StackResult], names: Names, share: int) -> Iterator[Part]:
@@ -134,6 +147,7 @@ def closing_parts(found: StackResults, names: Names) -> Iterator[Part]:
     results = found.results
     yield from remarks("Failures", _findings(results, names, failing=True))
     yield from remarks("Warnings", _findings(results, names, failing=False))
+    yield from remarks("Incomplete chains", _incomplete(results, names))
     yield from remarks("Not measured", [*dict.fromkeys(map(str, found.failures))])
     yield from skipped_parts(found.skipped)
     counts = Counter(result.real.outcome for result in results)
@@ -182,6 +196,15 @@ def _findings(results: Iterable[StackResult], names: Names, failing: bool) -> li
                 setup = " ".join(str(cell) for cell in names.setup(result.compile) if cell)
                 setups[f"{place}:{function} {finding.message}"] += [setup] * bool(setup)
     return [f"{text} (on {', '.join(on)})" if on else text for text, on in setups.items()]
+
+
+def _incomplete(results: Iterable[StackResult], names: Names) -> list[str]:
+    """A line for each file, since its functions mostly lack the same callees."""
+    missing: dict[str, set[str]] = defaultdict(set)
+    for result in results:
+        if result.chain and result.chain.missing:
+            missing[names.file(result.compile)].update(result.chain.missing)
+    return [f"{file}: no code for {', '.join(sorted(each))}" for file, each in missing.items()]
 
 
 def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:

@@ -12,6 +12,7 @@ def stack_record(result: StackResult) -> dict[str, object]:
         for slot in use.locals
     ]
     split = {"locals": use.local_bytes, "saves": use.saves}
+    split["charged"] = use.depth.charged if use.depth else None
     return {
         **identity(result.compile, result.function),
         "real": {**(figures_record(result.real) or {}), **split},
@@ -21,7 +22,7 @@ def stack_record(result: StackResult) -> dict[str, object]:
         "file": use.file or None,
         "line": use.line or None,
         "locals": slots,
-        "chain": result.chain and result.chain._asdict(),
+        "chain": result.chain and {**result.chain._asdict(), "complete": not result.chain.missing},
         "findings": [*map(fault_record, use.findings)],
     }
 

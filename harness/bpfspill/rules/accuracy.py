@@ -7,8 +7,8 @@ from typing import NamedTuple
 from bpfmodel.mir import Function
 from bpfmodel.profile import Profile
 from bpfmodel.rules.target import features
-from bpfspill.core.oracle.kernel.syscall import Refused, load
-from bpfspill.core.verifier.packets import truncated_packet_pointers
+from bpfspill.core.oracle.kernel.syscall import Refused, load, running_linux
+from bpfspill.core.verifier.verdict import verified_object
 from bpfspill.llvm.compiler import Build, Unit, backend_flags, build, machine_ir, optimised_ir
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.mir import parse_mir
@@ -97,8 +97,9 @@ def measure_packets(toolchain: Toolchain, profile: Profile, seeds: range) -> Rul
     if built.death:
         raise ToolchainError(f"the compiler didn't finish: {built.death[1]}")
     obj, misses = read_object(built.object), []
+    uses = {use.name: use for use in verified_object(obj, linux=running_linux())}
     for name in sources:
-        findings = truncated_packet_pointers(obj, obj.functions[name])
+        findings = [finding.message for finding in uses[name].findings]
         try:
             with load(obj.functions[name].instructions):
                 refusal = ""

@@ -76,7 +76,8 @@ def test_saving_loses_nothing(project, buffer, command):
     ("old", "new", "cause"),
     [
         ("]\n}", "", "is damaged: Expecting"),
-        ('"format": 1', '"format": 2', "has format 2"),
+        ('"format": 2', '"format": 3', "has format 3"),
+        ('"linux": "5.10"', '"linux": "new"', "no version of Linux"),
         ('"kind"', '"sort"', "not a baseline"),
         ('"stack": 8', '"stack": "8"', 'compile 1: "stack"'),
         ('"stack": 8', '"stack": -8', "impossible"),
@@ -177,3 +178,28 @@ def test_what_drops_out_of_a_project_fails(project, buffer, command):
     assert trends(command, "db.json") == (1, {("a.c", "f", "not measured")})
     Path("a.c").rename("c.c")
     assert trends(command, "b.c") == (1, {("a.c", "f", "not measured")})
+
+
+CHAIN = """static long (*const fill)(void *, int) = (void *)16;
+static long (*const loop)(int, void *, void *, int) = (void *)181;
+static int inner(void) { char b[40 + MORE], *end = b + sizeof b; asm("" : "+r"(end));
+    long back = -sizeof b; asm("" : "+r"(back)); return fill(end + back, 1); }
+int entry(void) { char b[104]; fill(b, 1); return loop(1, inner, 0, 0); }
+"""
+
+
+@pytest.mark.parametrize(("saved", "used"), [("6.9", "5.10"), ("5.10", "6.9"), (None, "5.10")])
+def test_other_rules_show_no_growth_and_hide_none(project, command, saved, used):
+    source = project("a.c", CHAIN)
+    command(source, "--linux", saved or "6.9", "--save-baseline", BASE, "--", "-DMORE=0")
+    if not saved:  # As the first release wrote it, which lost the pointer in `inner`.
+        data = json.loads(Path(BASE).read_text())
+        del data["linux"]
+        data["compiles"][0]["functions"] = {
+            "entry": {"outcome": "ok", "stack": 104, "frame": 104, "chain": 112},
+            "inner": {"outcome": "ok", "stack": 0, "frame": 40, "chain": None},
+        }
+        project(BASE, json.dumps(data | {"format": 1}))
+    status, out = command(source, "--linux", used, "--baseline", BASE, "--", "-DMORE=0")
+    assert (status, "2 the same" in out) == (0, True)
+    assert command(source, "--linux", used, "--baseline", BASE, "--", "-DMORE=8")[0] == 1

@@ -16,6 +16,7 @@ from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.measure.observation import Observation
 from bpfspill.core.measure.setup import Setup, name_of
 from bpfspill.core.mir_diff import compare_schedules
+from bpfspill.core.uses import FunctionUse
 
 
 def observed_result(
@@ -56,7 +57,7 @@ def with_model(
         (refusal if isinstance(refusal, Disagreement) else None)
         or _survival(model.figures, result.real)
         or (model.function and code and compare_schedules(model.function, code))
-        or _figures(model.figures, result.real)
+        or _figures(model.figures, seen.use)
         or _behaviour(model.figures, seen)
         or _problems(model, seen, excused)
     )
@@ -91,12 +92,13 @@ def _survival(model: Figures, real: Figures) -> Disagreement | None:
     return None
 
 
-def _figures(model: Figures, real: Figures) -> Disagreement | None:
+def _figures(model: Figures, use: FunctionUse) -> Disagreement | None:
     """In the order that the compiler decides them. A figure that isn't predicted is None."""
+    real = use.figures
     for stage, position, expected, observed in (
         (Stage.ALLOCATION, "spill bytes", model.spill, real.spill),
         (Stage.FRAME, "frame bytes", model.frame, real.frame),
-        (Stage.FRAME, "stack bytes", model.stack, real.stack),
+        (Stage.FRAME, "stack bytes", model.stack, use.depth.direct if use.depth else real.stack),
         (Stage.EMISSION, "instruction count", model.instructions, real.instructions),
     ):
         if expected is not None and expected != observed:
@@ -133,6 +135,7 @@ def _problems(
 def _is_predicted(fault: Fault, model: Forecast) -> bool:
     if fault.outcome == Outcome.MISCOMPILE:
         return Stage.EXECUTION in model.stages
-    if fault.outcome == Outcome.UNLOADABLE or fault.kind == Kind.CALL_CHAIN:
+    is_followed = fault.kind.is_of_chain or fault.kind == Kind.DEEP_POINTER
+    if fault.outcome == Outcome.UNLOADABLE or is_followed:
         return Stage.LOADING in model.stages
     return True

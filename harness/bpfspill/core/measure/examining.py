@@ -11,7 +11,7 @@ from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles import wrapped_jumps
 from bpfspill.core.measure.libcalls import libcalls
 from bpfspill.core.uses import FunctionUse, Local
-from bpfspill.core.verifier.depth import deepest_reach
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX, Linux
 from bpfspill.core.verifier.verdict import verified
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.diagnostics import Death, Diagnostic
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     compiler: int = 0
     # Whether the compiler ran with its own limit lifted, so that its silence says nothing.
     is_lifted: bool = False
-    old_kernel: bool = False
+    linux: Linux = DEFAULT_LINUX
 
 
 def examine(
@@ -39,11 +39,8 @@ def examine(
     uses = [_examined(name, elf.functions.get(name), frames.get(name), btf) for name in names]
     wrapped = wrapped_jumps(elf)
     uses = [use.adding(*(fault for fault in wrapped if fault.function == use.name)) for use in uses]
-    uses = verified(_with_names(uses, elf), elf, btf, limits.stack, limits.old_kernel)
-    return [
-        use.adding(*_overflow(use, elf.functions.get(use.name), frames.get(use.name), btf, limits))
-        for use in uses
-    ]
+    uses = _with_names(verified(uses, elf, btf, limits.stack, limits.linux), elf)
+    return [use.adding(*_overflow(use, elf, frames.get(use.name), btf, limits)) for use in uses]
 
 
 def error_fault(error: Diagnostic, function: str = "") -> Fault:
@@ -86,29 +83,42 @@ def _examined(name: str, code: ObjectFunction | None, frame: Frame | None, btf: 
 
 
 def _overflow(
-    use: FunctionUse, code: ObjectFunction | None, frame: Frame | None, btf: Btf, limits: Limits
+    use: FunctionUse, elf: BpfObject, frame: Frame | None, btf: Btf, limits: Limits
 ) -> Iterator[Fault]:
     """The compiler's own error decides, unless the limit in force isn't the compiler's."""
-    stack, limit = use.used or 0, limits.stack
+    stack, limit, depth = use.used or 0, limits.stack, use.depth
     refused = bool(frame and any(error.is_stack_limit for error in frame.errors))
     if not frame or limits.compiler or (limit == STACK_LIMIT and not limits.is_lifted):
         is_over = refused or stack > limit
     else:
-        # Only a stack that rounds up to the limit needs the exact offset.
-        reach = -deepest_reach(code.instructions)[0] if code and stack == limit else stack
-        is_over = is_over_limit(reach, stack, limit)
+        is_over = is_over_limit(depth.reach if depth else stack, stack, limit)
     if not is_over:
         if refused:
             message = f"under the limit of {limit}, but not the compiler's own (-bpf-stack-size)"
             yield Fault(Kind.WARNING, use.name, message, use.file, use.line)
-    elif code and frame and frame.size < min(stack, limit) and not refused:
+        if depth and depth.is_assumed:
+            message = (
+                f"a pointer into its frame can't be followed, so it counts as {limit} bytes; "
+                "the source, or debug info, would give the frame's size"
+            )
+            yield Fault(Kind.WARNING, use.name, message, *_deepest_place(use, elf, btf))
+    elif depth and not refused and depth.direct <= limit < stack:
+        message = f"a pointer into its frame reaches r10-{stack}, past the limit of {limit}"
+        yield Fault(Kind.DEEP_POINTER, use.name, message, *_deepest_place(use, elf, btf))
+    elif depth and frame and frame.size < min(stack, limit) and not refused:
         message = f"the code reaches r10-{stack}, though the compiler reports {frame.size} bytes"
         if frame.saves:
             message += f"; {frame.saves} more hold registers around a bpf_fastcall helper"
-        file, line = btf.place(code, deepest_reach(code.instructions)[1])
-        yield Fault(Kind.HIDDEN_SAVES, use.name, message, file or use.file, line or use.line)
+        yield Fault(Kind.HIDDEN_SAVES, use.name, message, *_deepest_place(use, elf, btf))
     else:
         yield _large_frame(use, limits.compiler if refused and limits.compiler else limit)
+
+
+def _deepest_place(use: FunctionUse, elf: BpfObject, btf: Btf) -> tuple[str, int]:
+    assert use.depth
+    function, index = use.depth.deepest
+    file, line = btf.place(elf.functions[function], index)
+    return file or use.file, line or use.line
 
 
 def _large_frame(use: FunctionUse, limit: int) -> Fault:
@@ -128,20 +138,11 @@ def _with_names(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
     """Remarks name no slot before release 16, and miss those that are written piece by piece."""
     wanted = {u.name for u in uses if u.locals is None or not all(s.variables for s in u.locals)}
     placed = frame_variables(elf, wanted) if wanted else {}
-    return [
-        _with_variables(use, placed[use.name], elf.functions[use.name])
-        if use.name in placed
-        else use
-        for use in uses
-    ]
+    return [_with_variables(use, placed[use.name]) if use.name in placed else use for use in uses]
 
 
-def _with_variables(
-    use: FunctionUse, placed: Sequence[Placed], code: ObjectFunction
-) -> FunctionUse:
-    frame = use.figures.frame
-    if frame is None:
-        frame = (7 - deepest_reach(code.instructions)[0]) // 8 * 8
+def _with_variables(use: FunctionUse, placed: Sequence[Placed]) -> FunctionUse:
+    frame = use.figures.stack or 0 if use.figures.frame is None else use.figures.frame
     at: dict[int, list[Placed]] = defaultdict(list)
     for each in placed:
         at[each.offset(frame)].append(each)

@@ -127,7 +127,7 @@ def _file(toolchain: Toolchain, setup: Setup, entry: Entry) -> Measurement:
 
 
 def _object(setup: Setup, entry: Entry) -> Measurement | Skipped:
-    limits = Limits(setup.stack_limit, old_kernel=setup.old_kernel)
+    limits = Limits(setup.stack_limit, linux=setup.linux)
     try:
         elf = read_object(entry.read(), str(entry))
         uses = examine(elf, Btf(elf, str(entry)), {}, limits)
@@ -141,7 +141,7 @@ def _uses(compiled: Compiled, setup: Setup, is_lifted: bool = False) -> list[Fun
     if not built.object and not built.errors:
         raise ToolchainError(f"LLVM {compiled.toolchain.version} gave no object and no error")
     option = compiled.profile.stack_size_option
-    limits = Limits(setup.stack_limit, option, is_lifted, setup.old_kernel)
+    limits = Limits(setup.stack_limit, option, is_lifted, setup.linux)
     return examine(compiled.elf, compiled.btf, built.frames, limits)
 
 
@@ -162,7 +162,7 @@ def _wanted(uses: list[FunctionUse], setup: Setup) -> list[FunctionUse]:
 
 
 def _located(uses: list[FunctionUse], twins: Iterable[FunctionUse]) -> list[FunctionUse]:
-    """Takes lines and names from the same compile with -g."""
+    """Takes lines, names and what the source declares from the same compile with -g."""
     by_name = {use.name: use for use in twins}
 
     def placed(fault: Fault, twin: FunctionUse) -> list[Fault]:
@@ -175,6 +175,7 @@ def _located(uses: list[FunctionUse], twins: Iterable[FunctionUse]) -> list[Func
     located = []
     for use in uses:
         twin = by_name.get(use.name, use)
+        use = use._replace(calls=use.calls._replace(declared=twin.calls.declared))
         if layout(use) == layout(twin):
             use = use._replace(locals=twin.locals)
         elif twin is not use:  # Its sizes are another frame's.

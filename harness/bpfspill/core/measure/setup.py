@@ -10,6 +10,7 @@ from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
 from bpfspill.core.skipped import Skipped
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX, Linux
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.arguments.llc import backend_part
 from bpfspill.llvm.toolchains import Toolchain
@@ -35,7 +36,8 @@ class Setup(NamedTuple):
     timeout: float = TIMEOUT
     # Only these functions of a file, if any is named.
     functions: tuple[str, ...] = ()
-    old_kernel: bool = False
+    # The oldest kernel that must take the program.
+    linux: Linux = DEFAULT_LINUX
 
     @property
     def clang_flags(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from bpfspill.core.inputs.entries import Failure
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.uses import Chain, FunctionUse
 from bpfspill.core.verifier.chains import chain_headroom
+from bpfspill.core.verifier.kernels import Linux
 
 
 class Compile(NamedTuple):
@@ -98,6 +99,8 @@ class StackResults(NamedTuple):
     # The name of each toolchain, in the order given.
     releases: list[str]
     limit: int
+    # The oldest kernel that must take the programs.
+    linux: Linux
     # Whether the run took in a whole database, so that no file was left out on purpose.
     is_whole: bool = False
 
@@ -106,6 +109,14 @@ class StackResults(NamedTuple):
         """Failing functions first, and then by headroom, least first."""
         found = (result for results in self.compiles.values() for result in results)
         return sorted(found, key=lambda r: (not r.fails, r.headroom or 0))
+
+    def with_uses(self, objects: list[list[FunctionUse]]) -> "StackResults":
+        """These take the place of each compile's functions."""
+        compiles = {
+            each: [StackResult(each, use, self.limit) for use in uses]
+            for each, uses in zip(self.compiles, objects, strict=True)
+        }
+        return self._replace(compiles=compiles)
 
     def above_share(self, percent: int) -> list[StackResult]:
         """Those whose own stack or call chain takes more than this share of the limit."""

@@ -11,6 +11,7 @@ from bpfspill.core.inputs.entries import Entry, Failure, shown
 from bpfspill.core.inputs.reading import Reading, Subject, unknown_kind
 from bpfspill.core.inputs.subjects import require_few_enough
 from bpfspill.core.measure.jobs import Work, run_all
+from bpfspill.core.measure.linking import linked
 from bpfspill.core.measure.measuring import measure
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
@@ -40,7 +41,7 @@ def measure_stacks(
     jobs = [
         Job(s, each) for s in inputs.subjects for each in (reading if s in objects else compiling)
     ]
-    gather = partial(_gather, inputs, toolchains, setups[0].stack_limit)
+    gather = partial(_gather, inputs, toolchains, setups[0])
     found = run_all(_MEASURING, jobs, gather, processes, cache=cache)
     if not found.compiles:
         raise InputError(_why_nothing(found))
@@ -62,15 +63,17 @@ _MEASURING = Work("measuring", _uses, _is_repeatable)
 
 
 def _gather(
-    inputs: Reading, toolchains: list[Toolchain], limit: int, answers: dict[Job, _Answer]
+    inputs: Reading, toolchains: list[Toolchain], setup: Setup, answers: dict[Job, _Answer]
 ) -> StackResults:
+    limit = setup.stack_limit
     versions = Counter(toolchain.version for toolchain in toolchains)
     # Two builds of one version are told apart by what was typed.
     names = {t.spec: t.version if versions[t.version] == 1 else t.spec for t in toolchains}
     by_spec = {toolchain.spec: toolchain for toolchain in toolchains}
     failures = [*inputs.unreadable, *inputs.broken_entries]
     failures += [Failure(str(path), unknown_kind(path)) for path in inputs.others]
-    found = StackResults({}, [], failures, inputs.other_targets, list(names.values()), limit)
+    releases = list(names.values())
+    found = StackResults({}, [], failures, inputs.other_targets, releases, limit, setup.linux)
     found = found._replace(is_whole=inputs.is_whole)
     for job, answer in answers.items():
         each = _compile_of(job, by_spec.get(job.setup.llvm), names.get(job.setup.llvm))
@@ -84,7 +87,7 @@ def _gather(
             failures.append(Failure(each.input, answer.reason, each.llvm, each.fix))
         else:
             found.skipped.append(answer._replace(input=each.input, llvm=each.llvm or ""))
-    return found
+    return linked(found, setup.linux) if len(inputs.subjects) > 1 else found
 
 
 def _compile_of(job: Job, toolchain: Toolchain | None, name: str | None) -> Compile:

@@ -1,76 +1,75 @@
-"""Reads an object's call graph."""
+"""Gives each function of an object its place in the call graph.
 
-from collections.abc import Iterator
+Like the verifier, it takes the loading of a function's address for a call, unless that function
+is set anywhere as the callback of a timer or the like.
+"""
+
+from collections.abc import Sequence
 
 from bpfspill.core.uses import Calls
-from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
-from bpfspill.llvm.formats.instructions import (
-    CALL,
-    FRAME_POINTER,
-    JMP,
-    JMP32,
-    LOAD_DOUBLE,
-    LOAD_IMMEDIATE,
-    LOCAL_CALL,
-    MOV64_REGISTER,
-    SLOT_BYTES,
-    ST,
-    STORE_DOUBLE,
-    STX,
-)
+from bpfspill.core.verifier.following import Followed
+from bpfspill.core.verifier.helpers import HELPER_COUNT, LOOP, TAIL_CALL, TRACING_PROGRAMS
+from bpfspill.core.verifier.program import Program, members
+from bpfspill.core.verifier.trace import site_of
+from bpfspill.llvm.formats.instructions import CALL, CALL_REGISTER
 
-_TAIL_CALL = 12
-_TIMER_SET_CALLBACK = 170
-_DEFERRING_KFUNCS = ("bpf_wq_set_callback", "bpf_task_work_schedule")
+# Stands for the callee of a call through a register that can't be traced to any function.
+UNKNOWN_CALLEE = "(indirect call)"
 
 
-def call_graph(elf: BpfObject) -> dict[str, Calls]:
-    starts = {(f.section, f.start): f.name for f in elf.functions.values() if f.instructions}
-    graph = {}
-    for name, function in elf.functions.items():
-        callees = [starts[target] for target in _targets(function, starts) if target in starts]
-        tail_calls = any(
-            (each.opcode, each.src, each.imm) == (CALL, 0, _TAIL_CALL)
-            for each in function.instructions
-        )
-        graph[name] = Calls(tuple(dict.fromkeys(callees)), tail_calls)
-    return graph
+def call_graph(program: Program, walked: Sequence[Followed]) -> dict[str, Calls]:
+    deferred = 0
+    # By site, all that any walk saw it run.
+    targets: dict[int, int] = {}
+    for each in walked:
+        deferred |= each.trace.deferred
+        for (_, site), found in each.trace.targets.items():
+            targets[site] = targets.get(site, 0) | found
+    return {each.body.function.name: _calls(program, each, deferred, targets) for each in walked}
 
 
-def _targets(
-    function: ObjectFunction, starts: dict[tuple[int, int], str]
-) -> Iterator[tuple[int | None, int]]:
-    """The section and offset of the code that each call or callback runs."""
-    for index, (opcode, _, src, _, imm) in enumerate(function.instructions):
-        if opcode == CALL and src == LOCAL_CALL:
-            if symbol := function.relocations.get(index):
-                yield symbol.section, symbol.value + (imm + 1) * SLOT_BYTES
-            else:
-                yield function.section, function.start + (index + imm + 1) * SLOT_BYTES
-        elif opcode == LOAD_IMMEDIATE and (symbol := function.relocations.get(index)):
-            target = symbol.section, symbol.value + imm
-            if target in starts and not _runs_later(function, index):
-                yield target
+def _calls(program: Program, followed: Followed, deferred: int, targets: dict[int, int]) -> Calls:
+    body = followed.body
+    called = [
+        *body.callees.values(),
+        *(n for n in body.addresses.values() if not deferred >> n & 1),
+    ]
+    helpers, unknown, indirect = set(), [], []
+    for index in body.outline.calls:
+        opcode, _, src, _, imm = body.code[index]
+        if opcode == CALL and not src:
+            helpers.add(imm)
+        elif opcode == CALL_REGISTER:
+            found = members(targets.get(site_of(body.number, index), 0))
+            helpers.update(found)
+            indirect += [number for number in found if number >= HELPER_COUNT]
+            unknown += [] if found else [UNKNOWN_CALLEE]
+    undefined = [program.name(number) for number in called + indirect if not program.body(number)]
+    undefined = [name for name in dict.fromkeys(undefined + unknown) if not program.is_kfunc(name)]
+    return Calls(
+        callees=tuple(dict.fromkeys(program.name(n) for n in called if program.body(n))),
+        routes=_routes(program, followed),
+        undefined=tuple(undefined),
+        declared=tuple(name for name in undefined if name in program.btf.declared),
+        tail_calls=TAIL_CALL in helpers,
+        defers=any(deferred >> number & 1 for number in body.addresses.values()),
+        calls_loop=LOOP in helpers,
+        has_may_goto=body.outline.has_may_goto,
+        is_global=body.symbol.is_global,
+        is_weak=body.symbol.is_weak,
+        is_verified_apart=program.is_verified_apart(body),
+        starts_chain=bool(deferred >> body.number & 1)
+        or (body.symbol.is_global and bool(body.program_type)),
+        # A function that a deferred callback shares must stay on the kernel's stack.
+        may_have_private_stack=body.program_type in TRACING_PROGRAMS and not deferred,
+    )
 
 
-def _runs_later(function: ObjectFunction, load: int) -> bool:
-    """Whether the callback loaded here goes to a timer or the like, and so gets a fresh stack."""
-    # Registers by their number, and frame slots by their negative offset.
-    holders = {function.instructions[load].dst}
-    for index in range(load + 2, len(function.instructions)):
-        opcode, dst, src, offset, imm = function.instructions[index]
-        if opcode == CALL:
-            if holders.intersection(range(1, 6)):
-                symbol = function.relocations.get(index)
-                if symbol:
-                    return symbol.name.startswith(_DEFERRING_KFUNCS)
-                return src == 0 and imm == _TIMER_SET_CALLBACK
-        elif opcode == STORE_DOUBLE and dst == FRAME_POINTER and src in holders:
-            holders.add(offset)
-        elif (opcode == MOV64_REGISTER and src in holders) or (
-            opcode == LOAD_DOUBLE and src == FRAME_POINTER and offset in holders
-        ):
-            holders.add(dst)
-        elif opcode and opcode & 7 not in (ST, STX, JMP, JMP32):
-            holders.discard(dst)
-    return False
+def _routes(program: Program, followed: Followed) -> tuple[tuple[str, ...], ...]:
+    """A callback that is handed down counts for the caller that chose it, and for no other."""
+    routes = []
+    for (through, _), found in followed.trace.targets.items():
+        for number in members(found):
+            if program.body(number):
+                routes.append(tuple([program.name(each) for each in (*through, number)]))
+    return tuple(dict.fromkeys(routes))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
+from bpfspill.core.verifier.depth import direct_offsets, round_to_slot
 from bpfspill.core.verifier.program import Body, Program
 from bpfspill.core.verifier.trace import UNBOUNDED, Trace, site_of
 from bpfspill.core.verifier.walk import PATHS, POINTERS, RANGES, Walker
@@ -17,24 +18,22 @@ _PATH_STEPS: Final = 4
 class Followed:
     """Depths are in bytes below r10, not rounded."""
 
-    def __init__(self, body: Body, trace: Trace) -> None:
+    def __init__(self, body: Body) -> None:
         self.body = body
-        self.trace = trace
-        # Each offset that an instruction adds to r10 itself, and the index of one that does.
-        self.offsets = trace.addresses | body.outline.offsets
+        self.trace = Trace()
+        self.offsets = direct_offsets(body.code, body.outline)
         self.direct = max(0, -min(self.offsets, default=0))
-        self.direct_site = site_of(body.number, self.offsets.get(-self.direct, 0))
+        # Of the instruction that goes deepest.
+        self.site = site_of(body.number, self.offsets.get(-self.direct, 0))
         # The verifier charges at least `least`, and at most `most`. That is None where a pointer
         # has no known bound.
         self.least = max(0, -min(body.outline.offsets, default=0))
         self.most: int | None = self.least
-        self.site = self.direct_site
 
     def settle(self, trace: Trace, sure: int) -> None:
         """Takes what a walk found. `sure` is an address that is known to be charged."""
         self.trace = trace
-        accessed = self.least
-        self.least = max(accessed, -sure)
+        self.least = max(self.least, -sure)
         # A kernel that knows less about the branches sees the code that was left out.
         self.most = max(self.least, -trace.lowest, self.direct if trace.skips_code else 0)
         if trace.lowest <= UNBOUNDED or not trace.complete:
@@ -71,15 +70,11 @@ def follow(program: Program) -> list[Followed]:
     return [_follow(program, body, walkers, steps) for body in program.bodies]
 
 
-def round_to_slot(depth: int) -> int:
-    return (depth + 7) & ~7
-
-
 def _follow(program: Program, body: Body, walkers: list[Walker], steps: int) -> Followed:
+    followed = Followed(body)
     if not _has_pointers(program, body):
-        return Followed(body, Trace())
+        return followed
     trace = walkers[POINTERS].walk(body, steps)
-    followed = Followed(body, trace)
     if followed.is_in_doubt(trace) or 0 in trace.targets.values():
         trace = walkers[RANGES].walk(body, steps)
     sure = trace.lowest_constant
@@ -96,7 +91,7 @@ def _follow(program: Program, body: Body, walkers: list[Walker], steps: int) -> 
 
 def _has_pointers(program: Program, body: Body) -> bool:
     outline = body.outline
-    if outline.copies_frame_pointer or outline.calls_through_register or body.addresses:
+    if outline.frame_pointer_uses or outline.calls_through_register or body.addresses:
         return True
     if program.has_tables and body.function.relocations:
         return True

@@ -7,6 +7,8 @@ restriction, so what the oldest kernel of interest takes, every later one takes 
 import re
 from typing import Final, NamedTuple
 
+from bpfspill.core.faults import Fault
+from bpfspill.core.uses import Calls
 from bpfspill.system.errors import InputError
 
 
@@ -17,6 +19,8 @@ class Linux(NamedTuple):
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"
 
+
+_VERSION: Final = re.compile(r"v?([1-9][0-9]?)\.([0-9]{1,3})([-+._~]\S*)?")
 
 # Older kernels are judged by this one's rules.
 DEFAULT_LINUX: Final = Linux(5, 10)
@@ -69,9 +73,23 @@ def may_goto_bytes(linux: Linux) -> int:
     return 16 if linux >= TIMED_MAY_GOTO else 8
 
 
+def added_bytes(calls: Calls, linux: Linux) -> int:
+    """What the verifier puts below a function's frame, after it has checked the limit."""
+    loop = INLINED_LOOP_BYTES if calls.calls_loop else 0
+    return loop + (may_goto_bytes(linux) if calls.has_may_goto else 0)
+
+
+def until(linux: Linux, fault: Fault) -> Fault:
+    """A fault that this kernel and later ones don't have."""
+    return fault._replace(
+        message=f"{fault.message}; Linux {linux} lifts this", lifted_in=str(linux)
+    )
+
+
 def parse_linux(text: str) -> Linux:
     """Takes "6.1", and what `uname -r` prints."""
-    match = re.fullmatch(r"v?([1-9][0-9]?)\.([0-9]{1,3})([-+._~]\S*)?", str(text).strip())
-    if not match or not isinstance(text, str):
+    # As a number, 5.10 would be read as 5.1.
+    match = _VERSION.fullmatch(text.strip()) if isinstance(text, str) else None
+    if not match:
         raise InputError(f'{text!r} is no version of Linux; give one such as "5.15" or "6.1"')
     return Linux(int(match[1]), int(match[2]))

@@ -38,7 +38,8 @@ class Outline:
         # Of the loads and stores at an offset from r10 itself.
         self.misaligned: list[int] = []
         self.offsets: dict[int, int] = {}
-        self.copies_frame_pointer = False
+        # The other instructions that read r10.
+        self.frame_pointer_uses: list[int] = []
         self.calls_through_register = False
         self.may_load_packet_pointer = False
         self.has_may_goto = False
@@ -56,7 +57,7 @@ class Outline:
                 if dst >= FRAME_POINTER and group in (ST, STX):
                     self._note_access(index, opcode, dst, offset)
                 if src == FRAME_POINTER:
-                    self.copies_frame_pointer = True
+                    self.frame_pointer_uses.append(index)
 
     def _note_jump(self, index: int, opcode: int) -> None:
         if opcode in (CALL, CALL_REGISTER):

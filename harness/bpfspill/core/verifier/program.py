@@ -23,6 +23,7 @@ from bpfspill.llvm.formats.instructions import (
     LOCAL_CALL,
     SLOT_BYTES,
 )
+from bpfspill.system.errors import InputError
 
 _JUMP_TABLES: Final = ".jumptables"
 
@@ -37,8 +38,7 @@ class Body:
         self.outline = Outline(self.code)
         self.blocks = Blocks(self.code, self.outline.jumps, self._table_targets(elf))
         self.program_type = program_type(elf.sections[function.section].name)
-        symbol = elf.symbols.get(function.name)
-        self.is_global = symbol is not None and symbol.is_global
+        self.symbol = elf.symbols.get(function.name) or Symbol(function.name, None, 0, 0, "")
         # What each direct call goes to, by its index, and the functions whose address it loads.
         self.callees: dict[int, int] = {}
         self.addresses: dict[int, int] = {}
@@ -57,8 +57,8 @@ class Body:
         targets: set[int] = set()
         for symbol in self.function.relocations.values():
             if symbol.section is not None and elf.sections[symbol.section].name == _JUMP_TABLES:
-                table = elf.sections[symbol.section].data[symbol.value :][: symbol.size & ~7]
-                for (offset,) in struct.iter_unpack(layout, table):
+                table = elf.sections[symbol.section].data[symbol.value :][: symbol.size]
+                for (offset,) in struct.iter_unpack(layout, table[: len(table) & ~7]):
                     targets.add((offset - self.function.start) // SLOT_BYTES)
         # Without a table, any code that nothing falls into may be the target.
         return sorted(targets) or [
@@ -104,8 +104,11 @@ class Program:
         )
 
     def is_verified_apart(self, body: Body) -> bool:
-        """The verifier checks a global function alone, if BTF gives its parameters."""
-        return body.is_global and self.btf.is_present
+        """The verifier checks a global function alone, if BTF gives its parameters.
+
+        libbpf passes a hidden one off as static.
+        """
+        return body.symbol.is_global and not body.symbol.is_hidden and self.btf.is_present
 
     def address(self, symbol: Symbol, addend: int, as_number: bool) -> Value | None:
         """What a relocated 64-bit load gives."""
@@ -190,7 +193,10 @@ class Program:
             if section.name.startswith((".data", ".rodata")) and section.name in relocations:
                 found[number] = {}
                 layout = ">QQ" if self.elf.big_endian else "<QQ"
-                for at, info in struct.iter_unpack(layout, relocations[section.name]):
+                table = relocations[section.name]
+                for at, info in struct.iter_unpack(layout, table[: len(table) & ~15]):
+                    if info >> 32 >= len(self.elf.symbol_table):
+                        raise InputError(f"the relocations of {section.name} are damaged")
                     symbol = self.elf.symbol_table[info >> 32]
                     value = self._pointer(symbol, self._word(section.data, at))
                     if value is not None:

@@ -5,9 +5,9 @@ from heapq import heappop, heappush
 from typing import Final
 
 from bpfspill.core.verifier.outline import Blocks
-from bpfspill.core.verifier.values import DATA, EXEMPT, FRAME, MIXED, NUMBER, VAGUE, Value, join
+from bpfspill.core.verifier.values import DATA, EXEMPT, MIXED, NUMBER, TRUNCATED, VAGUE, Value, join
 
-# After the 16 registers that an instruction can name come two that packets.py keeps facts in.
+# After the 16 registers that an instruction can name come two that truncation.py keeps facts in.
 CHECKED_BYTES: Final = 16
 TRUNCATED_BOUND: Final = 17
 REGISTERS: Final = 18
@@ -18,7 +18,8 @@ _CHANGES_BEFORE_WIDENING: Final = 2
 class State:
     """Like the verifier, it tracks only what is stored at the start of an 8-byte slot.
 
-    The key of a slot is its address, plus the width of the store if that was under 8.
+    The key of a slot is its address, plus the width of the store if that was under 8. What is
+    left of a packet pointer is tracked in either half of a slot, under a key of its own.
     """
 
     def __init__(self, registers: list[Value | None], slots: dict[int, Value]) -> None:
@@ -36,7 +37,8 @@ class State:
     def load(self, base: Value, offset: int, size: int) -> Value | None:
         low, high = base.low + offset, base.high + offset
         if low == high and not base.doubts & MIXED:
-            return None if low & 7 else self.slots.get(low + (size & 7))
+            value = None if low & 7 else self.slots.get(low + (size & 7))
+            return self.slots.get(_half_key(low)) if value is None and size == 4 else value
         found: Value | None = None
         if size == 8:
             for at, value in self.slots.items():
@@ -53,7 +55,11 @@ class State:
             if self.slots:
                 for width in (0, 1, 2, 4):
                     self.slots.pop((low & ~7) + width, None)
-            if value is not None and not low & 7:
+                self.slots.pop(_half_key(low), None)
+                self.slots.pop(_half_key(low + size - 1), None)
+            if value is not None and value.kind == TRUNCATED and size == 4:
+                self.slots[_half_key(low)] = value
+            elif value is not None and not low & 7:
                 self.slots[low + (size & 7)] = value
             return
         self.forget(low, high + size)
@@ -83,7 +89,7 @@ class State:
     def unshare(self) -> None:
         """Forgets which places hold the same number, as a later turn of a loop may not."""
         for register, value in enumerate(self.registers):
-            if value is not None and value.kind != FRAME:
+            if value is not None and value.kind == NUMBER:
                 self.registers[register] = value.copy()
         for at, value in self.slots.items():
             if value.kind == NUMBER:
@@ -109,6 +115,10 @@ class State:
                     elif old is not None:
                         del self.slots[at]
         return changed
+
+
+def _half_key(address: int) -> int:
+    return address | 3
 
 
 def _is_wider(joined: Value | None, old: Value | None) -> bool:

@@ -155,8 +155,6 @@ class Stepper:
         if a is not None and a.kind != NUMBER:
             if not from_register and index not in self._rewritten:
                 b = constant(imm)
-                if a is self.frame and operation == ADD and wide:
-                    self.trace.addresses.setdefault(imm, index)
             return self._operate_on_pointer(index, operation, wide, a, b or anything(VAGUE))
         if not self.numbers:
             return None
@@ -271,7 +269,7 @@ class Stepper:
 
 
 def _any_of_width(width: int, doubts: int) -> Value:
-    return arithmetic.truncated(anything(doubts), width) if width < 64 else anything(doubts)
+    return arithmetic.truncated(anything(doubts), width) if 0 < width < 64 else anything(doubts)
 
 
 def _move(value: Value | None, wide: bool, sign_width: int) -> Value | None:

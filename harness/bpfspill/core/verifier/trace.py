@@ -46,8 +46,6 @@ class Trace:
         self.lowest_clear = 0
         # Whether a branch on a vague number went both ways, so that some paths may be impossible.
         self.guesses = False
-        # Each constant that is added to a fresh copy of r10, and the index of the addition.
-        self.addresses: dict[int, int] = {}
         # The addresses that go to a function of another file.
         self.escapes: set[int] = set()
         # By site and reason.

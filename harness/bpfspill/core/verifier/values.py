@@ -9,7 +9,7 @@ from typing import Final
 
 # Kinds. Where paths disagree the later one is kept, since it is the one to be followed.
 NUMBER: Final = 0
-# The program's context; `tag` is one of the layouts in packets.py.
+# The program's context; `tag` is one of the layouts in truncation.py.
 CONTEXT: Final = 1
 # For these three, `tag` is the offset of the context's field that the pointer came from.
 PACKET: Final = 2

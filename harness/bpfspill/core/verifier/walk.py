@@ -70,16 +70,20 @@ class Walker:
         self._program = program
         self._care = care
         self._steps_left = 0
+        self._failures = 0
         self._active: list[int] = []
         # A function is walked once for each state that it is called in.
         self._walked: dict[object, Trace] = {}
 
     def walk(self, body: Body, steps: int) -> Trace:
-        self._steps_left = steps
+        """Each walk that runs out of steps halves the budget of the next, down to a sixteenth."""
+        self._steps_left = steps >> min(self._failures, 4)
         state = State([None] * REGISTERS, {})
         if not body.is_called:
             state.registers[1] = context_of(body.program_type)
-        return self._function(body, state)
+        trace = self._function(body, state)
+        self._failures += 0 if trace.complete else 1
+        return trace
 
     def _function(self, body: Body, entry: State) -> Trace:
         stepper = Stepper(self._program, body, len(self._active), self._care != POINTERS)

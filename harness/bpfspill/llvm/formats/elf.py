@@ -20,6 +20,7 @@ _NULL, _SYMBOL_TABLE, _RELA, _NO_BITS, _REL = 0, 2, 4, 8, 9
 _SECTION_HEADER_BYTES = 64
 _EXECUTABLE = 0x4
 _SYMBOL_KINDS = ("STT_NOTYPE", "STT_OBJECT", "STT_FUNC", "STT_SECTION", "STT_FILE")
+_WEAK, _HIDDEN = 2, (1, 2)
 _FIRST_RESERVED_INDEX = 0xFF00
 
 Item = TypeVar("Item")
@@ -34,6 +35,8 @@ class Symbol(NamedTuple):
     # As ELF spells it: "STT_FUNC", "STT_OBJECT", "STT_SECTION", "STT_NOTYPE".
     kind: str
     is_global: bool = False
+    is_weak: bool = False
+    is_hidden: bool = False
 
 
 class Section(NamedTuple):
@@ -148,6 +151,7 @@ def _read(data: bytes, order: str) -> BpfObject:
         for header, content in zip(headers, contents, strict=True)
     ]
     symbols = _symbols(headers, contents, order)
+    _numbered(sections, max((symbol.section or 0 for symbol in symbols), default=0), "section")
     code = {i for i, header in enumerate(headers) if header.flags & _EXECUTABLE and contents[i]}
     relocations: dict[int, dict[int, Symbol]] = defaultdict(dict)
     for header, content in zip(headers, contents, strict=True):
@@ -203,9 +207,11 @@ def _symbols(headers: list[_Header], contents: list[bytes], order: str) -> list[
             size,
             _SYMBOL_KINDS[info & 15] if info & 15 < len(_SYMBOL_KINDS) else "",
             info >> 4 != 0,
+            info >> 4 == _WEAK,
+            other & 3 in _HIDDEN,
         )
-        for name, info, section, value, size in struct.iter_unpack(
-            f"{order}IBxHQQ", contents[table]
+        for name, info, other, section, value, size in struct.iter_unpack(
+            f"{order}IBBHQQ", contents[table]
         )
     ]
 

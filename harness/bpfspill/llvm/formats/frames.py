@@ -9,7 +9,12 @@ from bpfspill.llvm.toolchains import Abilities
 
 _SIZE_REMARK = re.compile(r"^(.*?)(\d+) stack bytes in function.*\n", re.MULTILINE)
 _PLACE = re.compile(r"(?:remark: )?(.*?):(\d+):\d+: ")
-_NAME = re.compile(r"^(?:Function: (\S+)|# Machine code for function (.+?): )", re.MULTILINE)
+# An asm label can put anything in a name, a line break too.
+_NAME = re.compile(
+    r"^(?:Function: ((?s:.+?)(?=\nOffset: \[SP| \[-Rpass-analysis=)|.+)"
+    r"|# Machine code for function ((?s:.+?)): [A-Z]\w+, )",
+    re.MULTILINE,
+)
 _LAID_OUT = re.compile(
     r"^Offset: \[SP([-+]\d+)\], Type: (\w+), Align: (\d+), Size: (\d+).*((?:\n    \S+ @ .*)*)",
     re.MULTILINE,

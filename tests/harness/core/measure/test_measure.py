@@ -180,13 +180,13 @@ def test_a_source_that_the_front_end_refuses(measured, toolchain):
         measured(toolchain("22"), b"int f(void) { return missing; }")
 
 
-def test_a_truncated_packet_pointer_is_a_warning(measured, toolchain):
+def test_a_truncated_packet_pointer_is_unloadable(measured, toolchain):
     source = b"""__attribute__((section("xdp"))) int f(unsigned *ctx) {
         volatile unsigned at = ctx[0]; return *(char *)(long)at; }"""
     compiler, unit = toolchain("22"), Unit(source)
     for uses in (measured(compiler, source), measured(None, build(compiler, unit).object)):
         (finding,) = only(uses).findings
-        assert only(uses).outcome == "ok" and "data is truncated" in finding.message
+        assert only(uses).outcome == "unloadable" and "data is truncated" in finding.message
 
 
 @pytest.mark.parametrize("flags", [(), ("-g",), ("-g", "-ffreestanding")])
@@ -256,3 +256,11 @@ def test_sched_keeps_the_errors_of_selection(measured, toolchain):
     source = "int half(int a, int b) { return a / b; }\nint other(void) { return 1; }"
     uses = measured(toolchain("22"), source, fix="sched")
     assert [use.outcome for use in uses] == ["rejected", "ok"]
+
+
+@pytest.mark.parametrize("release", ["14", "22"])
+def test_any_name_is_one_function(measured, toolchain, release):
+    source = rb"""int g(void *), f(void) __asm__("a\nb"), h(void) __asm__("c d: e");
+    int f(void) { char b[8]; return g(b); } int h(void) { return 0; }"""
+    uses = measured(toolchain(release), source)
+    assert [(u.name, u.figures.frame, u.used) for u in uses] == [("a\nb", 8, 8), ("c d: e", 0, 0)]

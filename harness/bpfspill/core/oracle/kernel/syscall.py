@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import NamedTuple
 
+from bpfspill.core.verifier.kernels import Linux, parse_linux
 from bpfspill.llvm.formats.instructions import CALL, EXIT, Instruction
 
 MOVE_IMMEDIATE = 0xB7
@@ -68,6 +69,10 @@ class Value(NamedTuple):
         key, value = _buffer(bytes(4)), _buffer(data)
         _bpf(command, _request("I4xQQ", self.descriptor, _at(key), _at(value)))
         return value.raw
+
+
+def running_linux() -> Linux:
+    return parse_linux(platform.release())
 
 
 @cache

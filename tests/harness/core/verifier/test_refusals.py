@@ -1,0 +1,146 @@
+"""Each function is on a line of its own, so that a fault's line can be checked."""
+
+import pytest
+
+from bpfcorpus.entries import FOLDER
+from bpfspill.core.faults import Kind
+from bpfspill.programs import stack
+
+BUFFER = "char b[32] __attribute__((aligned(8))), *p = b; fill(b, 32); OPAQUE(p);"
+HEAD = """static APART void put(char *p) { *(volatile int *)p = 1; }
+static APART void put_sized(char *p, long n) { if (n == 4) put(p); else *(volatile char *)p = 1; }
+APART void put_anywhere(char *p) { *(volatile int *)p = 1; }
+"""
+
+
+def kinds(functions, bodies, head="", start="", type="tc", **options):
+    lines = [
+        f'PROGRAM("{type}") int f{n}(unsigned *ctx) {{ {start} {body} return 0; }}'
+        for n, body in enumerate(bodies)
+    ]
+    found = functions(head + "\n".join(lines), **options)
+    results = {body: found[f"f{n}"] for n, body in enumerate(bodies)}
+    for result in results.values():
+        assert all(fault.line for fault in result.use.findings)
+        assert (result.real.outcome == "unloadable") == bool(result.use.findings)
+    return {body: {fault.kind for fault in r.use.findings} for body, r in results.items()}
+
+
+@pytest.mark.parametrize("level", ["-O2", "-O0"])
+def test_misaligned_accesses(functions, level):
+    refused = [
+        'asm volatile("*(u64 *)(r10 - 12) = r1");',
+        "__sync_fetch_and_add((long *)(p + 4), 1);",
+        "*(volatile int *)(p + (draw() & 6)) = 1;",
+        "char *volatile kept = p + 1; draw(); *(volatile short *)kept;",
+        "char *q = draw() ? p + 8 : p + 2; if (draw()) draw(); *(volatile int *)q = 1;",
+        '_Pragma("nounroll") for (long i = 0; i < 24; i += 6) *(volatile int *)(p + i) = 1;',
+        "put(p + 2);",
+        "put_sized(p + 2, 4);",
+    ]
+    taken = [
+        "*(volatile long *)(b + 8) = 1;",
+        "*(volatile int *)(p + (draw() & 12)) = 1;",
+        "*(volatile int *)(p + ((draw() & 0x31) >> 2)) = 1;",
+        '_Pragma("nounroll") for (long i = 0; i < 24; i++) '
+        "{ OPAQUE(i); if (!(i & 3)) *(volatile int *)(p + i) = 1; }",
+        "put_sized(p + 1, 1);",
+        "put_anywhere(p + 1);",
+        "static const volatile long set_by_loader; *(volatile int *)(p + (set_by_loader & 7)) = 1;",
+    ]
+    found = kinds(functions, refused + taken, HEAD, BUFFER, flags=[level, "-g"])
+    misaligned = dict.fromkeys(refused, frozenset([Kind.MISALIGNED_STACK_ACCESS]))
+    assert found == misaligned | dict.fromkeys(taken, frozenset())
+
+
+def test_a_stack_pointer_may_only_be_added_to(functions):
+    refused = [
+        "long n = draw() & 7; OPAQUE(n); fill(p + 16 - n, 1);",
+        'asm("%0 |= 4" : "+r"(p)); *(volatile char *)p = 1;',
+    ]
+    taken = ["char *q = p + (draw() & 7); OPAQUE(q); fill(b, q - p);"]
+    found = kinds(functions, refused + taken, start=BUFFER)
+    assert list(found.values()) == [{Kind.STACK_ARITHMETIC}] * 2 + [set()]
+
+
+def test_the_shape_of_the_code(functions):
+    expected = {
+        'asm volatile("r0 = 0; exit");': {Kind.UNREACHABLE_CODE},
+        'asm volatile("goto +1; r0 = 1");': {Kind.UNREACHABLE_CODE},
+        'asm volatile("if r1 == 0 goto +40");': {Kind.STRAY_JUMP},
+        'asm volatile("goto -9");': {Kind.STRAY_JUMP},
+        'asm volatile("if r1 == 0 goto +1; r0 = 0x123456789 ll");': {Kind.STRAY_JUMP},
+        "draw(); __builtin_unreachable();": {Kind.STRAY_JUMP},
+        'asm volatile("if r1 == 0 goto +2; r0 = 0; exit");': set(),
+    }
+    assert kinds(functions, list(expected), llvm="19") == expected
+
+
+def test_code_behind_a_jump_table_is_reachable(functions):
+    cases = " ".join(f"case {n}: return fill(ctx + {n * n}, draw() + {n});" for n in range(20))
+    body = f"switch (draw()) {{ {cases} }}"
+    assert kinds(functions, [body], llvm="23", cpu="v4") == {body: set()}
+
+
+@pytest.mark.parametrize(("linux", "lifted_in"), [("7.1", ["7.2"]), ("7.2", [])])
+def test_stack_arguments(functions, linux, lifted_in):
+    source = """static APART long last(long a, long b, long c, long d, long e, volatile char *f)
+        { return a * b + c * d + e + f[-100]; }
+    long entry(void) { char b[104]; return last(draw(), draw(), draw(), draw(), draw(), b + 104); }
+    """
+    found = functions(source, llvm="23", linux=linux)
+    for result in found.values():
+        assert [fault.lifted_in for fault in result.use.findings] == lifted_in
+    assert found["entry"].use.depth.charged >= 104
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v3"])
+def test_truncated_packet_pointers(functions, cpu):
+    head = """#define CUT(x) asm volatile("%0 <<= 32; %0 >>= 32" : "+r"(x))
+    static APART int peek(long at) { CUT(at); return *(volatile char *)at; }
+    static APART int first(int n, unsigned *ctx) { return peek(ctx[0]) + n; }
+    volatile char table[64];
+    """
+    start = "char *data = (char *)(long)ctx[0], *end = (char *)(long)ctx[1];"
+    refused = [
+        "CUT(data); if (data + 1 <= end) table[0] = *data;",
+        "CUT(end); if (data + 1 <= end) table[0] = *data;",
+        "volatile unsigned a = ctx[1], b = ctx[0]; table[0] = *(char *)(long)b;",
+        "if (ctx[0] + 14 <= ctx[1]) table[0] = *data;",
+        "if (data + 1 > end) return 1; CUT(end); if (data + 9 <= end) table[0] = data[8];",
+        "table[0] = first(draw(), ctx);",
+    ]
+    taken = [
+        "if (data + 1 <= end) table[0] = *data;",
+        "volatile long at = ctx[0]; if ((char *)at + 1 <= end) table[0] = *(char *)at;",
+        "table[(end - data) & 63] = 1;",
+        "long index = ctx[3]; CUT(index); table[index & 63] = 1;",
+    ]
+    found = kinds(functions, refused + taken, head, start, "xdp", cpu=cpu, linux="7.3")
+    truncated = dict.fromkeys(refused, frozenset([Kind.TRUNCATED_PACKET_POINTER]))
+    assert found == truncated | dict.fromkeys(taken, frozenset())
+
+
+@pytest.mark.parametrize(
+    ("section", "use", "lifted_in"),
+    [
+        ("tc", "at", ["7.3"]),
+        ("tc", "*(char *)(long)at", [None]),
+        ("other", "*(char *)(long)at", [None]),
+        ("other", "at", []),
+        ("kprobe/f", "at", []),
+    ],
+)
+def test_half_a_packet_pointer_is_stored(functions, section, use, lifted_in):
+    body = f"volatile unsigned at = ctx[19]; return {use};"
+    found = functions(f'PROGRAM("{section}") int f(unsigned *ctx) {{ {body} }}')["f"]
+    assert [fault.lifted_in for fault in found.use.findings] == lifted_in
+
+
+@pytest.mark.parametrize(
+    ("flags", "refused"),
+    [([], {"in_a_loop"}), (["-mllvm", "-disable-bpf-peephole"], {"chosen_byte", "in_a_loop"})],
+)
+def test_the_peephole_saves_a_pointer_at_a_phi_but_not_in_a_loop(flags, refused):
+    found = stack(FOLDER / "sources" / "packet-pointer.c", llvm="22", flags=flags, jobs=1)
+    assert {r.function for r in found.results if r.real.outcome == "unloadable"} == refused
