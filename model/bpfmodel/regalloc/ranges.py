@@ -49,6 +49,8 @@ class Interval:
         self.assigned = UNASSIGNED
         self.stage = 0
         self.cascade = 0
+        # Whether it lay within one block when it was last queued.
+        self.is_local = False
         self.physical_hints = _NO_PHYSICAL_HINTS
         self.virtual_hints: list[Interval] = _NO_VIRTUAL_HINTS
         # The interval that it is a piece of, as that was before any split.
@@ -155,7 +157,15 @@ class Interval:
 
     def overlaps(self, other: "Interval") -> bool:
         few, many = (self, other) if len(self.segments) <= len(other.segments) else (other, self)
-        return any(many.overlaps_span(segment.start, segment.end) for segment in few.segments)
+        return few.first_overlap(many) is not None
+
+    def first_overlap(self, other: "Interval") -> Point | None:
+        for segment in self.segments:
+            position = other.search(segment.start.n)
+            if position < len(other.segments) and other.segments[position].start.n < segment.end.n:
+                start = other.segments[position].start
+                return start if start.n > segment.start.n else segment.start
+        return None
 
     def new_value(self, point: Point) -> Value:
         value = Value(len(self.values), point)

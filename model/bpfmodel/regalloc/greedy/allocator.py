@@ -63,7 +63,7 @@ class _Allocator:
     def __init__(self, state: State, spills: Spills) -> None:
         self.state = state
         self.spills = spills
-        self.evictor = Evictor(state.intervals, state.file)
+        self.evictor = Evictor(state.file, state.profile)
         self.splitter = Splitter(state)
         self.splits_for_hints = state.profile.has(SPLITS_AROUND_HINTS)
         self.missed_hints: dict[Interval, None] = {}

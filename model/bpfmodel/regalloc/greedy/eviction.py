@@ -14,10 +14,10 @@ Once there is an alternative, one local interval evicts another only if that has
 from typing import Final
 
 from bpfmodel.behaviours import SAME_CASCADE_NEVER_YIELDS
+from bpfmodel.profile import Profile
 from bpfmodel.regalloc.greedy.queue import DONE, SPILL
 from bpfmodel.regalloc.greedy.registers import Order, Physical, RegisterFile, preferred_register
 from bpfmodel.regalloc.greedy.weights import UNSPILLABLE
-from bpfmodel.regalloc.intervals import Intervals
 from bpfmodel.regalloc.ranges import Interval
 
 _TOO_MANY: Final = 10
@@ -40,17 +40,16 @@ class Eviction:
 
 
 class Evictor:
-    def __init__(self, intervals: Intervals, file: RegisterFile) -> None:
-        self.intervals = intervals
+    def __init__(self, file: RegisterFile, profile: Profile) -> None:
         self.file = file
         self.next_cascade = 1
-        self.equals_hold = intervals.function.profile.has(SAME_CASCADE_NEVER_YIELDS)
+        self.equals_hold = profile.has(SAME_CASCADE_NEVER_YIELDS)
         # Those that last-chance recolouring has settled for now.
         self.pinned: list[Interval] = []
 
     def for_hint(self, interval: Interval, register: Physical, clobbered: int) -> Eviction | None:
         """Another register is free, so this must break no hint."""
-        eviction = self._quote(interval, register, clobbered, ANY_WEIGHT)
+        eviction = None if clobbered & register.bit else self._quote(interval, register, ANY_WEIGHT)
         if eviction is None or eviction.broken_hints:
             return None
         for victim in eviction.victims:
@@ -62,7 +61,13 @@ class Evictor:
         best: Eviction | None = None
         too_heavy = interval.weight
         for place, register in enumerate(order.registers):
-            eviction = self._quote(interval, register, clobbered, too_heavy)
+            # The first interval in the way usually settles it.
+            first = None if clobbered & register.bit else register.first_holder_against(interval)
+            if first is None or first.weight >= too_heavy:
+                continue
+            if best is not None and self._is_protected(first, interval):
+                continue
+            eviction = self._quote(interval, register, too_heavy)
             if eviction is None:
                 continue
             if place < order.hint_count:
@@ -83,11 +88,7 @@ class Evictor:
             eviction.register.release(victim)
             victim.cascade = interval.cascade
 
-    def _quote(
-        self, interval: Interval, register: Physical, clobbered: int, too_heavy: float
-    ) -> Eviction | None:
-        if clobbered & register.bit:
-            return None
+    def _quote(self, interval: Interval, register: Physical, too_heavy: float) -> Eviction | None:
         victims = register.holders_against(interval, _TOO_MANY, too_heavy)
         if victims is None:
             return None
@@ -108,23 +109,12 @@ class Evictor:
         return eviction if register.fixed_conflict(interval) is None else None
 
     def _spares_locals(self, interval: Interval, eviction: Eviction) -> bool:
-        if not self._is_local(interval):
-            return True
-        for victim in eviction.victims:
-            is_protected = not _is_urgent(interval, victim) and self._is_local(victim)
-            if is_protected and not self._could_move(victim):
-                return False
-        return True
+        return not any(self._is_protected(victim, interval) for victim in eviction.victims)
 
-    def _is_local(self, interval: Interval) -> bool:
-        return self.intervals.single_block(interval) is not None
-
-    def _could_move(self, victim: Interval) -> bool:
-        """Predicts canReassign, which overlooks calls and the code's own use of registers."""
-        return any(
-            register.number != victim.assigned and register.is_vacant_for(victim)
-            for register in self.file.registers
-        )
+    def _is_protected(self, victim: Interval, interval: Interval) -> bool:
+        if _is_urgent(interval, victim) or not (interval.is_local and victim.is_local):
+            return False
+        return not self.file.has_other_room(victim)
 
 
 def _is_urgent(interval: Interval, victim: Interval) -> bool:

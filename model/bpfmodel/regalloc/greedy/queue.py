@@ -46,6 +46,7 @@ class Queue:
     def push(self, interval: Interval) -> None:
         if interval.stage == NEW:
             interval.stage = ASSIGN
+        interval.is_local = bool(interval.segments and self.intervals.single_block(interval))
         number = interval.reg.number
         self.newest = max(self.newest, number)
         heappush(self.heap, number - self._priority(interval) * _NUMBER_LIMIT)
@@ -59,7 +60,6 @@ class Queue:
         if interval.stage == SPLIT:
             return size
         rank = _NOT_WAITING + (0 if preferred_register(interval) == UNASSIGNED else _HINTED)
-        is_short = interval.stage == ASSIGN and 0 < size < self.long_size
-        if is_short and self.intervals.single_block(interval) is not None:
+        if interval.stage == ASSIGN and interval.is_local and size < self.long_size:
             return rank + ((self.intervals.indexes.last.n - interval.begin().base.n) >> 2)
         return rank + _GLOBAL + size

@@ -8,6 +8,8 @@ was copied from the other, as both then hold the same value.
 from typing import Final
 
 from bpfmodel.machine.code import Block, Register
+from bpfmodel.machine.function import CALLER_SAVED
+from bpfmodel.machine.opcodes import COPY
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.extension import block_ending_at
 from bpfmodel.regalloc.intervals import REGISTER_COUNT, Intervals
@@ -43,44 +45,62 @@ class Physical:
         # The segments of the intervals that have it, in order, and the interval of each.
         self.segments: list[Segment] = []
         self.holders: list[Interval] = []
+        # The last search ended here, and most are for a point nearby.
+        self.finger = 0
         self._fixed_obstacles: list[Obstacle | None] = []
 
-    def search(self, number: int, low: int = 0) -> int:
+    def search(self, number: int) -> int:
         """The position of the first segment that ends after that point."""
         segments = self.segments
-        high = len(segments)
+        low = high = min(self.finger, len(segments))
+        step = 1
+        while low > 0 and segments[low - 1].end.n > number:
+            low, high, step = max(0, low - step), low - 1, 2 * step
+        while high < len(segments) and segments[high].end.n <= number:
+            low, high, step = high + 1, min(high + step, len(segments)), 2 * step
         while low < high:
             middle = (low + high) >> 1
             if segments[middle].end.n <= number:
                 low = middle + 1
             else:
                 high = middle
+        self.finger = low
         return low
 
     def take(self, interval: Interval) -> None:
-        position = 0
         for segment in interval.segments:
-            position = self.search(segment.start.n, position)
+            position = self.search(segment.start.n)
             self.segments.insert(position, segment)
             self.holders.insert(position, interval)
         interval.assigned = self.number
 
     def release(self, interval: Interval) -> None:
-        position = 0
         for segment in interval.segments:
-            position = self.search(segment.start.n, position)
+            position = self.search(segment.start.n)
             self.segments.pop(position)
             self.holders.pop(position)
         interval.assigned = UNASSIGNED
 
     def is_free_for(self, interval: Interval, clobbered: int) -> bool:
-        if clobbered & self.bit or not self.is_vacant_for(interval):
+        if clobbered & self.bit or self.is_seen_taken(interval.segments):
             return False
-        return self.fixed_conflict(interval) is None
+        return self.first_holder_against(interval) is None and not self.fixed_conflict(interval)
 
-    def is_vacant_for(self, interval: Interval) -> bool:
-        """Whether no other interval is in the way."""
-        return self.first_holder_against(interval) is None
+    def is_seen_taken(self, wanted: list[Segment]) -> bool:
+        """A quick test: whether the segment last found is in the way of the first one wanted."""
+        if self.finger >= len(self.segments) or not wanted:
+            return False
+        seen, first = self.segments[self.finger], wanted[0]
+        return seen.start.n < first.end.n and first.start.n < seen.end.n
+
+    def first_holder_against(self, interval: Interval) -> Interval | None:
+        for segment in interval.segments:
+            position = self.search(segment.start.n)
+            if position == len(self.segments):
+                break
+            if self.segments[position].start.n < segment.end.n:
+                return self.holders[position]
+        return None
 
     def holders_against(
         self, interval: Interval, too_many: int, too_heavy: float
@@ -88,29 +108,18 @@ class Physical:
         """The intervals in the way, or None if their number or one's weight reaches its limit."""
         found: list[Interval] = []
         segments = self.segments
-        position = 0
         for segment in interval.segments:
-            position = scan = self.search(segment.start.n, position)
-            while scan < len(segments) and segments[scan].start.n < segment.end.n:
-                holder = self.holders[scan]
+            position = self.search(segment.start.n)
+            while position < len(segments) and segments[position].start.n < segment.end.n:
+                holder = self.holders[position]
                 if holder.weight >= too_heavy:
                     return None
                 if not any(other is holder for other in found):
                     found.append(holder)
                     if len(found) == too_many:
                         return None
-                scan += 1
+                position += 1
         return found
-
-    def first_holder_against(self, interval: Interval) -> Interval | None:
-        position = 0
-        for segment in interval.segments:
-            position = self.search(segment.start.n, position)
-            if position == len(self.segments):
-                break
-            if self.segments[position].start.n < segment.end.n:
-                return self.holders[position]
-        return None
 
     def fixed_conflict(self, interval: Interval) -> Point | None:
         """The first point where the code's own use of it is in the way."""
@@ -127,13 +136,37 @@ class Physical:
                 position += 1
         return None
 
+    def first_conflict(self, interval: Interval) -> Point | None:
+        """The first point where anything keeps the interval out."""
+        holder = self.first_holder_against(interval)
+        held = None if holder is None else interval.first_overlap(holder)
+        return _earliest(held, _earliest(self.fixed_conflict(interval), self._clobber(interval)))
+
+    def holder_at(self, point: Point) -> Interval | None:
+        position = self.search(point.n)
+        is_held = position < len(self.segments) and self.segments[position].start.n <= point.n
+        return self.holders[position] if is_held else None
+
+    def _clobber(self, interval: Interval) -> Point | None:
+        intervals, points = self.intervals, self.intervals.mask_points
+        if not points or not self.bit & CALLER_SAVED:
+            return None
+        for segment in interval.segments:
+            position = intervals.first_mask_from(segment.start.n)
+            while position < len(points) and points[position].n < segment.end.n:
+                if intervals.mask_clobbers[position] & self.bit:
+                    return points[position]
+                position += 1
+        return None
+
     def _is_copy_with(self, point: Point, virtual: Register) -> bool:
         copy = point.instr
-        if copy is None or not copy.is_copy_like():
+        if copy is None or copy.opcode is not COPY:
             return False
-        ends = [o.register for o in copy.operands if o.register.number >= 0 and not o.is_implicit]
-        other = ends[1] if ends[0] is virtual else ends[0]
-        return virtual in ends and not other.is_virtual and other.number == self.number
+        result, source = copy.operands[0].register, copy.operands[1].register
+        other = source if result is virtual else result
+        is_party = result is virtual or source is virtual
+        return is_party and not other.is_virtual and other.number == self.number
 
     def obstacle_in(self, block: Block) -> Obstacle | None:
         """Predicts InterferenceCache, for which copies are no exception."""
@@ -169,6 +202,10 @@ class Physical:
         self._fixed_obstacles[block.number] = obstacle
 
 
+def _earliest(first: Point | None, second: Point | None) -> Point | None:
+    return second if first is None or (second is not None and second.n < first.n) else first
+
+
 class Order:
     """Predicts AllocationOrder: the registers to try for an interval, its hints first."""
 
@@ -194,6 +231,16 @@ class RegisterFile:
                 registers.append(self.registers[number])
         others = [register for register in self.unhinted.registers if not listed & register.bit]
         return Order(registers + others, len(registers))
+
+    def has_other_room(self, interval: Interval) -> bool:
+        """Predicts canReassign, which overlooks calls and the code's own use of registers."""
+        for register in self.registers:
+            is_out = register.number == interval.assigned or register.is_seen_taken(
+                interval.segments
+            )
+            if not is_out and register.first_holder_against(interval) is None:
+                return True
+        return False
 
     def release(self, interval: Interval) -> None:
         """Takes its register away, if it has one."""

@@ -8,7 +8,6 @@ from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.greedy.registers import Physical, RegisterFile
 from bpfmodel.regalloc.greedy.slots import Slot, StoredValue
-from bpfmodel.regalloc.intervals import Intervals
 from bpfmodel.regalloc.ranges import Interval
 
 
@@ -78,11 +77,13 @@ class Spills:
 
     def remember(self, original: Interval) -> None:
         """Notes what defines an interval, before splitting and spilling rewrite that."""
-        first = next((s.start for s in original.segments if not s.value.is_phi()), None)
-        self._definitions[original] = None if first is None else first.instr
+        for segment in original.segments:
+            if not segment.value.is_phi():
+                self._definitions[original] = segment.start.instr
+                return
 
     def note_eviction(self, victim: Interval, winner: Interval, register: Physical) -> None:
-        point = _first_overlap(victim, winner)
+        point = winner.first_overlap(victim) or winner.begin()
         self._evictions[victim.origin()] = _Loss(Cause.EVICTED, point, register.number, winner)
 
     def slot_for(self, piece: Interval) -> Slot:
@@ -95,13 +96,18 @@ class Spills:
         return slot
 
     def _last_loss(self, piece: Interval) -> _Loss:
+        """What takes the register that stays free for longest."""
         assert self.file is not None
-        last = _Loss(Cause.RESERVED, piece.begin(), 0, None)
+        latest, lost = piece.begin(), self.file.registers[0]
         for register in self.file.unhinted.registers:
-            loss = _first_loss(piece, register)
-            if loss is not None and loss.point.n >= last.point.n:
-                last = loss
-        return last
+            point = register.first_conflict(piece)
+            if point is not None and point.n >= latest.n:
+                latest, lost = point, register
+        rival = lost.holder_at(latest)
+        if rival is not None:
+            return _Loss(Cause.OCCUPIED, latest, lost.number, rival)
+        is_call = latest.instr is not None and latest.instr.opcode.is_call
+        return _Loss(Cause.CLOBBERED if is_call else Cause.RESERVED, latest, lost.number, None)
 
     def reasons(self) -> list[Spill]:
         """One for each slot, in the order that they were made."""
@@ -146,38 +152,3 @@ def _site(point: Point, instruction: Instruction | None) -> Site:
 def _is_live_across(interval: Interval, point: Point) -> bool:
     segment = interval.segment_in(point)
     return segment is not None and segment.end.n > point.reg.n
-
-
-def _first_overlap(first: Interval, second: Interval) -> Point:
-    for segment in second.segments:
-        position = first.find(segment.start)
-        if position < len(first.segments) and first.segments[position].start.n < segment.end.n:
-            start = first.segments[position].start
-            return start if start.n > segment.start.n else segment.start
-    return second.begin()
-
-
-def _first_loss(piece: Interval, register: Physical) -> _Loss | None:
-    """The first thing that keeps the piece out of the register."""
-    losses = []
-    rival = register.first_holder_against(piece)
-    if rival is not None:
-        losses.append(_Loss(Cause.OCCUPIED, _first_overlap(piece, rival), register.number, rival))
-    for point in (register.fixed_conflict(piece), _first_clobber(piece, register)):
-        if point is not None:
-            is_call = point.instr is not None and point.instr.opcode.is_call
-            cause = Cause.CLOBBERED if is_call else Cause.RESERVED
-            losses.append(_Loss(cause, point, register.number, None))
-    return min(losses, key=lambda loss: loss.point.n, default=None)
-
-
-def _first_clobber(piece: Interval, register: Physical) -> Point | None:
-    intervals: Intervals = register.intervals
-    points = intervals.mask_points
-    for segment in piece.segments if points else []:
-        position = intervals.first_mask_from(segment.start.n)
-        while position < len(points) and points[position].n < segment.end.n:
-            if intervals.mask_clobbers[position] & register.bit:
-                return points[position]
-            position += 1
-    return None

@@ -39,7 +39,7 @@ class Splitter:
         self.placement = Placement(function.blocks, function.block_count, state.blocks.entry)
 
     def split(self, interval: Interval, order: Order) -> bool:
-        if self.state.intervals.single_block(interval) is not None:
+        if interval.is_local:
             return self._within_block(interval, order)
         usage = Usage(interval)
         if interval.stage < SPLIT_AGAIN and not self._is_huge_constant(interval):
@@ -52,7 +52,7 @@ class Splitter:
     def split_for_hint(self, interval: Interval, hint: Physical) -> bool:
         """Predicts trySplitAroundHintReg: moves the copies with a hint into colder blocks."""
         state = self.state
-        if interval.stage >= SPLIT_AGAIN or state.intervals.single_block(interval) is not None:
+        if interval.stage >= SPLIT_AGAIN or interval.is_local:
             return False
         saving = 0
         for copy in copies_of(state, interval):

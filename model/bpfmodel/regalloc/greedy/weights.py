@@ -11,7 +11,7 @@ The other end of each copy is a hint. Physical registers come first, and then th
 from typing import Final
 
 from bpfmodel.behaviours import REMATERIALISE_WITH_OPERANDS
-from bpfmodel.machine.code import Instruction, Register
+from bpfmodel.machine.code import Instruction, Operand, Register
 from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF
 from bpfmodel.regalloc.greedy.blocks import BlockFacts, single
 from bpfmodel.regalloc.indexes import INSTRUCTION_DISTANCE
@@ -30,24 +30,24 @@ def per_length(accesses: float, size: int) -> float:
 
 def instructions_of(register: Register) -> list[Instruction]:
     """Each instruction that names it, once, in the order of its first operand in LLVM's list."""
-    found: list[Instruction] = []
-    for operands in (register.defs[::-1], register.uses):
-        for operand in operands:
-            operand.instruction.is_listed = False
-    for operands in (register.defs[::-1], register.uses):
-        for operand in operands:
-            if not operand.instruction.is_listed:
-                operand.instruction.is_listed = True
-                found.append(operand.instruction)
+    defs, uses = register.defs, register.uses
+    for operand in defs:
+        operand.instruction.is_listed = False
+    for operand in uses:
+        operand.instruction.is_listed = False
+    found = []
+    for place in range(len(defs) + len(uses)):
+        instruction = (
+            defs[-1 - place] if place < len(defs) else uses[place - len(defs)]
+        ).instruction
+        if not instruction.is_listed:
+            instruction.is_listed = True
+            found.append(instruction)
     return found
 
 
 def reads(instruction: Instruction, register: Register) -> bool:
     return any(operand.register is register and operand.reads() for operand in instruction.operands)
-
-
-def writes(instruction: Instruction, register: Register) -> bool:
-    return any(operand.register is register and operand.is_def for operand in instruction.operands)
 
 
 class Scales:
@@ -60,6 +60,10 @@ class Scales:
     def weigh(self, interval: Interval) -> None:
         """Sets the weight and the hints. One that is already unspillable stays so."""
         is_spillable = interval.weight != UNSPILLABLE
+        if self._spans_nothing(interval):
+            interval.weight = UNSPILLABLE
+            if not _has_copy(interval.reg.defs) and not _has_copy(interval.reg.uses):
+                return
         total = 0.0
         copied: dict[Register, float] | None = None
         for instruction in instructions_of(interval.reg):
@@ -76,21 +80,22 @@ class Scales:
         if copied is not None:
             self._set_hints(interval, copied)
             total = single(total * _HINT_BONUS)
-        if not is_spillable or self._spans_nothing(interval):
-            interval.weight = UNSPILLABLE
-        else:
+        if interval.weight != UNSPILLABLE:
             discount = 0.5 if self._can_be_rematerialised(interval) else 1.0
             interval.weight = per_length(total * discount, interval.size())
 
     def _cost(self, instruction: Instruction, interval: Interval) -> float:
         block = instruction.block
         weight = self.blocks.weight[block.number]
-        cost = weight if reads(instruction, interval.reg) else 0.0
-        if not writes(instruction, interval.reg):
-            return cost
-        if self.blocks.leaves_loop[block.number] and interval.value_before(block.end) is not None:
-            return single((cost + weight) * 3.0)
-        return cost + weight
+        read = written = 0.0
+        for operand in instruction.operands:
+            if operand.register is interval.reg:
+                read = weight if operand.reads() else read
+                written = weight if operand.is_def else written
+        is_exit = written > 0.0 and self.blocks.leaves_loop[block.number]
+        if is_exit and interval.value_before(block.end) is not None:
+            return single((read + written) * 3.0)
+        return read + written
 
     def _set_hints(self, interval: Interval, copied: dict[Register, float]) -> None:
         ranked = list(copied)
@@ -139,6 +144,10 @@ class Scales:
             if maker is not None and not operands_available(self.intervals, maker, point):
                 return False
         return True
+
+
+def _has_copy(operands: list[Operand]) -> bool:
+    return any(operand.instruction.opcode is COPY for operand in operands)
 
 
 def _maker(value: Value | None) -> Instruction | None:

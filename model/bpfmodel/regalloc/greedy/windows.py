@@ -52,6 +52,10 @@ class _Gaps:
         self.runs = state.blocks.runs[uses[0].block.number]
         self.starts = [uses[0].n] + [use.base.n for use in uses[1:-1]]
         self.ends = [use.base.n + 4 for use in uses[1:-1]] + [usage.stretches[0].last.n]
+        # No window over a gap can weigh more than this, so one heavier interval settles the gap.
+        self.ceilings = [
+            self._weight(self.count + 3, uses[gap + 1].n - uses[gap].n) for gap in range(self.count)
+        ]
         # A call that is the last use clobbers nothing of it.
         self.has_call = [
             state.intervals.has_mask_between(self.starts[gap], min(self.ends[gap], uses[-1].base.n))
@@ -61,7 +65,7 @@ class _Gaps:
     def weights(self, register: Physical, clobbered: int) -> list[float]:
         """The heaviest interval in each gap. Of those that touch its last use, only one counts."""
         weights = []
-        segments, fixed, position = register.segments, register.fixed, 0
+        segments, fixed = register.segments, register.fixed
         for gap in range(self.count):
             start, end, next_use = self.starts[gap], self.ends[gap], self.uses[gap + 1].base.n
             own = fixed.search(start)
@@ -69,13 +73,10 @@ class _Gaps:
             if is_reserved or (self.has_call[gap] and clobbered & register.bit):
                 weights.append(UNSPILLABLE)
                 continue
-            # No window over this gap can weigh more, so a heavier interval settles it.
-            ceiling = self._weight(self.count + 3, self.uses[gap + 1].n - self.uses[gap].n)
-            heaviest = 0.0
-            position = register.search(start, position)
+            heaviest, position = 0.0, register.search(start)
             while position < len(segments) and segments[position].start.n < end:
                 heaviest = max(heaviest, register.holders[position].weight)
-                if heaviest > ceiling or segments[position].end.n > next_use:
+                if heaviest > self.ceilings[gap] or segments[position].end.n > next_use:
                     break
                 position += 1
             weights.append(heaviest)
