@@ -208,7 +208,8 @@ class Walker:
         stepper.trace.runs(stepper.first_site + index, targets)
         arguments: list[Value | None] = [None] * ARGUMENT_REGISTERS
         arguments[parameter - 1] = state.registers[context]
-        callbacks = [body for each in members(targets) if (body := self._program.body(each))]
+        bodies = [self._program.body(each) for each in members(targets)]
+        callbacks = [each for each in bodies if each is not None]
         if not _is_followed(state.registers[context]):
             return [state]
         count = state.registers[1]
