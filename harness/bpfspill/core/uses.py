@@ -1,11 +1,14 @@
 """What is known of one function after one compile."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.figures import Figures
 from bpfmodel.outcome import OUTCOMES, Outcome, problems_of
 from bpfspill.core.faults import Fault
-from bpfspill.llvm.formats.frames import Variable
+
+# It brings in all that finds and runs compilers, which bpfspill-cc has no time to import.
+if TYPE_CHECKING:
+    from bpfspill.llvm.formats.frames import Variable
 
 
 class Local(NamedTuple):
@@ -15,7 +18,7 @@ class Local(NamedTuple):
     # From r10, so negative.
     offset: int
     # Empty without debug info, and for the compiler's own temporaries.
-    variables: tuple[Variable, ...] = ()
+    variables: tuple["Variable", ...] = ()
 
     @property
     def name(self) -> str:

@@ -196,10 +196,11 @@ class Walker:
                     stepper.use(value, 0, index)
                     arguments[position] = value = value.copy()
                     value.doubts |= EXEMPT
-        if not callee.outline.stack_arguments and not any(_is_followed(v) for v in arguments):
-            _return(state, None)
-            return [state]
-        return self._enter(stepper, callee, arguments, state)
+        if callee.outline.stack_arguments or _leads_anywhere(arguments, state):
+            return self._enter(stepper, callee, arguments, state)
+        _pass_over(arguments, state)
+        _return(state, None)
+        return [state]
 
     def _callback(self, stepper: Stepper, index: int, helper: int, state: State) -> list[State]:
         """The states after any number of turns."""
@@ -210,7 +211,8 @@ class Walker:
         arguments[parameter - 1] = state.registers[context]
         bodies = [self._program.body(each) for each in members(targets)]
         callbacks = [each for each in bodies if each is not None]
-        if not _is_followed(state.registers[context]):
+        if not _leads_anywhere(arguments, state):
+            _pass_over(arguments, state)
             return [state]
         count = state.registers[1]
         limit = count.high_32 if helper == LOOP and count is not None and count.low_32 >= 0 else -1
@@ -277,12 +279,30 @@ def _targets(value: Value | None) -> int:
     return 1 << value.low if 0 < value.low == value.high < HELPER_COUNT else 0
 
 
-def _is_followed(value: Value | None) -> bool:
-    if value is None or value.kind == NUMBER:
+def _leads_anywhere(arguments: list[Value | None], state: State) -> bool:
+    """Whether a callee can get hold of anything that matters to the function under study."""
+    reaches_slots = False
+    for value in arguments:
+        if value is not None:
+            if _matters(value):
+                return True
+            reaches_slots = reaches_slots or value.kind == FRAME
+    return reaches_slots and any(at > HALF_SPAN and _matters(v) for at, v in state.slots.items())
+
+
+def _matters(value: Value) -> bool:
+    if value.kind == FRAME:
+        return value.low < HALF_SPAN
+    if value.kind == NUMBER or (value.kind == CONTEXT and value.tag == NO_PACKET):
         return False
-    if value.kind >= DATA:
-        return True
-    return not value.doubts & VAGUE and not (value.kind == CONTEXT and value.tag == NO_PACKET)
+    return value.kind >= DATA or not value.doubts & VAGUE
+
+
+def _pass_over(arguments: list[Value | None], state: State) -> None:
+    """A callee that isn't entered may still write to the frames of those that were."""
+    for value in arguments:
+        if value is not None and value.kind == FRAME:
+            state.forget(value.low, floor_of(value.high) + HALF_SPAN)
 
 
 def _overwrite(state: State, target: int, register: int, buffer: Value) -> None:
