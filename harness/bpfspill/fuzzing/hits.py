@@ -8,6 +8,7 @@ from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, Profile
 from bpfspill.core.compare.judging import judge
 from bpfspill.core.compare.results import Result
+from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.shrink import case_complexity
@@ -54,6 +55,13 @@ class Hit(NamedTuple):
         if not (after and before and after.outcome in ("spills", "over-limit")):
             return True
         return (after.spill or 0) - (before.spill or 0) >= NOTABLE_SPILL_BYTES
+
+    def shows(self, cause: Cause) -> bool:
+        """A finding that was saved before its fault had a name goes by what execution found."""
+        labels = (self.cause.mechanism, *(fault.kind.label for fault in self.trial.result.faults))
+        is_wrong_code = cause.mechanism in (Kind.STRAY_ACCESS.label, Kind.WRONG_BYTES.label)
+        renamed = cause._replace(mechanism=self.cause.mechanism)
+        return self.cause == (renamed if is_wrong_code and cause.mechanism in labels else cause)
 
     def without_schedules(self) -> "Hit":
         return self._replace(trial=_brief(self.trial), better=self.better and _brief(self.better))
@@ -108,7 +116,7 @@ def hits_on(
         subject for subject, result in found.items() if result.real and result.real.problems
     ]
     results = {setup: judge_subjects(setup, suspects) for setup in better}
-    hits = (hit for hit in hits_among({**results, faulty: found}) if hit.cause == cause)
+    hits = (hit for hit in hits_among({**results, faulty: found}) if hit.shows(cause))
     return {hit.subject: hit.without_schedules() for hit in hits if hit.trial.setup == faulty}
 
 
