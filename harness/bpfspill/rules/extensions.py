@@ -1,6 +1,5 @@
 """Compares the model of the zero-extension peephole with the pass itself."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,17 +10,12 @@ from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.ssa.extensions import zero_extensions
 from bpfspill.llvm.compiler import Unit, backend_log
 from bpfspill.llvm.formats.diagnostics import cause_of_death
-from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.formats.mir import parse_function
+from bpfspill.llvm.formats.pass_dumps import print_options, split_dumps
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.rules.comparison import Comparison
 
 PEEPHOLE_OFF = "-disable-bpf-peephole"
-# The passes on either side of the peephole, which run even when it is off.
-_NEIGHBOURS = {
-    "dead-mi-elimination": "Remove dead machine instructions",
-    "detect-dead-lanes": "Detect Dead Lanes",
-}
-_BANNER = re.compile(r"^# (?:\*\*\* IR Dump )?After (.*)\n", re.MULTILINE)
 
 
 class Peephole(NamedTuple):
@@ -43,18 +37,14 @@ def observe_peephole(toolchain: Toolchain, unit: Unit) -> dict[str, Peephole]:
 
     The passes before it merge and duplicate phis, so the code from selection wouldn't do.
     """
-    if "print-machineinstrs" in toolchain.abilities.options:
-        option = "-print-machineinstrs"  # There, -print-after doesn't know these passes.
-    else:
-        option = f"-print-after={','.join(_NEIGHBOURS)}"
-    finished = backend_log(toolchain, unit, option)
+    finished = backend_log(toolchain, unit, *print_options(toolchain.abilities))
     if finished.exceeded:
         return {}
-    pieces = _BANNER.split(finished.stderr)
-    dumps = list(zip(pieces[1::2], pieces[2::2], strict=True))
+    dumps = split_dumps(finished.stderr)
+    # The passes on either side of the peephole, which run even when it is off.
     before, after = (
-        dict(pair for banner, dump in dumps if title in banner for pair in split_functions(dump))
-        for title in _NEIGHBOURS.values()
+        {name: dump.body for name in dumps for dump in dumps[name] if dump.after == neighbour}
+        for neighbour in ("dead-mi-elimination", "detect-dead-lanes")
     )
     if before and cause_of_death(finished):
         after.pop(list(before)[-1], None)

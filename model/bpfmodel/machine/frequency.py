@@ -6,7 +6,6 @@ loop around it, it is then one node whose edges are its exits. A cycle with seve
 found within its loop, and treated as a loop with several headers.
 """
 
-from fractions import Fraction
 from typing import Final
 
 from bpfmodel.behaviours import FREQUENCIES_FILL_54_BITS
@@ -14,9 +13,11 @@ from bpfmodel.machine.code import CERTAIN, Block
 from bpfmodel.machine.flow import probability, reverse_post_order
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.loops import Loop, Loops
+from bpfmodel.machine.scaled import Scaled
 
 _FULL: Final = (1 << 64) - 1
-_ENDLESS_LOOP_RUNS: Final = 4096
+_ONE: Final = Scaled(1)
+_ENDLESS_LOOP_RUNS: Final = Scaled(4096)
 
 
 class _Node:
@@ -31,7 +32,7 @@ class _Node:
         # Of a region: its nodes with the headers first, and how often it runs for each entry.
         self.nodes: list[_Node] = []
         self.header_count = 1
-        self.runs = Fraction(1)
+        self.runs = _ONE
         self.is_solved = False
 
     def stand_in(self) -> "_Node":
@@ -57,9 +58,9 @@ class Frequencies:
                 _solve(cycle)
             _solve(region)
         shares = _shares(regions[0], len(order))
-        factor = _factor(min(shares), max(shares), function.profile.has(FREQUENCIES_FILL_54_BITS))
+        factor = _factor(shares, function.profile.has(FREQUENCIES_FILL_54_BITS))
         for block, share in zip(order, shares, strict=True):
-            self.of_block[block.number] = min(max(1, int(_rounded(share * factor))), _FULL)
+            self.of_block[block.number] = min(max(1, share.times(factor).truncated()), _FULL)
         self.entry = self.of_block[function.blocks[0].number]
 
 
@@ -142,7 +143,7 @@ def _solve(region: _Node) -> None:
     for header, mass in _divide(_FULL, [pair for pair in returned.items() if pair[1]]):
         header.mass = mass
     leaving = _FULL - sum(returned.values())
-    region.runs = _rounded(1 / _fraction(leaving)) if leaving else Fraction(_ENDLESS_LOOP_RUNS)
+    region.runs = _ONE.over(_fraction(leaving)) if leaving else _ENDLESS_LOOP_RUNS
     region.is_solved = True
 
 
@@ -168,37 +169,30 @@ def _divide(mass: int, edges: list[tuple[_Node, int]]) -> list[tuple[_Node, int]
     return shares
 
 
-def _shares(whole: _Node, count: int) -> list[Fraction]:
+def _shares(whole: _Node, count: int) -> list[Scaled]:
     """How often each block runs for one run of the function."""
-    shares = [Fraction(0)] * count
-    pending = [(whole, Fraction(1))]
+    shares = [_ONE] * count
+    pending = [(whole, _ONE)]
     while pending:
         region, scale = pending.pop()
         for node in region.nodes:
             if node.nodes:
-                pending.append((node, _rounded(_rounded(scale * node.runs) * _fraction(node.mass))))
+                pending.append((node, scale.times(node.runs).times(_fraction(node.mass))))
             else:
-                shares[node.place] = _rounded(scale * _fraction(node.mass))
+                shares[node.place] = scale.times(_fraction(node.mass))
     return shares
 
 
-def _factor(least: Fraction, most: Fraction, fills_54_bits: bool) -> Fraction:
+def _factor(shares: list[Scaled], fills_54_bits: bool) -> Scaled:
     """What turns the shares into integers. Before 18 the least became 8, if the most then fit."""
+    most = max(shares, key=lambda share: share.rank())
     if fills_54_bits:
-        return _rounded((1 << 54) / most)
-    if _rounded(most / least) < 3 << 60:
-        return 8 * _rounded(1 / least)
-    return _rounded((1 << 64) / most)
+        return Scaled(1, 54).over(most)
+    least = min(shares, key=lambda share: share.rank())
+    if most.over(least).rank() < Scaled(3, 60).rank():
+        return Scaled(8).over(least)
+    return Scaled(1, 64).over(most)
 
 
-def _fraction(mass: int) -> Fraction:
-    return Fraction(mass + 1, 1 << 64)
-
-
-def _rounded(number: Fraction) -> Fraction:
-    """To 64 significant bits, halves upward, as a ScaledNumber holds it."""
-    top, bottom = number.numerator, number.denominator
-    shift = 66 + bottom.bit_length()
-    digits = (top << shift) // bottom
-    spare = digits.bit_length() - 64
-    return Fraction((((digits >> spare - 1) + 1) >> 1) << spare, 1 << shift)
+def _fraction(mass: int) -> Scaled:
+    return Scaled(mass + 1, -64)

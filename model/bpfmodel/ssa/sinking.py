@@ -13,7 +13,7 @@ from bpfmodel.behaviours import (
     SINKS_TO_SHORTEN_RANGES,
 )
 from bpfmodel.machine.branches import can_split_edge, split_edge
-from bpfmodel.machine.code import Block, Instruction, Register
+from bpfmodel.machine.code import Block, Instruction, Operand, Register
 from bpfmodel.machine.dominators import Dominators, PostDominators
 from bpfmodel.machine.flow import edge_probability, probability
 from bpfmodel.machine.frequency import Frequencies
@@ -50,6 +50,12 @@ class _Sinker:
         self.by_cycles = function.profile.has(SINKS_BY_CYCLES)
         self.nest: Nest = function.analysis(Cycles) if self.by_cycles else function.analysis(Loops)
         self.stores = StoresBetween(function)
+        # A phi reads each operand at the end of the block that it comes from.
+        self.phi_sources: dict[Operand, Block | None] = {}
+        for block in function.blocks:
+            for phi in block.phis():
+                for value, edge in zip(phi.operands[1::2], phi.operands[2::2], strict=True):
+                    self.phi_sources[value] = edge.target
         self.destinations: dict[Block, list[Block]] = {}
         self.edges_wanted: set[_Edge] = set()
         self.edges_to_split: dict[_Edge, None] = {}
@@ -82,7 +88,7 @@ class _Sinker:
             return False
         if not self._is_profitable(instruction, results[0], target):
             return False
-        for_phis = _only_feeds_edge(results[0], block, target)
+        for_phis = self._only_feeds_edge(results[0], block, target)
         if for_phis or (len(target.predecessors) > 1 and not self._can_join(instruction, target)):
             self._ask_for_split(instruction, target, for_phis)
             return False
@@ -105,17 +111,20 @@ class _Sinker:
         return None
 
     def _covers(self, target: Block, block: Block, result: Register) -> bool:
-        """Whether it would reach every reader from there. A phi reads at the start of its edge."""
+        """Whether it would reach every reader from there, or from the edge that leads there."""
         for use in result.uses:
-            user = use.instruction
-            place: Block | None = user.block
-            if user.opcode is PHI:
-                place = user.operands[user.operands.index(use) + 1].target
-            elif place is block:
+            source = self.phi_sources.get(use)
+            if source is None and use.instruction.block is block:
                 return False
-            if place is None or not self.tree.dominates(target, place):
-                return _only_feeds_edge(result, block, target)
+            if not self.tree.dominates(target, source or use.instruction.block):
+                return self._only_feeds_edge(result, block, target)
         return True
+
+    def _only_feeds_edge(self, result: Register, source: Block, target: Block) -> bool:
+        for use in result.uses:
+            if use.instruction.block is not target or self.phi_sources.get(use) is not source:
+                return False
+        return bool(result.uses)
 
     def _is_profitable(self, instruction: Instruction, result: Register, target: Block) -> bool:
         block, nest = instruction.block, self.nest
@@ -197,16 +206,6 @@ def _results(instruction: Instruction) -> list[Register]:
         elif is_pinned(operand):
             return []
     return results
-
-
-def _only_feeds_edge(result: Register, source: Block, target: Block) -> bool:
-    for use in result.uses:
-        user = use.instruction
-        if user.block is not target or user.opcode is not PHI:
-            return False
-        if user.operands[user.operands.index(use) + 1].target is not source:
-            return False
-    return bool(result.uses)
 
 
 def _is_worth_an_edge(instruction: Instruction, target: Block) -> bool:

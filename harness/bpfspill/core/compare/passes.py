@@ -18,7 +18,7 @@ from bpfmodel.ssa import selected
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.llvm.compiler import CompilerDied, Unit, backend_log
 from bpfspill.llvm.formats.mir import parse_function
-from bpfspill.llvm.formats.pass_dumps import SELECTION, Dump, split_dumps
+from bpfspill.llvm.formats.pass_dumps import SELECTION, Dump, print_options, split_dumps
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
 
@@ -28,8 +28,9 @@ _Difference = tuple[str, str, str]
 
 def record_passes(toolchain: Toolchain, unit: Unit, function: str = "") -> dict[str, list[Dump]]:
     """The real machine IR after every pass, of one function or of all."""
-    only = [f"-filter-print-funcs={function}"] if function else []
-    return split_dumps(backend_log(toolchain, unit, "-print-after-all", *only).stderr)
+    options = print_options(toolchain.abilities)
+    options += [f"-filter-print-funcs={function}"] if function else []
+    return split_dumps(backend_log(toolchain, unit, *options).stderr)
 
 
 def first_differing_pass(

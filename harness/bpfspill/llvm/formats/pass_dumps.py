@@ -3,8 +3,10 @@
 import re
 from typing import Final, NamedTuple
 
+from bpfspill.llvm.toolchains import Abilities
+
 _DUMP: Final = re.compile(
-    r"\*\*\* IR Dump After (.*?)(?: \(([\w-]+)\))? \*\*\*:?\n"
+    r"\*\*\* IR Dump (After|Before) (.*?)(?: \(([\w-]+)\))? \*\*\*:?\n"
     r"# Machine code for function (.+?): .*\n"
 )
 # Up to 12 a dump has only the pass's title.
@@ -40,11 +42,11 @@ _NAMES_BY_TITLE: Final = {
 }
 SELECTION: Final = "bpf-isel"
 # The names that older releases have for a pass.
-OLD_NAMES: Final = {
+_OLD_NAMES: Final = {
     "register-coalescer": "simple-register-coalescing",
     "prolog-epilog": "prologepilog",
 }
-_NEW_NAMES: Final = {old: new for new, old in OLD_NAMES.items()}
+_NEW_NAMES: Final = {old: new for new, old in _OLD_NAMES.items()}
 
 
 class Dump(NamedTuple):
@@ -54,16 +56,24 @@ class Dump(NamedTuple):
     body: str
 
 
+def print_options(abilities: Abilities) -> list[str]:
+    """The backend options that print the dumps. Naming the passes leaves out the optimiser's."""
+    if "print-machineinstrs" in abilities.options:  # There, -print-after doesn't know them.
+        return ["-print-after-all"]
+    names = [*_NAMES_BY_TITLE.values(), *_OLD_NAMES.values(), "init-undef"]
+    return ["-print-before=finalize-isel", f"-print-after={','.join(names)}"]
+
+
 def split_dumps(log: str) -> dict[str, list[Dump]]:
     """Each function's dumps, in order. One that a crash cut short is left out."""
     found: dict[str, list[Dump]] = {}
     for head in _DUMP.finditer(log):
-        title, name, function = head.groups()
+        side, title, name, function = head.groups()
         end = log.find("# End machine code", head.end())
         if end < 0:
             break
-        if "Instruction Selection" in title:
-            name = SELECTION
         name = _NAMES_BY_TITLE.get(title) or _NEW_NAMES.get(name, name or title)
+        if side == "Before" or "Instruction Selection" in title:
+            name = SELECTION
         found.setdefault(function, []).append(Dump(name, log[head.end() : end]))
     return found
