@@ -1,7 +1,5 @@
 """The passes between instruction selection and register allocation, on code in SSA form."""
 
-from typing import Final
-
 from bpfmodel.behaviours import SHIFTED_EXTENSION_PEEPHOLE, TRUNCATION_PEEPHOLE
 from bpfmodel.machine.function import Pass
 from bpfmodel.ssa.copies import simplify_copies
@@ -20,7 +18,7 @@ from bpfmodel.ssa.tails import duplicate_tails
 __all__ = ["PASSES", "selected"]
 
 # Hoisting is the last to read the kill flags that selection set.
-PASSES: Final = (
+PASSES: tuple[Pass, ...] = (
     Pass("finalize-isel", expand_pseudos, keeps_flags=True),
     Pass("bpf-mi-simplify-patchable", fold_relocations, keeps_flags=True),
     Pass("early-tailduplication", duplicate_tails, keeps_flags=True),

@@ -14,4 +14,4 @@ from bpfmodel.machine.function import Pass
 from bpfmodel.regalloc.greedy.allocator import allocate
 from bpfmodel.regalloc.greedy.rewriter import rewrite
 
-PASSES = (Pass("greedy", allocate), Pass("virtregrewriter", rewrite))
+PASSES: tuple[Pass, ...] = (Pass("greedy", allocate), Pass("virtregrewriter", rewrite))
