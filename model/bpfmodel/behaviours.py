@@ -15,6 +15,8 @@ CPU_V4: Final = Behaviour(first=18)
 DEFAULT_CPU_V3: Final = Behaviour(first=20)
 MISALIGNED_FEATURE: Final = Behaviour(first=22)
 STORE_LIMIT_OPTION: Final = Behaviour(first=23)
+# -disable-loop-idiom-all keeps loops from becoming memcpy, memset or strlen.
+LOOP_IDIOM_OPTION: Final = Behaviour(first=12)
 # Before, v3 brings only the 32-bit jumps.
 ALU32_AT_V3: Final = Behaviour(first=10)
 # -ir-dump-directory sends what -print-after prints to files.

@@ -1,7 +1,7 @@
 """Runs clang as the build would have: with its descriptors, its process group and no time limit."""
 
 # pathlib is slow to import.
-# ruff: noqa: PTH123
+# ruff: noqa: PTH110, PTH113, PTH123
 import os
 import sys
 
@@ -50,34 +50,84 @@ def become(argv: list[str]) -> "NoReturn":
         raise ToolchainError(f"can't run {argv[0]}: {error.strerror}") from None
 
 
-def run(argv: list[str], given: bytes | None = None, keep_output: bool = True) -> Ran:
-    """Standard input, unless `given`, and standard output, unless kept, are this process's."""
-    with _scratch() as source, _scratch() as output, _scratch() as messages:
-        source.write(given or b"")
-        source.seek(0)
-        streams = ((source, 0, given is not None), (output, 1, keep_output), (messages, 2, True))
-        actions = [(os.POSIX_SPAWN_DUP2, file.fileno(), to) for file, to, used in streams if used]
+class Child:
+    """A run that has begun. Standard input, unless `given`, is this process's.
+
+    Standard output goes to the descriptor `output`, or else is kept. Messages are always held back.
+    """
+
+    def __init__(self, argv: list[str], given: bytes | None, output: int | None = None) -> None:
+        self._output, self._terminal = _scratch(), None
+        if output == 1 and os.isatty(2):  # On a terminal, clang gives itself other flags.
+            self._terminal, messages = os.openpty()
+            self._messages: BinaryIO = open(messages, "wb")  # noqa: SIM115
+        else:
+            self._messages = _scratch()
+        with _scratch() as source:
+            source.write(given or b"")
+            source.seek(0)
+            streams = {1: output or self._output.fileno(), 2: self._messages.fileno()}
+            streams |= {} if given is None else {0: source.fileno()}
+            actions = [(os.POSIX_SPAWN_DUP2, held, to) for to, held in streams.items()]
+            try:
+                self._pid = os.posix_spawn(
+                    argv[0], argv, os.environ, file_actions=actions, setsigdef=_IGNORED
+                )
+            except OSError as error:
+                raise ToolchainError(f"can't run {argv[0]}: {error.strerror}") from None
+
+    def wait(self) -> Ran:
         try:
-            pid = os.posix_spawn(
-                argv[0], argv, os.environ, file_actions=actions, setsigdef=_IGNORED
+            shown = None if self._terminal is None else self._read_terminal(self._terminal)
+            status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            self._pid = 0
+            return Ran(
+                status, _whole(self._output), _whole(self._messages) if shown is None else shown
             )
-        except OSError as error:
-            raise ToolchainError(f"can't run {argv[0]}: {error.strerror}") from None
+        finally:
+            self.stop()
+
+    def stop(self, number: int = signal.SIGTERM) -> None:
+        if self._pid:
+            os.kill(self._pid, number)
+            os.waitpid(self._pid, 0)
+            self._pid = 0
+        self._output.close()
+        self._messages.close()
+
+    def _read_terminal(self, terminal: int) -> bytes:
+        self._messages.close()
+        shown = bytearray()
         try:
-            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        except Stopped:
-            os.kill(pid, signal.SIGTERM)
-            os.waitpid(pid, 0)
-            raise
-        output.seek(0)
-        messages.seek(0)
-        return Ran(status, output.read(), messages.read())
+            while block := os.read(terminal, 1 << 16):
+                shown += block
+        except OSError:  # Linux's way to say that the other side has closed.
+            pass
+        os.close(terminal)
+        return bytes(shown).replace(b"\r\n", b"\n")
 
 
-def colour_flags() -> list[str]:
-    """Clang can't see the terminal while its messages are held back."""
-    is_plain = os.environ.get("TERM", "dumb") == "dumb" or os.environ.get("NO_COLOR")
-    return ["-fcolor-diagnostics"] if os.isatty(2) and not is_plain else []
+def run(argv: list[str], given: bytes | None = None) -> Ran:
+    return Child(argv, given).wait()
+
+
+def keep_pipes(words: list[str]) -> None:
+    """Lets what a shell gives as `<(...)` be read again, under the same name."""
+    for word in words:
+        _, named, number = word.replace("/proc/self/", "/dev/").rpartition("/dev/fd/")
+        is_descriptor = named and number.isdigit() and os.path.exists(path := named + number)
+        if is_descriptor and sys.platform == "linux" and not os.path.isfile(path):
+            import fcntl
+
+            if fcntl.fcntl(int(number), fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+                with open(int(number), "rb", closefd=False) as pipe, _scratch() as copy:
+                    copy.write(pipe.read())
+                    os.dup2(copy.fileno(), int(number))
+
+
+def _whole(file: "BinaryIO") -> bytes:
+    file.seek(0)
+    return file.read()
 
 
 def _scratch() -> "BinaryIO":

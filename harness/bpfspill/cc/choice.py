@@ -11,15 +11,19 @@ from bpfspill.system.errors import InputError, ToolchainError
 _OWN_NAME = "bpfspill-cc"
 # The clangs that the bpfspill-cc processes above this one have started.
 _CALLERS = "BPFSPILL_CC_CALLERS"
-_FORMAT = "1"
+_FORMAT = "3"
 _LATEST_SECONDS = 3600
 
 
 class Clang:
-    def __init__(self, path: str, release: int, default_target: str) -> None:
-        self.path = path
-        self.release = release
-        self.default_target = default_target
+    """Made of words, so that a note can hold it."""
+
+    def __init__(self, path: str, spec: str, version: str, target: str, cpu: str) -> None:
+        self.path, self.spec = path, spec
+        self.release = int(version.partition(".")[0])
+        # A build of the user's own may be from before a change that its release has.
+        self.is_snapshot = spec != version
+        self.default_target, self.default_cpu = target, cpu
 
 
 def is_nested() -> bool:
@@ -81,9 +85,9 @@ def _stamp(spec: str, clang: str) -> str:
 def _remembered(spec: str) -> Clang | None:
     try:
         with open(_note_path(spec), "rb") as note:
-            stamp, path, release, target = os.fsdecode(note.read()).split("\0")
-        return Clang(path, int(release), target) if stamp == _stamp(spec, path) else None
-    except (OSError, ValueError):
+            stamp, *words = os.fsdecode(note.read()).split("\0")
+        return Clang(*words) if stamp == _stamp(spec, words[0]) else None
+    except (OSError, ValueError, IndexError):
         return None
 
 
@@ -105,9 +109,11 @@ def _resolve(spec: str, is_default: bool) -> Clang:
             raise
         toolchain = resolve(DEFAULT_RELEASE)  # The clang on PATH has no BPF target.
     path = str(toolchain.clang)
-    clang = Clang(path, toolchain.release, run([path, "-dumpmachine"]).text.strip())
-    note = "\0".join([_stamp(spec, path), path, str(clang.release), clang.default_target])
+    target, cpu = run([path, "-dumpmachine"]).text.strip(), toolchain.abilities.default_cpu
+    # Clang does all the work, also where the spec names an llc.
+    words = [path, path if toolchain.llc_is_backend else toolchain.spec, toolchain.version]
+    note = "\0".join([_stamp(spec, path), *words, target, cpu])
     if "/" not in spec or not is_default or path == spec:
         with suppress(OSError):
             write_atomically(Path(_note_path(spec)), os.fsencode(note))
-    return clang
+    return Clang(path, words[1], toolchain.version, target, cpu)

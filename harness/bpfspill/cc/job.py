@@ -1,71 +1,118 @@
 """One source on its way through clang."""
 
-# pathlib is slow to import.
-# ruff: noqa: PTH108, PTH110, PTH113, PTH123
+# pathlib and tempfile are slow to import.
+# ruff: noqa: PTH102, PTH106, PTH108, PTH110, PTH113, PTH118, PTH123, PTH208
 import os
 import sys
 
 from bpfspill.cc import child
-from bpfspill.cc.child import Ran
+from bpfspill.cc.child import Child, Ran
 from bpfspill.cc.choice import Clang
-from bpfspill.llvm.arguments import INPUT, Arguments
+from bpfspill.cc.settings import Settings
+from bpfspill.llvm.arguments import INPUT, Arguments, Option, words_of
 
-# The optimiser is done. The flags that only a front end reads are still on the command line.
-_BACKEND_ONLY = ["-Xclang", "-disable-llvm-passes", "-Qunused-arguments", "-Wno-override-module"]
-# With the order of each value's uses, without which the backend makes other code of it.
-_AS_TEXT = ["-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists"]
-_FIRST_RUN = (
-    *("-c", "-S", "-emit-llvm", "-o", "-MD", "-MMD", "-MF", "-MT", "-MQ", "-MJ", "-MP"),
-    *("-save-temps", "-serialize-diagnostics", "-ftime-trace", "-fsave-optimization-record"),
-    *("-fstack-usage", "-save-stats", "-gsplit-dwarf"),
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bpfspill.core.fixes.miscompiles import Backend
+
+# These write files of their own, which the user's run has done.
+_BY_PRODUCTS = (
+    *("-M", "-save-temps", "-serialize-diagnostics", "-ftime-trace", "-fstack-usage"),
+    *("-fsave-optimization-record", "-foptimization-record", "-save-stats", "-gsplit-dwarf"),
+    *("-gen-cdb-fragment-path", "-fproc-stat-report"),
 )
+# With these, further flags would show in what clang writes.
+_QUOTE_THE_FLAGS = ("-frecord-", "-grecord-", "-fembed-bitcode", "-MJ", "-gen-cdb", "-save-", "-v")
+# The optimiser is done. The flags that only a front end reads are still on the command line.
+_BACKEND_ONLY = ("-Xclang", "-disable-llvm-passes", "-Qunused-arguments", "-Wno-override-module")
+_KILL = 9
 
 
 class Job:
-    def __init__(self, clang: Clang, command: Arguments) -> None:
-        self.clang, self.command = clang, command
-        source, self.output = command.inputs[0], command.output
-        # A pipe can be read only once, and its source may be compiled again.
-        self.given = sys.stdin.buffer.read() if source in ("-", "/dev/stdin") else None
+    """`backend_flags` has those of each backend run that the code may get: clang's, or an llc's."""
+
+    def __init__(
+        self, clang: Clang, command: Arguments, backend_flags: list[list[str]], settings: Settings
+    ) -> None:
+        self.clang, self.command, self.settings = clang, command, settings
+        self.backend_flags = backend_flags
+        self.source, self.output = command.inputs[0], command.output
+        self.is_compiled = command.input_kinds[0] in ("source", "ir")
+        # Standard input can be read only once, and the source may be compiled again.
+        self._given = sys.stdin.buffer.read() if self.source in ("-", "/dev/stdin") else None
+        self.can_run_again = self._given is not None or os.path.isfile(command.path(self.source))
         # Nor can what goes to a pipe or a device be read back.
         is_stream = os.path.exists(self.output) and not os.path.isfile(self.output)
-        self.is_held_back = self.output == "-" or is_stream or self.output.startswith("/dev/std")
+        self._is_held_back = self.output == "-" or is_stream or self.output.startswith("/dev/std")
+        # The optimised IR up to its metadata, once `wait` has returned; None if there is none.
+        self.ir: str | None = None
+        self._children: list[Child] = []
+        self._dump_folder, self._ir_pipe = "", -1
 
-    @property
-    def expands_in_order(self) -> bool:
-        """Whether copies of any size are to become the backend's MEMCPY pseudo."""
-        return self.command.has_backend_switch("bpf-expand-memcpy-in-order")
+    def backends(self) -> "list[Backend]":
+        from bpfmodel.profile import Profile
+        from bpfspill.core.fixes.miscompiles import Backend
 
-    def own(self) -> Ran:
-        """Runs the user's command as it is.
+        clang = self.clang
+        return [
+            Backend.of(
+                Profile(clang.release, each.cpu or clang.default_cpu), each, clang.is_snapshot
+            )
+            for each in map(Arguments, self.backend_flags)
+        ]
 
-        Even a flag that only prints can change the object: the order of BTF's forward
-        declarations follows the addresses of clang's own data.
+    def start(self) -> None:
+        """Begins the user's command, and sees to it that the optimised IR can be had.
+
+        The compile itself can dump the IR, but not where it writes BTF: the order of the forward
+        declarations there follows the addresses of clang's own data, which any flag may shift. Then
+        a second front end runs beside it.
         """
-        redirected = ["-o", "-"] if self.is_held_back and self.output != "-" else []
-        ran = self._run([*self.command.words, *redirected], self.given, self.is_held_back)
-        if not self.is_held_back and not ran.status and os.path.isfile(self.output):
+        words = [*self.command.words, *["-o", "-"] * (self._is_held_back and self.output != "-")]
+        dump = self._dump_flags() if self.is_compiled and self._may_take_flags() else []
+        self._spawn([*words, *dump], None if self._is_held_back else 1)
+        if self.is_compiled and self.can_run_again and not dump:
+            self._ir_pipe, writer = os.pipe()
+            quiet = ("-w", "-fno-crash-diagnostics")
+            self._spawn([*self._again(), *quiet, "-S", "-emit-llvm", "-o", "-"], writer)
+            os.close(writer)
+
+    def wait(self) -> Ran:
+        """Clang's own result."""
+        from bpfspill.core.fixes.miscompiles import read_dump, read_up_to_metadata
+
+        if self._ir_pipe >= 0:
+            with open(self._ir_pipe, "rb") as pipe:
+                self.ir = read_up_to_metadata(pipe) or None
+                self._children[1].stop(_KILL)  # Printing the metadata would take a while.
+        own = self._children[0].wait()
+        if self._dump_folder:
+            self.ir = read_dump(self._dump_folder)
+        is_readable = os.path.isfile(self.output) and os.access(self.output, os.R_OK)
+        if not self._is_held_back and not own.status and is_readable:
             with open(self.output, "rb") as file:
-                ran.output = file.read()
-        return ran
-
-    def front_end(self, *flags: str) -> Ran:
-        """The optimised IR."""
-        return self.again(*_AS_TEXT, *flags)
-
-    def reprint(self, ir: bytes) -> Ran:
-        return self.backend(ir, *_AS_TEXT)
+                own.output = file.read()
+        return own
 
     def again(self, *flags: str) -> Ran:
-        return self._run([*self.command.without(*_FIRST_RUN), *flags, "-o", "-"], self.given)
+        """Compiles the source once more, to standard output and with no by-products."""
+        argv = [self.clang.path, *self._again(), "-fno-crash-diagnostics", *flags, "-o", "-"]
+        return child.run(argv, self._given)
 
-    def backend(self, ir: bytes, *flags: str, output: str = "-") -> Ran:
-        words = [*self.command.without(INPUT, *_FIRST_RUN), *flags, *_BACKEND_ONLY]
-        return self._run([*words, "-o", output, "-x", "ir", "-"], ir)
+    def finish(self, ir: bytes, flags: tuple[str, ...], as_object: bool = False) -> Ran:
+        """Makes of optimised IR what the user's command makes of the source."""
+        options = [o for o in self._options(with_action=not as_object) if o.name != INPUT]
+        argv = [self.clang.path, *words_of(options), *["-c"] * as_object, *flags, *_BACKEND_ONLY]
+        argv += ["-fno-crash-diagnostics", "-x", "ir", "-"]
+        if self.command.has("-fstack-usage") and not (self._is_held_back or as_object):
+            child.run([*argv, "-fstack-usage", "-o", self.output], ir)  # It names the file.
+            _rename_source(os.path.splitext(self.output)[0] + ".su", self.source)  # noqa: PTH122
+        return child.run([*argv, "-o", "-"], ir)
 
     def write_dependencies(self) -> None:
-        """For when the first run died before it got to them."""
-        self._run([*self.command.words, "-fsyntax-only", "-Qunused-arguments"], self.given, False)
+        """For when the user's run died before it got to them."""
+        argv = [self.clang.path, *self.command.words, "-fsyntax-only", "-Qunused-arguments"]
+        Child(argv, self._given, 1).wait()
 
     def deliver(self, result: Ran, is_in_place: bool) -> int:
         """Hands the result over as clang would have, and gives the exit status."""
@@ -76,7 +123,7 @@ class Job:
             sys.stdout.flush()
         elif result.status:
             self.discard()
-        elif self.is_held_back:
+        elif self._is_held_back:
             with open(self.output, "wb") as stream:
                 stream.write(result.output)
         elif not is_in_place:
@@ -88,8 +135,67 @@ class Job:
         return result.status if result.status >= 0 else 128 - result.status
 
     def discard(self) -> None:
-        if not self.is_held_back and os.path.isfile(self.output):
+        self.close()
+        if not self._is_held_back and os.path.isfile(self.output):
             os.unlink(self.output)
 
-    def _run(self, words: list[str], given: bytes | None, keep_output: bool = True) -> Ran:
-        return child.run([self.clang.path, *child.colour_flags(), *words], given, keep_output)
+    def close(self) -> None:
+        for each in self._children:
+            each.stop()
+        if self._dump_folder:
+            for name in os.listdir(self._dump_folder):
+                os.unlink(os.path.join(self._dump_folder, name))
+            os.rmdir(self._dump_folder)
+            self._dump_folder = ""
+
+    def _spawn(self, words: list[str], output: int | None) -> None:
+        self._children.append(Child([self.clang.path, *words], self._given, output))
+
+    def _may_take_flags(self) -> bool:
+        command = self.command
+        writes_btf = command.may_have_debug_info and not command.writes_ir
+        return not (
+            (writes_btf and not self.settings.one_run)
+            or command.level in ("", "0")
+            or command.uses_lto
+            or any(option.name.startswith(_QUOTE_THE_FLAGS) for option in command.options)
+            or any("print" in option or "dump" in option for option in command.backend_options)
+        )
+
+    def _dump_flags(self) -> list[str]:
+        from bpfspill.core.fixes.miscompiles import dump_flags
+
+        home = os.environ.get("TMPDIR") or "/tmp"
+        folder = os.path.join(os.path.abspath(home), f"bpfspill-{os.urandom(8).hex()}")  # noqa: PTH100
+        flags = dump_flags(self.backends()[0], folder)
+        if not (flags and os.access(home, os.W_OK | os.X_OK)):
+            return []
+        os.mkdir(folder, 0o700)
+        self._dump_folder = folder
+        return flags
+
+    def _again(self) -> list[str]:
+        return words_of(self._options(with_action=False))
+
+    def _options(self, with_action: bool) -> list[Option]:
+        kept = (option for option in self.command.options if not _writes_a_file(option))
+        return [option for option in kept if with_action or not _picks_the_action(option)]
+
+
+def _writes_a_file(option: Option) -> bool:
+    is_passed = option.name == "-Wp," and option.value.startswith("-M")
+    return is_passed or option.name == "-o" or option.name.startswith(_BY_PRODUCTS)
+
+
+def _picks_the_action(option: Option) -> bool:
+    is_passed = option.name == "-Xclang" and option.value in ("-emit-llvm", "-emit-llvm-bc")
+    return is_passed or option.name in ("-c", "-S", "-emit-llvm")
+
+
+def _rename_source(stack_usage: str, source: str) -> None:
+    if os.path.isfile(stack_usage):
+        with open(stack_usage, "r+b") as file:
+            text = file.read().replace(b"<stdin>:", os.fsencode(source) + b":")
+            file.seek(0)
+            file.write(text)
+            file.truncate()

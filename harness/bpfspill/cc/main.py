@@ -1,21 +1,21 @@
-"""Runs clang as asked, and cures the result only if it shows a sign of trouble."""
+"""Sorts each command: one to hand on to clang, or a compile for BPF to examine."""
 
-import os
+import gc
 import sys
 
 from bpfspill.cc import child, choice
-from bpfspill.cc.huge_alignment import may_ask_for_huge_alignment
 from bpfspill.cc.job import Job
-from bpfspill.cc.screen import LIBRARY, Signs, is_object
-from bpfspill.llvm.arguments import Arguments
-from bpfspill.system.errors import BpfspillError, InputError
+from bpfspill.cc.settings import Settings
+from bpfspill.llvm.arguments import INPUT, Arguments, is_bpf
+from bpfspill.llvm.arguments.llc import later_llc, llc_runs_in_makefile
+from bpfspill.system.errors import BpfspillError
 
-# FOLDS_ANY_GLOBAL_LOAD and the half copy end here. The model takes too long to import.
-LAST_TO_FOLD_LOADS = 10
-LAST_TO_COPY_HALF = 22
+# For IR whose llc isn't known. v2 spills like v1, and v4 like v3.
+_LIKELY_CPUS = ("v1", "v3")
 
 
 def main(words: list[str] | None = None) -> int:
+    gc.disable()  # The process is short, and makes next to no cycles.
     try:
         return _stand_in(sys.argv[1:] if words is None else words)
     except child.Stopped as stopped:
@@ -28,83 +28,69 @@ def main(words: list[str] | None = None) -> int:
 def _stand_in(words: list[str]) -> int:
     child.stop_on_signals()
     is_nested = choice.is_nested()
-    clang = choice.choose()
+    clang, settings = choice.choose(), Settings()
+    child.keep_pipes(words)
     command = Arguments(words)
-    if command.makes_code and command.emits_llvm and not is_nested:
-        _record(command, clang)
-    if is_nested or not (_compiles(command) and _is_for_bpf(command, clang)):
+    backends = [] if is_nested else _backends_to_examine(command, clang, settings)
+    if not backends:
         child.become([clang.path, *words])
-    allowed = _allowed_calls()
-    statuses = [_compile(Job(clang, each), allowed) for each in command.split()]
+    statuses = [_compile(Job(clang, each, backends, settings)) for each in command.split()]
     return next(filter(None, statuses), 0)
 
 
-def _record(command: Arguments, clang: choice.Clang) -> None:
-    if database := os.environ.get("BPFSPILL_COMPILE_COMMANDS"):
+def _backends_to_examine(
+    command: Arguments, clang: choice.Clang, settings: Settings
+) -> list[list[str]]:
+    """The flags of each backend run that the code may get. Records the compile on the way."""
+    if not command.makes_code or set(command.input_kinds) == {"other"}:
+        return []
+    target = command.target or clang.default_target
+    if not command.target and command.has("--config"):
+        target = child.run([clang.path, *command.words, "-dumpmachine"]).output.decode().strip()
+    if not (is_bpf(target) or command.emits_llvm):
+        return []
+    if settings.database:
         from bpfspill.cc.record import record
 
-        for each in command.split():
-            record(database, clang.path, each)
+        record(settings.database, clang.path, command)
+    is_refused = len(command.inputs) > 1 and command.has("-o") and not command.links
+    if settings.record_only or is_refused or (settings.host_ir is False and not is_bpf(target)):
+        return []
+    llc_runs = llc_runs_in_makefile(".", target) if command.writes_ir else []
+    if reason := _why_out_of_reach(command, is_bpf(target) or bool(llc_runs or settings.host_ir)):
+        print(f"{command.inputs[0]}: warning: not examined: {reason}", file=sys.stderr, flush=True)
+        return []
+    if not command.writes_ir:
+        return [["-O0", f"--target={target}", *command.without(INPUT)]]
+    llc = ["-O2", *later_llc(command, target, llc_runs)]
+    is_known = len(llc_runs) == 1 or Arguments(llc).cpu
+    return [llc] if is_known else [[*llc, f"-mcpu={cpu}"] for cpu in _LIKELY_CPUS]
 
 
-def _compiles(command: Arguments) -> bool:
-    is_unoptimised = command.uses_lto or (command.writes_ir and not command.runs_the_optimiser)
-    is_refused = len(command.inputs) > 1 and command.has("-o")
-    return command.makes_code and not (command.links or is_unoptimised or is_refused)
+def _why_out_of_reach(command: Arguments, is_for_bpf: bool) -> str:
+    if not is_for_bpf:
+        return "its IR is not for BPF; set BPFSPILL_HOST_IR to 1 if llc makes BPF of it, else to 0"
+    if command.links:
+        return "it is compiled and linked in one step; compile it with -c first"
+    if command.writes_ir and not command.runs_the_optimiser:
+        return "its IR is still to be optimised; run `bpfspill stack` on the optimised IR"
+    return ""
 
 
-def _is_for_bpf(command: Arguments, clang: choice.Clang) -> bool:
-    target = command.target or clang.default_target
-    if not command.target and command.values("--config"):
-        target = child.run([clang.path, *command.words, "-dumpmachine"]).output.decode()
-    if command.writes_ir and not command.target and os.environ.get("BPFSPILL_HOST_IR") == "1":
-        return True
-    return target.startswith("bpf")
-
-
-def _allowed_calls() -> set[str]:
-    names = set(os.environ.get("BPFSPILL_ALLOW_CALLS", "").replace(",", " ").split())
-    if unknown := sorted(names - {"all", *LIBRARY}):
-        known = ", ".join(LIBRARY)
-        raise InputError(f"BPFSPILL_ALLOW_CALLS has {unknown[0]!r}; it takes all, or {known}")
-    return set(LIBRARY) if "all" in names else names
-
-
-def _compile(job: Job, allowed: set[str]) -> int:
-    is_source = job.command.input_kinds[0] in ("source", "ir")
-    if is_source and job.given is None:
-        _record(job.command, job.clang)
+def _compile(job: Job) -> int:
     try:
-        result = own = job.own()
-        if is_source and not _is_clearly_sound(job, own):
-            from bpfspill.cc.cure import cure
+        job.start()
+        # These imports take a while, in which clang is at work.
+        from bpfspill.cc.first_look import is_settled
 
-            result = cure(job, own, allowed)
-        return job.deliver(result, is_in_place=result is own)
+        result = own = job.wait()
+        if not is_settled(job, own):
+            from bpfspill.cc.verdict import best_result
+
+            result = best_result(job, own)
+        return job.deliver(result, is_in_place=result.output is own.output)
     except BaseException:
         job.discard()  # Or the build would take clang's unchecked object for done.
         raise
-
-
-def _is_clearly_sound(job: Job, own: child.Ran) -> bool:
-    if own.status:
-        return False
-    if job.command.writes_ir:  # Bitcode too has the names of what it calls as plain text.
-        return not any(name.encode() in own.output for name in LIBRARY)
-    if not is_object(own.output):
-        return not job.command.writes_text
-    signs = Signs(own.output)
-    return not (signs.undefined or signs.suspects or _may_hide_a_fault(job))
-
-
-def _may_hide_a_fault(job: Job) -> bool:
-    """Whether this compile can go wrong in a way that its object doesn't show."""
-    if job.clang.release > LAST_TO_COPY_HALF:
-        return False
-    return (
-        job.clang.release <= LAST_TO_FOLD_LOADS
-        or job.expands_in_order
-        or job.command.inputs[0].endswith((".ll", ".bc"))
-        or job.command.last("-x") == "ir"
-        or may_ask_for_huge_alignment(job.command, job.given)
-    )
+    finally:
+        job.close()

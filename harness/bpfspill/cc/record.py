@@ -14,14 +14,24 @@ _IDENTITY = ("directory", "file", "output")
 
 
 def record(database: str, clang: str, command: Arguments) -> None:
-    """An earlier entry for the same file and output is replaced."""
-    entry = {
-        "directory": str(Path.cwd()),
-        "file": command.inputs[0],
-        "output": command.output,
-        # A build often deletes its response files.
-        "arguments": [clang, *expand_response_files(command.words)],
-    }
+    """An earlier entry for the same file and output is replaced. A pipe can't be compiled again."""
+    for each in command.split():
+        source = each.path(each.inputs[0])
+        is_file = Path(source).is_file() and not source.startswith(
+            ("/dev/fd/", "/dev/std", "/proc/")
+        )
+        if is_file and each.input_kinds[0] in ("source", "ir"):
+            entry: dict[str, object] = {
+                "directory": str(Path.cwd()),
+                "file": each.inputs[0],
+                "output": each.output,
+                # A build often deletes its response files.
+                "arguments": [clang, *expand_response_files(each.words)],
+            }
+            _add(database, entry)
+
+
+def _add(database: str, entry: dict[str, object]) -> None:
     path = Path(database).resolve()
     if path.is_dir():
         path /= "compile_commands.json"

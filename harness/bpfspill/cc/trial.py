@@ -1,71 +1,108 @@
-"""What the backend makes of a file, function by function."""
+"""What the backend makes of one version of the IR, measured as `bpfspill stack` measures it."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from bpfspill.cc.child import Ran
+from bpfmodel.outcome import DEATHS, Outcome
+from bpfspill.cc.first_look import failures, is_over_budget, without_allowed_calls
 from bpfspill.cc.job import Job
-from bpfspill.cc.screen import LIBRARY, is_object
-from bpfspill.core.verifier.depth import stack_depth
-from bpfspill.llvm.formats.elf import ObjectFunction, read_object
-from bpfspill.llvm.formats.instructions import CALL, EXIT, JMP, JMP32
+from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.inputs.flags import sanitise_flags
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.measuring import measure
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.skipped import Skipped
+from bpfspill.core.uses import FunctionUse
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX
+from bpfspill.system.errors import InputError
 
-# IR goes on to an llc whose CPU isn't known here. v2 spills like v1, and v4 like v3.
-_LIKELY_CPUS = ("v1", "v3")
-_JUMP_REACH = 1 << 15
+# The user's compile has no time limit, so this must never be what stops one.
+_TIMEOUT = 24 * 3600
 
 
-class Use(NamedTuple):
-    # For each CPU that is tried.
-    stacks: tuple[int, ...]
-    # The functions of LIBRARY that it calls and nothing defines.
-    calls: frozenset[str]
-    # Whether a jump in it may be too long for its 16 bits.
-    is_too_long: bool
+class Draft(NamedTuple):
+    """Optimised IR, and what the backend is to be given besides the user's flags."""
 
-    def is_deeper_than(self, other: "Use") -> bool:
-        return any(mine > theirs for mine, theirs in zip(self.stacks, other.stacks, strict=True))
+    ir: str
+    flags: tuple[str, ...] = ()
+
+
+class Build(NamedTuple):
+    """A draft on one backend."""
+
+    compiled: Compiled
+    uses: dict[str, FunctionUse]
+
+    def use_of(self, name: str) -> FunctionUse | None:
+        """A crash takes every function with it."""
+        deaths = (use for use in self.uses.values() if use.outcome in DEATHS)
+        return next(deaths, self.uses.get(name))
+
+    def reachable_from(self, name: str) -> set[str]:
+        found, pending = {name}, [name]
+        while pending:
+            calls = self.uses[pending.pop()].calls
+            callees = {*calls.callees, *(route[-1] for route in calls.routes)} & self.uses.keys()
+            pending += callees - found
+            found |= callees
+        return found
 
 
 class Trial:
-    def __init__(self, runs: list[Ran]) -> None:
-        self.runs = runs
-        self.failed = any(run.status for run in runs)
-        # Written to standard output, an object survives the backend's errors, but not a crash.
-        whole = all(is_object(run.output) and run.status in (0, 1) for run in runs)
-        objects = [read_object(run.output).functions for run in runs] if whole else [{}]
-        self.uses = {name: _use([each[name] for each in objects]) for name in objects[0]}
+    """Raises InputError if the draft can't be measured."""
+
+    def __init__(self, job: Job, draft: Draft) -> None:
+        self.draft, self._settings = draft, job.settings
+        self.builds = [_build(job, draft, flags) for flags in job.backend_flags]
+        self.faults = list(
+            dict.fromkeys(f for b in self.builds for use in b.uses.values() for f in failures(use))
+        )
+
+    def needs(self, defined: list[str]) -> dict[str, dict[Outcome, str]]:
+        """By function, each outcome that calls for a change, with the reason in words.
+
+        SPILLS stands for a stack that is only over the budget.
+        """
+        needs: dict[str, dict[Outcome, str]] = {}
+
+        def add(names: set[str], start: str, outcome: Outcome, reason: str) -> None:
+            for name in names:
+                where = f"in '{start}': " if start and start != name else ""
+                needs.setdefault(name, {}).setdefault(outcome, where + reason)
+
+        for build in self.builds:
+            for name, use in build.uses.items():
+                for fault in failures(use):
+                    names = build.reachable_from(name) if fault.kind == Kind.CALL_CHAIN else {name}
+                    is_for_all = fault.outcome in DEATHS or not name
+                    add(set(defined) if is_for_all else names, name, fault.outcome, fault.message)
+                if is_over_budget(use, self._settings):
+                    reason = f"over the budget of {self._settings.budget} bytes"
+                    add(build.reachable_from(name), "", Outcome.SPILLS, reason)
+        return needs
+
+    def stack_of(self, name: str) -> int | None:
+        uses = (build.use_of(name) for build in self.builds)
+        return max((use.used for use in uses if use and use.used is not None), default=None)
+
+    def is_certain(self, fault: Fault) -> bool:
+        """Whether it holds on every backend that the code may get."""
+        uses = (build.use_of(fault.function) for build in self.builds)
+        return all(use and fault.outcome in use.figures.problems for use in uses)
 
 
-def baseline(job: Job, own: Ran) -> Trial:
-    """Clang alone."""
-    if job.command.writes_ir:
-        return try_ir(job, own.output)
-    if job.command.writes_text or (own.status and not job.is_held_back):
-        return Trial([job.again("-c", "-fno-crash-diagnostics", "-ferror-limit=0")])
-    return Trial([own])
-
-
-def try_ir(job: Job, ir: bytes) -> Trial:
-    flags = ["-c", "-fno-crash-diagnostics"]
-    if not job.command.writes_ir:
-        return Trial([job.backend(ir, *flags)])
-    is_bpf = (job.command.target or job.clang.default_target).startswith("bpf")
-    flags += ["-O2"] if is_bpf else ["-O2", "--target=bpf", "-fno-stack-protector"]
-    named = job.command.cpu
-    cpus = [named] if named else _LIKELY_CPUS
-    return Trial([job.backend(ir, *flags, f"-mcpu={cpu}") for cpu in cpus])
-
-
-def _use(versions: list[ObjectFunction]) -> Use:
-    return Use(
-        tuple(stack_depth(version.instructions) for version in versions),
-        frozenset(name for each in versions for name in each.undefined_calls if name in LIBRARY),
-        any(_is_too_long(version) for version in versions),
-    )
-
-
-def _is_too_long(function: ObjectFunction) -> bool:
-    return len(function.instructions) > _JUMP_REACH and any(
-        each.opcode & 7 in (JMP, JMP32) and each.opcode not in (CALL, EXIT)
-        for each in function.instructions
-    )
+def _build(job: Job, draft: Draft, backend_flags: list[str]) -> Build:
+    flags = (*sanitise_flags(backend_flags), *draft.flags)
+    with TemporaryDirectory(prefix="bpfspill-") as folder:
+        path = Path(folder, "draft.ll")
+        path.write_text(draft.ir, "utf-8", "surrogateescape")
+        entry = Entry(path, llc_flags=flags) if job.command.writes_ir else Entry(path, flags=flags)
+        setup = Setup(job.clang.spec, timeout=_TIMEOUT, linux=job.settings.linux or DEFAULT_LINUX)
+        found = measure(setup, [entry])[entry]
+    if isinstance(found, Skipped):
+        raise InputError(found.reason.replace(str(path), "its IR"))
+    assert found.compiled
+    uses = (without_allowed_calls(each.use, job.settings) for each in found.functions)
+    return Build(found.compiled, {use.name: use for use in uses})

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bpfspill.core.verifier.depth import stack_depth
-from bpfspill.llvm.formats.elf import read_object
+from bpfspill.cc.first_look import examine_object
+from bpfspill.cc.settings import Settings
 
 
 class Workshop:
@@ -18,6 +18,8 @@ class Workshop:
     def __init__(self, folder, toolchain):
         self.folder, self.toolchain = folder, toolchain
         self.write("t.c", "int meow[128]; void cpy(char *d) { __builtin_memcpy(d, meow, 512); }\n")
+        # A host aligns a large array to 16, which halves the spills.
+        self.write("host.c", "int m[250]; void cpy(char *d) { __builtin_memcpy(d, m, 1000); }\n")
         self.write("fine.c", "void fine(long *d, long *s) { __builtin_memcpy(d, s, 64); }\n")
 
     def write(self, name, text):
@@ -39,14 +41,19 @@ class Workshop:
     def cc(self, *words, **options):
         return self.run(self.program, *self.bpf, *words, **options)
 
+    def both(self, *words, release="22", **env):
+        """What bpfspill-cc and clang alone make of f.c."""
+        words = ("-c", "f.c", "-o-", *words)
+        return self.cc(*words, release=release, env=env), self.clang(*words, release=release)
+
     def clang(self, *words, release="22", **options):
         return self.run(self.toolchain(release).clang, *self.bpf, *words, **options)
 
     def stacks(self, built):
         """Of an object or its name. No function may call the library."""
-        functions = read_object(self.read(built) if isinstance(built, str) else built).functions
-        assert not [c for f in functions.values() for c in f.undefined_calls if c.startswith("mem")]
-        return {name: stack_depth(each.instructions) for name, each in functions.items()}
+        uses = examine_object(self.read(built) if isinstance(built, str) else built, Settings())
+        assert "libcall" not in [use.outcome for use in uses]
+        return {use.name: use.figures.stack for use in uses}
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -55,16 +56,16 @@ def test_warnings_come_once_and_dependencies_are_written(shop, release, size):
 
 def test_split_debug_info_leaves_no_stray_file(shop):
     assert shop.cc("-g", "-gsplit-dwarf", "-c", "t.c").returncode == 0
-    assert {path.stem for path in shop.folder.iterdir()} == {"t", "fine"}
+    assert {path.stem for path in shop.folder.iterdir()} == {"t", "host", "fine"}
     assert b"-.dwo" not in shop.read("t.o") and b".debug_info" in shop.read("t.o")
 
 
-def test_stack_usage_is_the_cured_one(shop):
+def test_stack_usage_is_the_fixed_one(shop):
     assert shop.cc("-c", "-fstack-usage", "t.c").returncode == 0
     assert shop.read("t.su") == b"t.c:cpy\t0\tstatic\n"
 
 
-def test_assembly_is_cured(shop):
+def test_assembly_is_fixed(shop):
     assert shop.cc("-S", "t.c").returncode == 0
     assert b"r10" not in shop.read("t.s") and shop.read("t.s").count(b"*(u8 *)") == 1024
 
@@ -74,11 +75,12 @@ def test_assembly_is_cured(shop):
     [
         (["--target=bpf", "-S"], {}),
         (["--target=bpf", "-c", "-g"], {}),
+        (["--target=bpf", "-c", "-flto"], {}),
         (["-c"], {"BPFSPILL_HOST_IR": "1"}),
     ],
 )
-def test_ir_is_cured_for_an_llc_whose_cpu_is_unknown(shop, words, env):
-    ir = shop.run(shop.program, "-O2", "-emit-llvm", *words, "t.c", "-o", "-", env=env).stdout
+def test_ir_is_fixed_for_an_llc_whose_cpu_is_unknown(shop, words, env):
+    ir = shop.run(shop.program, "-O2", "-emit-llvm", *words, "host.c", "-o", "-", env=env).stdout
     llc = [shop.toolchain("22").llc, "-march=bpf", "-mcpu=v3", "-filetype=obj"]
     assert shop.stacks(shop.run(*llc, input=ir).stdout) == {"cpy": 0}
 
@@ -132,7 +134,10 @@ def test_inputs_and_output_are_found(words, inputs, output):
     [
         ({"BPFSPILL_CLANG": "no-such-clang"}, 3, "no compiler 'no-such-clang'"),
         ({"BPFSPILL_CLANG": "19,22"}, 2, "names 2 toolchains"),
-        ({"BPFSPILL_ALLOW_CALLS": "strcpy"}, 2, "has 'strcpy'"),
+        ({"BPFSPILL_ALLOW_CALLS": "memcyp"}, 2, "has 'memcyp'"),
+        ({"BPFSPILL_STACK_BUDGET": "-1"}, 2, "takes a number of bytes"),
+        ({"BPFSPILL_LINUX": "new"}, 2, "no version of Linux"),
+        ({"BPFSPILL_RECORD_ONLY": "yes"}, 2, "takes 1 or 0"),
         ({"BPFSPILL_COMPILE_COMMANDS": "fine.c"}, 2, "is not a compilation database"),
     ],
 )
@@ -159,13 +164,67 @@ def test_it_never_takes_itself_for_clang(shop):
 
 def test_a_sound_file_imports_nothing_slow(shop):
     shop.cc("--version")
-    code = (
-        "import sys; before = set(sys.modules); from bpfspill.cc.main import main; "
-        "status = main(); print(status, *set(sys.modules) - before)"
-    )
+    code = "import sys; from bpfspill.cc.main import main; print(main(), *sys.modules)"
     status, *loaded = shop.run(sys.executable, "-c", code, *shop.bpf, "-c", "fine.c").stdout.split()
     assert status == b"0"
-    assert not {b"re", b"typing", b"pathlib", b"subprocess", b"enum"} & set(loaded)
+    assert not {b"elftools", b"subprocess", b"tempfile", b"bpfspill.cc.search"} & set(loaded)
+
+
+def test_ir_for_a_host_is_examined_if_the_makefile_runs_llc_for_bpf(shop):
+    words = (shop.program, "--target=x86_64-linux-gnu", "-O2", "-emit-llvm", "-S", "host.c", "-o-")
+    unknown = shop.run(*words, env={"BPFSPILL_COMPILE_COMMANDS": "."})
+    assert unknown.stderr.startswith("host.c: warning: not examined: ")
+    assert b'"file": "host.c"' in shop.read("compile_commands.json")
+    assert shop.run(*words, env={"BPFSPILL_HOST_IR": "0"}).stderr == ""
+    for cpu, is_changed in ("v2", False), ("v3", True):
+        shop.write("Makefile", f"all:\n\t$(LLC) -march=bpf -mcpu={cpu} -o $@ $<\n")
+        done = shop.run(*words)
+        assert (done.stdout != unknown.stdout, bool(done.stderr)) == (is_changed, is_changed)
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["-c", "-flto"], "link-time optimisation"),
+        (["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"], "still to be optimised"),
+        (["-c", "-Xclang", "-ast-dump"], "no IR"),
+        (["-nostdlib"], "linked in one step"),
+    ],
+)
+def test_what_cant_be_examined_is_not_taken_for_sound(shop, words, reason):
+    first = shop.cc(*words, "fine.c").stderr.splitlines()[0]
+    assert first.startswith("fine.c: warning: not examined: ") and reason in first
+
+
+def test_other_suffixes_pipes_and_outputs(shop):
+    shop.write("t.c++", 'extern "C" { ' + shop.read("t.c").decode() + "}")
+    assert shop.cc("-c", "t.c++", "-o", "a.o", "-object-file-name=b.o").returncode == 0
+    assert shop.stacks("a.o") == {"cpy": 0} and not (shop.folder / "b.o").exists()
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "wb") as pipe:
+        pipe.write(shop.read("t.c"))
+    done = shop.cc("-g", "-c", "-xc", f"/dev/fd/{reader}", "-o-", pass_fds=[reader])
+    os.close(reader)
+    assert shop.stacks(done.stdout) == {"cpy": 0}
+
+
+def test_assembly_is_examined_too(shop):
+    shop.write("a.s", ".globl f\nf:\ncall strlen\nexit\n")
+    done = shop.cc("-c", "a.s")
+    assert done.returncode == 1 and "calls strlen" in done.stderr
+    assert not (shop.folder / "a.o").exists()
+
+
+def test_on_a_terminal_clang_sees_one(shop):
+    shop.write("f.c", "#warning look\n")
+    terminal, messages = os.openpty()
+    environment = {**os.environ, "BPFSPILL_CLANG": "22", "TERM": "xterm", "NO_COLOR": ""}
+    argv = [shop.program, *shop.bpf, "-c", "f.c"]
+    subprocess.run(argv, cwd=shop.folder, env=environment, stderr=messages, check=True)
+    shown = os.read(terminal, 1000)
+    os.close(terminal)
+    os.close(messages)
+    assert b"\x1b[" in shown and b"look" in shown and b"\r\r" not in shown
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")

@@ -43,11 +43,11 @@ def edits_for(function: Function, expansions: list[Expansion]) -> dict[Span, str
             written = str(each).removesuffix(f", align {each.align}")
             edits[each.span] = f"  {written}, align {raised[each.result]}{each.attachments_text}"
         elif ends and each.opcode == "phi" and not ends.keys().isdisjoint(each.labels):
-            edits[each.span] = _relabelled(each, ends)
+            edits[each.span] = relabelled(each, ends)
     return edits
 
 
-def _relabelled(phi: Instruction, labels: dict[str, str]) -> str:
+def relabelled(phi: Instruction, labels: dict[str, str]) -> str:
     incoming = zip(phi.operands, phi.labels, strict=True)
     listed = ", ".join(f"[ {each.value}, {labels.get(label, label)} ]" for each, label in incoming)
     return f"  {phi.result} = phi {phi.type} {listed}{phi.attachments_text}"

@@ -32,14 +32,18 @@ class Limits(NamedTuple):
 
 
 def examine(
-    elf: BpfObject, btf: Btf, frames: Mapping[str, Frame], limits: Limits
+    elf: BpfObject, btf: Btf, frames: Mapping[str, Frame], limits: Limits, named: bool = True
 ) -> list[FunctionUse]:
-    """An object alone records no frames. With none given, `frame` and `spill` are None."""
+    """An object alone records no frames. With none given, `frame` and `spill` are None.
+
+    Naming the locals from debug info takes longer than all the rest, and changes no verdict.
+    """
     names = dict.fromkeys([*frames, *elf.functions])
     uses = [_examined(name, elf.functions.get(name), frames.get(name), btf) for name in names]
     wrapped = wrapped_jumps(elf)
     uses = [use.adding(*(fault for fault in wrapped if fault.function == use.name)) for use in uses]
-    uses = _with_names(verified(uses, elf, btf, limits.stack, limits.linux), elf)
+    uses = verified(uses, elf, btf, limits.stack, limits.linux)
+    uses = _with_names(uses, elf) if named else uses
     return [use.adding(*_overflow(use, elf, frames.get(use.name), btf, limits)) for use in uses]
 
 

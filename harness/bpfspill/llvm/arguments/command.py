@@ -137,6 +137,12 @@ class Arguments:
     def runs_the_optimiser(self) -> bool:
         return not {"-disable-llvm-passes", "-disable-llvm-optzns"} & {*self.values("-Xclang")}
 
+    @property
+    def may_have_debug_info(self) -> bool:
+        is_passed = any(word.startswith("-debug-info") for word in self.values("-Xclang"))
+        named = (o.name for o in self.options if o.name.startswith(("-g", "--debug")))
+        return is_passed or "ir" in self.input_kinds or ["-g0", *named][-1] != "-g0"
+
     # What is read and written
 
     @property

@@ -1,9 +1,10 @@
 """What a compiler says on standard error: its errors, and whether it died."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from bpfspill.system.process import Finished
+if TYPE_CHECKING:  # bpfspill-cc reads this module at every compile, and needs no subprocess.
+    from bpfspill.system.process import Finished
 
 _ERROR = re.compile(
     r"^(?:(?P<before>[^\n]*?):(?P<line>\d+):\d+: |[\w.+-]+: )?(?:fatal )?error: "
@@ -78,7 +79,7 @@ def parse_errors(stderr: str) -> list[Diagnostic]:
     return list(dict.fromkeys(found))
 
 
-def death_of(finished: Finished) -> Death | None:
+def death_of(finished: "Finished") -> Death | None:
     """None if the compiler ran to its end, with errors or without."""
     if finished.exceeded:
         outcome = "timeout" if finished.exceeded == "time" else "crash"
@@ -94,6 +95,6 @@ def death_of(finished: Finished) -> Death | None:
     return Death("crash", text or "the compiler crashed", text, llvm_pass, function)
 
 
-def cause_of_death(finished: Finished) -> str | None:
+def cause_of_death(finished: "Finished") -> str | None:
     death = death_of(finished)
     return death and death.cause

@@ -2,10 +2,12 @@
 
 import re
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bpfspill.llvm.formats.diagnostics import Diagnostic, parse_errors
-from bpfspill.llvm.toolchains import Abilities
+
+if TYPE_CHECKING:
+    from bpfspill.llvm.toolchains import Abilities
 
 _SIZE_REMARK = re.compile(r"^(.*?)(\d+) stack bytes in function.*\n", re.MULTILINE)
 _PLACE = re.compile(r"(?:remark: )?(.*?):(\d+):\d+: ")
@@ -70,7 +72,7 @@ class Frame(NamedTuple):
         return sum(o.size for o in self.objects if o.is_spill and o.offset < -self.size)
 
 
-def frame_requests(abilities: Abilities) -> tuple[str, list[str]]:
+def frame_requests(abilities: "Abilities") -> tuple[str, list[str]]:
     """The remarks to ask for, and the backend options, that make a compiler report frames."""
     if abilities.layout_remarks:
         return f"{abilities.frame_pass}|stack-frame-layout", []

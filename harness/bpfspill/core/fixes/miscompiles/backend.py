@@ -3,7 +3,7 @@
 # pathlib is slow to import.
 # ruff: noqa: PTH118, PTH123, PTH208
 import os
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from bpfmodel.behaviours import DUMPS_IR_TO_FILES, Behaviour
 from bpfmodel.profile import Profile
@@ -65,10 +65,12 @@ def read_dump(folder: str) -> str | None:
     names = os.listdir(folder)
     if len(names) != 1:
         return None
-    text = bytearray()
     with open(os.path.join(folder, names[0]), "rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            text += block
-            if b"\n!" in block:
-                break
-    return text.partition(b"\n!")[0].decode(errors="surrogateescape")
+        return read_up_to_metadata(file)
+
+
+def read_up_to_metadata(ir: BinaryIO) -> str:
+    blocks = []
+    while (block := ir.read(_BLOCK_BYTES)) and b"\n!" not in block:
+        blocks.append(block)
+    return b"".join([*blocks, block]).partition(b"\n!")[0].decode(errors="surrogateescape")

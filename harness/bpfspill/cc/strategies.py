@@ -1,0 +1,127 @@
+"""The ways to change a function, from the least intrusive on. `search` tries them in this order."""
+
+from collections.abc import Callable, Container
+from functools import partial
+from typing import NamedTuple
+
+from bpfmodel.behaviours import LOOP_IDIOM_OPTION
+from bpfmodel.outcome import Outcome
+from bpfmodel.pairs import TESTED, WIDEST
+from bpfmodel.profile import Profile
+from bpfspill.cc.trial import Draft
+from bpfspill.core.fixes import libcalls, miscompiles, pairs
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.llvm.compiler import backend_flags, select
+from bpfspill.llvm.formats.ir import Module, Operation
+
+# With its two addresses, a copy in this many pieces can fill the registers.
+_CROWD = 8
+
+
+class Request(NamedTuple):
+    module: Module
+    # The functions to change.
+    functions: frozenset[str]
+    # The backends that the code may get, and clang's own compile on each.
+    compiles: list[Compiled]
+    backends: list[miscompiles.Backend]
+    # The library functions that the user's runtime defines.
+    library: Container[str]
+
+
+class Rewrite(NamedTuple):
+    draft: Draft
+    # What was done, for each function that it was done to.
+    changes: dict[str, str]
+
+
+class Strategy(NamedTuple):
+    # What it may help with. SPILLS stands for a stack that is only over the budget.
+    helps: tuple[Outcome, ...]
+    rewrite: Callable[[Request], Rewrite]
+    # Flags for the front end and the optimiser, which hold for the whole file.
+    front_end_flags: Callable[[Profile], tuple[str, ...]] = lambda profile: ()
+
+
+def _work_around(request: Request) -> Rewrite:
+    module, flags, changes = request.module, tuple[str, ...](), dict[str, str]()
+    for compiled, backend in zip(request.compiles, request.backends, strict=True):
+        selected = partial(_selected, compiled)
+        found = miscompiles.find(module, backend, selected)
+        if faults := [fault for fault in found if fault.function in request.functions]:
+            repair = miscompiles.work_around(module, backend, selected, faults, request.library)
+            module, flags = Module(repair.ir), (*flags, *repair.flags)
+            changes |= {fault.function: miscompiles.row_of(fault).workaround for fault in faults}
+    return Rewrite(Draft(module.text, flags), changes)
+
+
+def _selected(compiled: Compiled, ir: str, flags: tuple[str, ...]) -> str:
+    return select(compiled.toolchain, compiled.unit.with_ir(ir).with_flags(*flags)).text
+
+
+def _expand(request: Request, small_ones: bool = False, tested: bool = False) -> Rewrite:
+    """A move of unknown overlap compares its two pointers, which is `tested`."""
+    release = request.compiles[0].toolchain.release
+    planner = pairs.Planner(request.module, release)
+
+    def wanted(operation: Operation) -> bool:
+        is_allowed = operation.form == "call" and operation.op in request.library
+        if operation.function not in request.functions or is_allowed:
+            return False
+        expansion = planner.expansion(operation)
+        plan = None if isinstance(expansion, str) else expansion.plan
+        is_tested = plan is not None and plan.direction == TESTED
+        return is_tested == tested and (small_ones or _is_large(operation))
+
+    rewritten = pairs.rewrite(request.module, release, wanted=wanted, library=request.library)
+    changes = {}
+    for function in {operation.function for operation in rewritten.expanded}:
+        own = [operation for operation in rewritten.expanded if operation.function == function]
+        names = " and ".join(sorted({operation.op for operation in own}))
+        if all(isinstance(planner.expansion(operation), str) for operation in own):
+            changes[function] = f"made {names} an ordinary call"
+        else:
+            cost = " behind a comparison of pointers, which needs CAP_PERFMON" * tested
+            changes[function] = f"expanded {names} into loads and stores{cost}"
+    return Rewrite(Draft(rewritten.ir), changes)
+
+
+def _is_large(operation: Operation) -> bool:
+    """Whether it takes enough accesses to crowd the registers, or is a call whatever its size."""
+    if operation.size is None or operation.form == "call":
+        return True
+    # A move holds all of its pieces at once, so a few will do where other values are live.
+    pieces = _CROWD // 2 if operation.op == "memmove" else _CROWD
+    return operation.size >= pieces * min(WIDEST, operation.backend_align)
+
+
+def _write_out_libcalls(request: Request) -> Rewrite:
+    ir, written = libcalls.write_out(request.module, request.functions, request.library)
+    changes = {name: f"wrote out {' and '.join(sorted(what))}" for name, what in written.items()}
+    return Rewrite(Draft(ir), changes)
+
+
+def _loops_stay(profile: Profile) -> tuple[str, ...]:
+    if profile.has(LOOP_IDIOM_OPTION):
+        return backend_flags("-disable-loop-idiom-all")
+    return ("-fno-builtin-memcpy", "-fno-builtin-memset")
+
+
+def _say_loops_stay(request: Request) -> Rewrite:
+    change = "kept the file's loops from becoming calls"
+    return Rewrite(Draft(request.module.text), dict.fromkeys(request.functions, change))
+
+
+_FAILURES = (
+    *(Outcome.CRASH, Outcome.REJECTED, Outcome.MISCOMPILE),
+    *(Outcome.LIBCALL, Outcome.UNLOADABLE, Outcome.OVER_LIMIT),
+)
+STRATEGIES = (
+    Strategy((Outcome.MISCOMPILE, Outcome.CRASH), _work_around),
+    Strategy((*_FAILURES, Outcome.SPILLS), _expand),
+    Strategy((*_FAILURES, Outcome.SPILLS), partial(_expand, small_ones=True)),
+    Strategy((Outcome.LIBCALL, Outcome.REJECTED, Outcome.CRASH), _write_out_libcalls),
+    Strategy((Outcome.LIBCALL,), _say_loops_stay, _loops_stay),
+    # The verifier lets only privileged programs compare pointers, so this is never for a budget.
+    Strategy(_FAILURES, partial(_expand, small_ones=True, tested=True)),
+)
