@@ -14,8 +14,14 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COMPILED = (
     "bpfmodel/**/*.py",
+    "bpfspill/core/inputs/generator/evaluation.py",
+    "bpfspill/core/inputs/generator/integers.py",
+    "bpfspill/core/inputs/generator/operators.py",
     "bpfspill/core/mir_diff.py",
+    "bpfspill/core/oracle/execute/generated.py",
     "bpfspill/core/oracle/execute/machine.py",
+    "bpfspill/core/oracle/execute/memory.py",
+    "bpfspill/core/oracle/execute/process.py",
     "bpfspill/core/verifier/arithmetic.py",
     "bpfspill/core/verifier/depth.py",
     "bpfspill/core/verifier/following.py",

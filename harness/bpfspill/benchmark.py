@@ -1,5 +1,7 @@
 """Times the model and the harness beside clang, in one run and on equal cores."""
 
+import math
+import os
 import random
 import statistics
 import subprocess
@@ -13,9 +15,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.case import Case, expand
+from bpfmodel.profile import CPUS
 from bpfspill.accuracy.draws import draw_cases
 from bpfspill.checking.api import check
 from bpfspill.core.inputs.case_source import case_source
+from bpfspill.core.inputs.samples import Sample
+from bpfspill.core.measure.compiling import backend_step
+from bpfspill.core.measure.setup import Setup
+from bpfspill.fuzzing.batches import INPUTS
+from bpfspill.fuzzing.rounds import Plan, draw_round
+from bpfspill.fuzzing.tasks import Explore, perform
+from bpfspill.llvm.compiler import generate
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.predicting import predict
 from bpfspill.system.errors import ToolchainError
@@ -28,12 +38,13 @@ _HEAVY = (
     "memcpy,memmove:1017..1024:ptr1,ptr2,stack1,global8:ptr1,global2,global8,stack1,const1,self3"
 )
 _PROCESS_RUNS = 21
+_CASES_FOR_A_ROUND = 10
 
 
 class Race(NamedTuple):
     what: str
     against: str
-    # Seconds for one case.
+    # Seconds for one case or program.
     ours: float
     theirs: float
     # The least speed-up that meets the target.
@@ -74,6 +85,25 @@ def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
         for words in (["predict", _SMALL_CASE], ["--help"]):
             ours = _median(partial(_quietly, *_command(), *words), _PROCESS_RUNS)
             yield Race(f"bpfspill {' '.join(words)}, as a process", clang, ours, theirs, 0.5)
+        yield fuzzing_race(toolchain, 1 + count // _CASES_FOR_A_ROUND, seed)
+
+
+def fuzzing_race(toolchain: Toolchain, rounds: int, seed: int) -> Race:
+    """In processor time: all that a round of programs takes, against one compile of its batch."""
+    cpus = [cpu for cpu in CPUS if cpu in toolchain.abilities.cpus]
+    setups = tuple(Setup(toolchain.spec, cpu) for cpu in cpus)
+    plan = Plan(seed, setups, generators=("programs",))
+    ours, theirs, programs = 0.0, 0.0, 0
+    for number in range(rounds):
+        ours += _processor_seconds(partial(perform, Explore(plan, number, math.inf)))
+        subjects, (setup,) = draw_round(plan, number)
+        named = {f"f{n}": each for n, each in enumerate(subjects) if isinstance(each, Sample)}
+        theirs += _processor_seconds(
+            partial(generate, *backend_step(toolchain, setup, named), "obj")
+        )
+        programs += len(named)
+    what = f"fuzz, a program with its {INPUTS} runs"
+    return Race(what, "clang on the same batches", ours / programs, theirs / programs, 0.334)
 
 
 class _ByHand:
@@ -113,6 +143,13 @@ def _seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def _processor_seconds(action: Callable[[], object]) -> float:
+    """Those of this process and of the tools that it runs."""
+    start = sum(os.times()[:4])
+    action()
+    return sum(os.times()[:4]) - start
 
 
 def _median(action: Callable[[], object], runs: int) -> float:

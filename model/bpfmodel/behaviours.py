@@ -228,6 +228,8 @@ PROMOTED_MULTIPLY_DIVISION: Final = Behaviour(first=13)
 WIDE_MULTIPLY_DIVISION: Final = Behaviour(first=17)
 # The atomic instructions besides XADD: fetch-and-op, exchange, compare-and-exchange.
 FETCH_ATOMICS: Final = Behaviour(first=12)
+# Clang takes "w", a 32-bit register, as a constraint of inline assembly.
+SUBREGISTER_CONSTRAINT: Final = Behaviour(first=13)
 # Atomic loads and stores, which need v4.
 ATOMIC_LOADS_AND_STORES: Final = Behaviour(first=21)
 # Counts of leading and trailing zeros are expanded; before, they are fatal.

@@ -24,12 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--seed", type=int, metavar="N", help="repeat the draws of a run (default: a fresh seed)")
     add("--rounds", type=positive, metavar="N", help="stop early, after this many batches of draws")
+    add("--generator", metavar="LIST", help="copies, programs (default: both)")
     add_options(parser, "llvm")
     add("--cpu", metavar="LIST", help="v1 to v4 (default: all)")
     add(
         "--fix",
         metavar="LIST",
-        help=f"the fixes to hold against no fix, or none (default: {','.join(DEFAULT_FIXES)})",
+        help=f"the fixes to compare with no fix, or none (default: {','.join(DEFAULT_FIXES)})",
     )
     add("--no-corpus", action="store_true", help="start with no known cases or faults")
     add("--out", metavar="DIR", help="where findings are saved (default: in the cache folder)")
@@ -50,6 +51,7 @@ def run(arguments: Namespace) -> Report:
             llvm=arguments.llvm,
             cpu=arguments.cpu,
             fix=arguments.fix,
+            generator=arguments.generator,
             flags=arguments.flags,
             stack_limit=arguments.stack_limit,
             corpus=not arguments.no_corpus,

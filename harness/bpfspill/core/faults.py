@@ -16,6 +16,7 @@ class Kind(Enum):
     # Found by running the code.
     STRAY_ACCESS = "stray access", Outcome.MISCOMPILE
     WRONG_BYTES = "wrong bytes", Outcome.MISCOMPILE
+    WRONG_RESULT = "wrong result", Outcome.MISCOMPILE
 
     # The known miscompiles.
     HALF_COPY = "half copy", Outcome.MISCOMPILE
@@ -73,6 +74,20 @@ class Kind(Enum):
         return self.outcome == Outcome.SPILLS or self in (Kind.LARGE_LOCALS, Kind.LARGE_SPILLS)
 
 
+class Witness(NamedTuple):
+    """A run on which the code goes wrong, in words."""
+
+    input: str
+    # The first thing that differs: the result, some bytes of memory, or a call.
+    right: str
+    wrong: str
+    # Which of the function's runs it was, from 0.
+    number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.wrong}, but the right outcome is {self.right}, given {self.input}"
+
+
 class Fault(NamedTuple):
     kind: Kind
     # Empty where no one function is to blame.
@@ -89,6 +104,7 @@ class Fault(NamedTuple):
     llvm_pass: str = ""
     # The first version of Linux that doesn't refuse it, such as "6.9".
     lifted_in: str | None = None
+    witness: Witness | None = None
 
     @property
     def outcome(self) -> Outcome:

@@ -12,14 +12,15 @@ import bpfcorpus
 from bpfmodel.case import Case
 from bpfmodel.profile import CPUS, FIXES, STACK_LIMIT
 from bpfspill.core.inputs.flags import sanitise_flags
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
 from bpfspill.fuzzing.deduplication import Deduplicator
 from bpfspill.fuzzing.finding import Finding, load
-from bpfspill.fuzzing.hits import Hit, hits_on
+from bpfspill.fuzzing.hits import Hit, hits_among, hits_on, judge_subjects
 from bpfspill.fuzzing.known import known_faults
-from bpfspill.fuzzing.rounds import Plan
+from bpfspill.fuzzing.rounds import GENERATORS, Plan
 from bpfspill.fuzzing.tasks import Explore, Explored, Shrink, perform
 from bpfspill.llvm.specs import Spec, Specs
 from bpfspill.llvm.toolchains import resolve, resolve_all
@@ -74,6 +75,7 @@ def fuzz(
     llvm: Specs = None,
     cpu: Choices = None,
     fix: Choices = None,
+    generator: Choices = None,
     flags: Sequence[str] = (),
     stack_limit: int = STACK_LIMIT,
     corpus: bool | Sequence[bpfcorpus.Entry] = True,
@@ -87,16 +89,18 @@ def fuzz(
 ) -> Campaign:
     """Searches for `seconds`, or until `rounds` rounds have been judged and their findings shrunk.
 
-    It draws from every CPU and from DEFAULT_FIXES unless told otherwise. The clock starts once the
-    toolchains are there. `corpus` may be entries of your own, and `workers` some that are already
-    open. Findings go into the folder `out`. `on_start` is told that folder, and `on_finding` hears
-    of each finding before it is shrunk.
+    It draws from every generator, every CPU and DEFAULT_FIXES unless told otherwise. The clock
+    starts once the toolchains are there. `corpus` may be entries of your own, and `workers` some
+    that are already open. Findings go into the folder `out`. `on_start` is told that folder, and
+    `on_finding` hears of each finding before it is shrunk.
     """
     seed = fresh_seed() if seed is None else seed
+    generators = tuple(choose(generator, GENERATORS, "a generator")) or GENERATORS
     base = Setup("", flags=sanitise_flags(flags), stack_limit=stack_limit, schedule=True)
     setups, skipped = _setups(base._replace(timeout=_COMPILE_SECONDS), llvm, cpu, fix)
     entries = (bpfcorpus.entries() if corpus else ()) if isinstance(corpus, bool) else corpus
-    plan = Plan(seed, setups, tuple(e.subject for e in entries if isinstance(e.subject, Case)))
+    cases = tuple(entry.subject for entry in entries if isinstance(entry.subject, Case))
+    plan = Plan(seed, setups, cases, generators)
     folder = _made_folder(seed, out)
     on_start(folder)
     started = time.time()
@@ -139,6 +143,9 @@ def replay(path: str | os.PathLike[str], llvm: Spec | None = None) -> Hit | None
     for setup in setups:
         if reason := setup.impossible(resolve(setup.llvm)):
             raise InputError(f"{path} can't be replayed: {reason}")
+    if isinstance(subject, Sample):  # Its fault may have got another name since it was saved.
+        hits = hits_among({setups[-1]: judge_subjects(setups[-1], [subject])})
+        return next((h._replace(cause=cause) for h in hits if h.cause.kind == cause.kind), None)
     return hits_on(cause, setups, [subject]).get(subject)
 
 
@@ -191,7 +198,7 @@ def _search(
         for number in numbers:
             if number and time.time() > last_draw:
                 break
-            yield Explore(plan, number, last_draw)
+            yield Explore(plan, number, last_draw, findings.familiar)
             while findings.has_unshrunk:
                 yield Shrink(plan, findings.take_unshrunk(), end, longest_shrink)
                 if time.time() < end - seconds / 2:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bpfmodel.outcome import OUTCOMES
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.triage.signature import ONLY_ALU32, Cause
 from bpfspill.fuzzing.finding import Finding, file_name, save
 from bpfspill.fuzzing.hits import Hit
 from bpfspill.fuzzing.known import KnownFaults
+from bpfspill.fuzzing.program_causes import is_unexplained, shape_of
 from bpfspill.fuzzing.tasks import Shrunk
 
 # A cause that is known on one release and new on another makes two findings.
@@ -30,8 +32,19 @@ class Deduplicator:
     def has_unshrunk(self) -> bool:
         return bool(self._unshrunk)
 
+    @property
+    def familiar(self) -> tuple[frozenset[str], ...]:
+        """The shapes of the programs that stand for unexplained wrong code."""
+        hits = (finding.simplest for finding in self._findings.values())
+        return tuple(
+            shape_of(hit.subject)
+            for hit in hits
+            if isinstance(hit.subject, Sample) and is_unexplained(hit.cause)
+        )
+
     def add(self, hits: Iterable[Hit]) -> None:
         for hit in sorted(filter(self._tells_something, hits), key=lambda hit: hit.complexity):
+            hit = self._with_traits(hit)
             key = self._key(hit)
             before = self._findings.get(key)
             known_as = self._known.name_of(hit)
@@ -52,7 +65,11 @@ class Deduplicator:
         return self._unshrunk.pop(min(self._unshrunk, key=lambda key: key[1]))
 
     def add_shrunk(self, shrunk: Shrunk) -> None:
-        key = self._key(shrunk.hit)
+        key, old_key = self._key(shrunk.hit), self._key(shrunk.start)
+        if key != old_key:
+            self._rename(old_key, key, shrunk.hit)
+        if key not in self._findings:  # Another worker's answer has renamed it since.
+            return
         finding = self._findings[key]
         has_shrunk = shrunk.hit.complexity < finding.simplest.complexity
         if shrunk.hit.complexity <= finding.simplest.complexity:
@@ -68,6 +85,29 @@ class Deduplicator:
         for finding in self._findings.values():
             save(finding, self._seed)
         return [self._findings[key] for key in sorted(self._findings, key=lambda k: k[::-1])]
+
+    def _with_traits(self, hit: Hit) -> Hit:
+        """A program counts towards a shrunk finding of the same pass if it has all its traits."""
+        if isinstance(hit.subject, Sample) and is_unexplained(hit.cause):
+            shape = shape_of(hit.subject)
+            for cause, _ in self._findings:
+                is_alike = cause.mechanism == hit.cause.mechanism
+                if is_alike and cause.traits and shape.issuperset(cause.traits):
+                    return hit._replace(cause=cause)
+        return hit
+
+    def _rename(self, old_key: _Key, key: _Key, hit: Hit) -> None:
+        """Moves a finding to the cause that shrinking gave it, which another may have already."""
+        old = self._findings.pop(old_key, None)
+        self._unshrunk.pop(old_key, None)
+        fresh = Finding(hit, hit, self._known.name_of(hit), self._folder / file_name(hit), hits=0)
+        finding = self._findings.get(key, fresh)
+        if old:
+            seen_on = finding.seen_on | old.seen_on
+            finding = finding._replace(hits=finding.hits + old.hits, seen_on=seen_on)
+        self._keep(key, finding)
+        if old and old.path != finding.path:
+            old.path.unlink(missing_ok=True)
 
     def _key(self, hit: Hit) -> _Key:
         return hit.cause, self._known.name_of(hit) is not None

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from bpfmodel.case import Case, parse_case
 from bpfspill.core.compare.results import Result
 from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step, programs_source
+from bpfspill.core.inputs.generator import c_source, evaluate
+from bpfspill.core.inputs.generator.storing import restored, stored
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.signature import SILENT_ENDS, Cause
 from bpfspill.fuzzing.hits import Hit, Subject
@@ -19,6 +23,7 @@ from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
 
 FORMAT = 1
+_WITNESS_FIELDS = ("input", "right", "wrong")
 
 
 class Finding(NamedTuple):
@@ -58,6 +63,8 @@ class Finding(NamedTuple):
     def source(self) -> str | None:
         """The C, where no case shows the cause."""
         subject = self.simplest.subject
+        if isinstance(subject, Sample):
+            return subject.source
         return programs_source([("f", subject)]) if isinstance(subject, Program) else None
 
     @property
@@ -86,12 +93,13 @@ class Saved(NamedTuple):
 def file_name(hit: Hit) -> str:
     """Runs that share a folder overwrite only a finding that began with the very same hit."""
     words = re.findall("[a-z0-9]+", f"{hit.cause.kind} {hit.cause.mechanism}".lower())
-    digest = hashlib.sha256(repr((hit.cause, hit.subject, hit.setups)).encode()).hexdigest()
+    subject = hit.subject.text if isinstance(hit.subject, Sample) else hit.subject
+    digest = hashlib.sha256(repr((hit.cause, subject, hit.setups)).encode()).hexdigest()
     return f"{'-'.join(words[:6])}-{digest[:8]}.json"
 
 
 def finding_record(finding: Finding) -> dict[str, object]:
-    result, better = finding.result, finding.simplest.better
+    result, better, witness = finding.result, finding.simplest.better, finding.simplest.witness
     return {
         "kind": finding.kind,
         "case": finding.case and str(finding.case),
@@ -99,6 +107,8 @@ def finding_record(finding: Finding) -> dict[str, object]:
         "llvm": result.llvm,
         "cpu": result.cpu,
         "fix": result.fix,
+        "flags": list(finding.simplest.trial.setup.flags),
+        "witness": witness and {name: getattr(witness, name) for name in _WITNESS_FIELDS},
         "cause": finding.cause._asdict(),
         "known": finding.known_as is not None,
         "known_as": finding.known_as,
@@ -120,8 +130,13 @@ def save(finding: Finding, seed: int | None) -> None:
         {name: getattr(setup, name) for name in ("llvm", "cpu", "fix", "flags", "stack_limit")}
         for setup in finding.simplest.setups
     ]
-    if finding.case is None:
-        record["program"] = finding.simplest.subject
+    subject, witness = finding.simplest.subject, finding.simplest.witness
+    if isinstance(subject, Sample):
+        inputs = [subject.inputs[witness.number if witness else 0]]
+        # On one line: indented, the tree would be most of the file.
+        record["sample"] = json.dumps(stored((subject.program, inputs)), separators=(",", ":"))
+    elif finding.case is None:
+        record["program"] = subject
     write_atomically(finding.path, json.dumps(record, indent=1) + "\n")
 
 
@@ -131,25 +146,35 @@ def load(path: Path) -> Saved:
         if record["format"] != FORMAT:
             raise InputError(f"{path} has format {record['format']}; this version reads {FORMAT}")
         setups = [
-            Setup(**{**fields, "flags": tuple(fields["flags"])}, schedule=True)
+            Setup(**{**fields, "flags": tuple(fields["flags"])}, schedule="sample" not in record)
             for fields in record["setups"]
         ]
         if not setups:
             raise ValueError("it names no compiler")
-        subject = parse_case(record["case"]) if record["case"] else _program(*record["program"])
-        return Saved(_cause(**record["cause"]), subject, setups)
+        return Saved(_cause(**record["cause"]), _subject(record), setups)
     except KeyError as error:
         raise InputError(f"{path} is not a saved finding: it has no {error}") from None
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
         raise InputError(f"{path} is not a saved finding: {error}") from None
 
 
-def _cause(kind: str, mechanism: str, contrast: str = "") -> Cause:
+def _subject(record: dict[str, Any]) -> Subject:
+    if "sample" not in record:
+        return parse_case(record["case"]) if record["case"] else _program(*record["program"])
+    sample = Sample(*restored(json.loads(record["sample"])))
+    c_source([sample.program])  # Raises for what is no program.
+    for inputs in sample.inputs:
+        evaluate(sample.program, inputs, big_endian=False)  # Raises for inputs that don't fit.
+    return sample
+
+
+def _cause(kind: str, mechanism: str, contrast: str = "", traits: Sequence[str] = ()) -> Cause:
     """The first release named a wordless crash after its exit status, or the limit that it met."""
     is_wordless = re.fullmatch(
         "the compiler ended with .*|stopped at the (memory|output) .*", mechanism
     )
-    return Cause(kind, SILENT_ENDS[Kind.CRASH] if is_wordless else mechanism, contrast)
+    mechanism = SILENT_ENDS[Kind.CRASH] if is_wordless else mechanism
+    return Cause(kind, mechanism, contrast, tuple(traits))
 
 
 def _program(steps: Any, held: int) -> Program:

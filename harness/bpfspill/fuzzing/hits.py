@@ -8,15 +8,17 @@ from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, Profile
 from bpfspill.core.compare.judging import judge
 from bpfspill.core.compare.results import Result
-from bpfspill.core.faults import Kind
+from bpfspill.core.faults import Kind, Witness
 from bpfspill.core.inputs.copy_programs import Program
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.shrink import case_complexity
 from bpfspill.core.triage.shrink_program import program_complexity
 from bpfspill.core.triage.signature import Cause, cause_of, disagreement_of, worsening_of
+from bpfspill.fuzzing.program_causes import is_unexplained, program_cause
 
 Key = TypeVar("Key")
-Subject = Case | Program
+Subject = Case | Program | Sample
 
 # Any change to a compiler moves a few spill slots either way. A fault moves more than this.
 NOTABLE_SPILL_BYTES = 128
@@ -43,10 +45,16 @@ class Hit(NamedTuple):
 
     @property
     def complexity(self) -> tuple[int, ...]:
-        """Any case is simpler than any program."""
+        """A case is simpler than a program of copies, and that than a general program."""
+        if isinstance(self.subject, Sample):
+            return 2, len(self.subject.text), len(self.trial.setup.flags)
         if isinstance(self.subject, Case):
             return 0, *case_complexity(self.subject)
         return 1, *program_complexity(self.subject)
+
+    @property
+    def witness(self) -> Witness | None:
+        return next((fault.witness for fault in self.trial.result.faults if fault.witness), None)
 
     @property
     def is_notable(self) -> bool:
@@ -58,6 +66,8 @@ class Hit(NamedTuple):
 
     def shows(self, cause: Cause) -> bool:
         """A finding that was saved before its fault had a name goes by what execution found."""
+        if isinstance(self.subject, Sample) and is_unexplained(self.cause):
+            return is_unexplained(cause)  # To trace every hit to its pass would take too long.
         labels = (self.cause.mechanism, *(fault.kind.label for fault in self.trial.result.faults))
         is_wrong_code = cause.mechanism in (Kind.STRAY_ACCESS.label, Kind.WRONG_BYTES.label)
         renamed = cause._replace(mechanism=self.cause.mechanism)
@@ -94,7 +104,7 @@ def causes_among(
         for key, result in found.items():
             if cause := disagreement_of(result):
                 yield cause, key, Trial(setup, result), None
-            cause = cause_of(result)
+            cause = program_cause(result) if isinstance(key, Sample) else cause_of(result)
             # What a fix leaves as it was is the same fault as without it.
             if cause and cause.is_fault and setup.fix == "none":
                 yield cause, key, Trial(setup, result), None
@@ -117,7 +127,11 @@ def hits_on(
     ]
     results = {setup: judge_subjects(setup, suspects) for setup in better}
     hits = (hit for hit in hits_among({**results, faulty: found}) if hit.shows(cause))
-    return {hit.subject: hit.without_schedules() for hit in hits if hit.trial.setup == faulty}
+    return {
+        hit.subject: hit.without_schedules()._replace(cause=cause)
+        for hit in hits
+        if hit.trial.setup == faulty
+    }
 
 
 def _contrasts(setups: Sequence[Setup]) -> Iterator[tuple[Setup, Setup]]:

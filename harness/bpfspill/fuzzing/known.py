@@ -15,6 +15,7 @@ from bpfspill.core.measure.jobs import run_jobs
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.triage.signature import ONLY_ALU32, Cause
 from bpfspill.fuzzing.hits import Hit, causes_among
+from bpfspill.fuzzing.program_causes import program_cause
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.process import TIMEOUT
@@ -65,6 +66,10 @@ def known_faults(
         releases = tuple(trial.setup.llvm for trial in reversed(trials) if trial)
         if cause.kind != "disagreement":
             showing[cause, releases].append(names[function.input])
+    for setup, found in results.items():
+        for function, result in found.items():
+            if setup.fix == "none" and (refined := program_cause(result)) and refined.traits:
+                showing[refined, (setup.llvm,)].append(names[function.input])
     return KnownFaults({key: _best_name(key[0], found) for key, found in showing.items()})
 
 

@@ -1,5 +1,6 @@
 """A campaign as JSON and as a document."""
 
+import shlex
 from collections.abc import Iterator
 
 from bpfspill.core.compare.results import Result
@@ -42,7 +43,8 @@ def campaign_parts(campaign: Campaign) -> Iterator[Part]:
 def finding_parts(finding: Finding) -> Iterator[Part]:
     result, better = finding.result, finding.simplest.better
     worst = finding.worst.trial.result
-    lines = [f"{result.input} on {describe(result)}"]
+    flags = finding.simplest.trial.setup.flags
+    lines = [f"{result.input} on {describe(result)}" + f" ({shlex.join(flags)})" * bool(flags)]
     if result.disagreement and finding.kind == "disagreement":
         lines.append(str(result.disagreement))
     lines += result.fault_notes

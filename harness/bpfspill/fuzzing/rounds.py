@@ -12,16 +12,19 @@ from hypothesis import strategies as st
 from bpfmodel.case import Case
 from bpfspill import strategies
 from bpfspill.core.measure.setup import Setup
+from bpfspill.fuzzing.batches import BIG_ENDIAN, draw_batch
 from bpfspill.fuzzing.guided import at_boundary, under_pressure
 from bpfspill.fuzzing.hits import Subject, has_alu32
 from bpfspill.llvm.toolchains import resolve
 
 Drawn = TypeVar("Drawn")
 
-BIG_ENDIAN = "--target=bpfeb"
+GENERATORS = ("copies", "programs")
 ROUND_SIZE = 16
-# The kinds of round, in turn. Blind ones find what the model doesn't know to look for.
-_TURNS = ("blind", "aimed", "blind", "programs", "blind")
+# With both generators, one round in this many is of copies. It takes longer than one of programs.
+_COPIES_EVERY = 4
+# The kinds of round of copies, in turn. Blind ones find what the model doesn't know to look for.
+_TURNS = ("blind", "aimed", "blind", "several", "blind")
 # Even draws seldom align both operands beyond a register, so these have a share of their own.
 _OVER_ALIGNED = 2
 _BOUNDARIES = 2
@@ -34,6 +37,7 @@ class Plan(NamedTuple):
     # Every setup that may be drawn, oldest release first.
     setups: tuple[Setup, ...]
     corpus_cases: tuple[Case, ...] = ()
+    generators: tuple[str, ...] = GENERATORS
 
     @property
     def program_setups(self) -> tuple[Setup, ...]:
@@ -51,13 +55,31 @@ class Round(NamedTuple):
 
 
 def draw_round(plan: Plan, number: int) -> Round:
+    """Each generator draws the same rounds in the same order, with the other or without."""
+    if plan.generators == ("copies",):
+        return _copies(plan, number)
+    if plan.generators == ("programs",):
+        return _programs(plan, number)
+    copies, turn = divmod(number, _COPIES_EVERY)
+    return _programs(plan, number - copies - 1) if turn else _copies(plan, copies)
+
+
+def _programs(plan: Plan, number: int) -> Round:
+    rng = random.Random(f"{plan.seed}/programs/{number}")
+    release = plan.releases[(plan.seed + number) % len(plan.releases)]
+    bases = [setup for setup in plan.setups if setup.llvm == release and setup.fix == "none"]
+    setup, samples = draw_batch(rng, rng.choice(bases))
+    return Round([*samples], [setup])
+
+
+def _copies(plan: Plan, number: int) -> Round:
     rng = random.Random(f"{plan.seed}/{number}")
     turn = _TURNS[number % len(_TURNS)]
-    if turn == "programs":
+    if turn == "several":
         plan = plan._replace(setups=plan.program_setups)
     setups = _draw_setups(plan, number, rng)
     subjects: list[Subject] = []
-    if turn == "programs":
+    if turn == "several":
         subjects += examples(strategies.programs(), ROUND_SIZE, rng)
     elif turn == "aimed":
         subjects += _aimed(plan, rng.choice([s for s in setups if s.fix == "none"]), rng)

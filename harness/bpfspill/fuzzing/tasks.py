@@ -8,23 +8,33 @@ from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from bpfmodel.case import Case
+from bpfmodel.outcome import DEATHS
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.copy_programs import Program
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
+from bpfspill.core.triage.blame import SELECTION, first_wrong_pass
 from bpfspill.core.triage.shrink import simpler_cases
 from bpfspill.core.triage.shrink_program import simpler_programs
+from bpfspill.core.triage.shrink_sample import simpler_samples
+from bpfspill.core.triage.signature import Cause
+from bpfspill.fuzzing.batches import plainer_flags
 from bpfspill.fuzzing.hits import Hit, Subject, hits_among, hits_on, judge_subjects
-from bpfspill.fuzzing.rounds import BIG_ENDIAN, Plan, draw_round
+from bpfspill.fuzzing.program_causes import is_unexplained, shape_of
+from bpfspill.fuzzing.rounds import Plan, draw_round
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.collector import rare_collections
 from bpfspill.system.errors import SourceError
 
-Candidate = TypeVar("Candidate", Case, Program)
+Candidate = TypeVar("Candidate", Case, Program, Sample)
 
 # A fix may expand a copy of any size into straight code, at great cost and with nothing to learn.
 _LARGEST_FIXED = 2100
 _QUICK_ACCESSES = 40
+# How many of a round's unexplained programs are traced to a pass.
+_MOST_TRACED = 3
+_CANDIDATES_IN_A_COMPILE = 24
 
 
 class Explore(NamedTuple):
@@ -32,6 +42,8 @@ class Explore(NamedTuple):
     number: int
     # As time.time() gives it, which workers on other machines can read too.
     deadline: float
+    # The shape of each unexplained finding so far. A program that has one is likely more of it.
+    familiar: tuple[frozenset[str], ...] = ()
 
 
 class Explored(NamedTuple):
@@ -53,6 +65,8 @@ class Shrunk(NamedTuple):
     hit: Hit
     is_minimal: bool
     elsewhere: list[Result]
+    # The hit that it started from. Shrinking may tell more of the cause.
+    start: Hit
 
 
 class _OutOfTime(Exception):
@@ -65,12 +79,17 @@ def perform(task: Explore | Shrink) -> Explored | Shrunk:
         return _explore(task)
     hit, is_minimal = shrink_hit(task.hit, min(task.deadline, time.time() + task.most_seconds))
     if not is_minimal:
-        return Shrunk(hit, False, [])
+        return Shrunk(hit, False, [], task.hit)
+    if isinstance(sample := hit.subject, Sample) and is_unexplained(hit.cause):
+        hit = _traced(hit)
+        if hit.cause.mechanism == SELECTION:
+            traits = tuple(sorted(shape_of(sample))) or ("arithmetic",)
+            hit = hit._replace(cause=hit.cause._replace(traits=traits))
     elsewhere: list[Result] = []
     for setup in takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit)):
         with suppress(SourceError):
             elsewhere += judge_subjects(setup, [hit.subject]).values()
-    return Shrunk(hit, True, elsewhere)
+    return Shrunk(hit, True, elsewhere, task.hit)
 
 
 def shrink_hit(hit: Hit, deadline: float = math.inf) -> tuple[Hit, bool]:
@@ -84,18 +103,56 @@ def shrink_hit(hit: Hit, deadline: float = math.inf) -> tuple[Hit, bool]:
         return [subject for subject in subjects if subject in seen]
 
     with suppress(_OutOfTime):
-        if BIG_ENDIAN in hit.trial.setup.flags and time.time() < deadline:
-            plain = [_little_endian(setup) for setup in hit.setups]
-            hit = hits_on(hit.cause, plain, [hit.subject]).get(hit.subject, hit)
+        hit = _with_fewer_flags(hit, deadline)
         steps: Iterator[Subject]
         if isinstance(hit.subject, Case):
             steps = simpler_cases(hit.subject, showing)
+        elif isinstance(hit.subject, Sample):
+            # A candidate that kills the compiler takes the others of its compile with it.
+            batch = 1 if hit.cause.kind in DEATHS else _CANDIDATES_IN_A_COMPILE
+            steps = simpler_samples(_witness_first(hit, hit.subject), showing, batch)
         else:
             steps = simpler_programs(hit.subject, showing)
         for subject in steps:
             hit = seen.get(subject, hit)
-        return hit, True
+        return _with_fewer_flags(hit, deadline), True
     return hit, False
+
+
+def _with_fewer_flags(hit: Hit, deadline: float) -> Hit:
+    for flags in plainer_flags(hit.trial.setup.flags) if time.time() < deadline else ():
+        setups = [setup._replace(flags=flags) for setup in hit.setups]
+        with suppress(SourceError):  # The program may need what a flag gives it.
+            if plainer := hits_on(hit.cause, setups, [hit.subject]).get(hit.subject):
+                return _with_fewer_flags(plainer, deadline)
+    return hit
+
+
+def _witness_first(hit: Hit, sample: Sample) -> Sample:
+    """The other inputs stay, since a smaller program may go wrong on one of those instead."""
+    witness = hit.witness
+    first = witness.number if witness else 0
+    return Sample(sample.program, [*sample.inputs[first:], *sample.inputs[:first]])
+
+
+def _traced(hit: Hit) -> Hit:
+    assert isinstance(hit.subject, Sample)
+    blamed = first_wrong_pass(hit.trial.setup, _witness_first(hit, hit.subject))
+    return hit._replace(cause=Cause(hit.cause.kind, blamed))
+
+
+def _with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hit]:
+    """Of the unexplained programs, keeps the smallest of those least like an earlier finding."""
+    named, unexplained = [], []
+    for hit in hits:
+        if isinstance(hit.subject, Sample) and is_unexplained(hit.cause):
+            shape = shape_of(hit.subject)
+            unexplained.append((any(old <= shape for old in familiar), hit.complexity, hit))
+        else:
+            named.append(hit)
+    unexplained.sort(key=lambda each: each[:2])
+    count = min(_MOST_TRACED, 1 + sum(not is_familiar for is_familiar, _, _ in unexplained))
+    return named + [_traced(hit) for _, _, hit in unexplained[:count]]
 
 
 def _explore(task: Explore) -> Explored:
@@ -110,6 +167,7 @@ def _explore(task: Explore) -> Explored:
         if (task.number or results) and time.time() > task.deadline:
             break
         modelled = {*filter(_is_quick_to_predict, subjects), *subjects[turn :: len(setups)]}
+        modelled = {subject for subject in modelled if not isinstance(subject, Sample)}
         try:
             results[setup] = judge_subjects(
                 setup, subjects if setup.fix == "none" else small, modelled
@@ -120,8 +178,9 @@ def _explore(task: Explore) -> Explored:
             skipped.append(setup.skipped(resolve(setup.llvm), None, error.args[0]))
             continue
         outside += sum(not r.model for s, r in results[setup].items() if s in modelled)
+    hits = [hit.without_schedules() for hit in hits_among(results) if hit.is_notable]
     return Explored(
-        [hit.without_schedules() for hit in hits_among(results) if hit.is_notable],
+        _with_causes(hits, task.familiar),
         len(subjects) if results else 0,
         sum(map(len, results.values())),
         outside,
@@ -131,7 +190,7 @@ def _explore(task: Explore) -> Explored:
 
 def _is_quick_to_predict(subject: Subject) -> bool:
     """Such a subject meets the model on every setup of its round, and any other on one."""
-    if isinstance(subject, Program):
+    if not isinstance(subject, Case):
         return True
     width = 8 if subject.op == "memset" else min(subject.src.align, 8)
     return subject.size <= _QUICK_ACCESSES * min(subject.dst.align, width)
@@ -143,10 +202,8 @@ def _neighbours(plan: Plan, hit: Hit) -> Iterator[Setup]:
     releases = plan.releases
     place = releases.index(own.llvm)
     for setup in plan.setups if isinstance(hit.subject, Case) else plan.program_setups:
+        if isinstance(hit.subject, Sample) and setup.fix != "none":
+            continue
         differences = (setup.llvm != own.llvm) + (setup.cpu != own.cpu) + (setup.fix != own.fix)
         if differences == 1 and abs(releases.index(setup.llvm) - place) <= 1:
             yield setup._replace(flags=own.flags, schedule=False)
-
-
-def _little_endian(setup: Setup) -> Setup:
-    return setup._replace(flags=tuple(flag for flag in setup.flags if flag != BIG_ENDIAN))

@@ -29,9 +29,17 @@ def test_draws_cover_the_whole_notation():
 def test_a_round_follows_from_its_seed_and_number(toolchain):
     specs = [toolchain(release).spec for release in ("19", "22", "23")]
     setups = tuple(Setup(spec, cpu) for spec in specs for cpu in CPUS)
-    rounds = [draw_round(Plan(7, setups), number) for number in (0, 2, 3)]
-    assert rounds == [draw_round(Plan(7, setups), number) for number in (3, 2, 0)][::-1]
-    assert rounds[0].subjects not in (rounds[1].subjects, draw_round(Plan(8, setups), 0).subjects)
+    rounds = [draw_round(Plan(7, setups, generators=("copies",)), number) for number in (0, 2, 3)]
+    assert (
+        rounds
+        == [draw_round(Plan(7, setups, generators=("copies",)), number) for number in (3, 2, 0)][
+            ::-1
+        ]
+    )
+    assert rounds[0].subjects not in (
+        rounds[1].subjects,
+        draw_round(Plan(8, setups, generators=("copies",)), 0).subjects,
+    )
     assert {setup.llvm for each in rounds for setup in each.setups} == set(specs)
     assert {len(each.setups) for each in rounds} == {4}
 

@@ -9,6 +9,7 @@ from bpfmodel.case import Case
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.database import read_database
 from bpfspill.core.inputs.entries import Entry, Failure, file_entry
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.inputs.subjects import Input, Inputs, listed, require_few_enough, subjects_of
 from bpfspill.llvm.compiler import SOURCE_SUFFIXES
 from bpfspill.system.errors import InputError
@@ -16,7 +17,7 @@ from bpfspill.system.errors import InputError
 if TYPE_CHECKING:
     import bpfcorpus
 
-Subject = Case | Program | Entry
+Subject = Case | Program | Sample | Entry
 Files = str | Sequence[str] | None
 
 DATABASE_NAME = "compile_commands.json"

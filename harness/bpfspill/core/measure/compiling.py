@@ -13,6 +13,7 @@ from bpfspill.core.fixes.apply import prepare
 from bpfspill.core.inputs.case_source import batch_source
 from bpfspill.core.inputs.copy_programs import Program, programs_source
 from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.inputs.samples import Sample, samples_source
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.measure.wrong_code import known_miscompiles
 from bpfspill.llvm.arguments import Arguments, is_bpf
@@ -37,7 +38,7 @@ from bpfspill.system.errors import InputError
 from bpfspill.system.process import run
 
 # Cases or programs that share one compile, by the name of their function in it.
-Generated = Mapping[str, Case | Program]
+Generated = Mapping[str, Case | Program | Sample]
 
 
 class Impossible(Exception):
@@ -145,7 +146,11 @@ def backend_step(
 def _generated_unit(toolchain: Toolchain, setup: Setup, named: Generated) -> Unit:
     cases = [(name, each) for name, each in named.items() if isinstance(each, Case)]
     programs = [(name, each) for name, each in named.items() if isinstance(each, Program)]
-    source = batch_source(cases) if cases else programs_source(programs)
+    samples = [(name, each) for name, each in named.items() if isinstance(each, Sample)]
+    if samples:
+        source = samples_source(samples)
+    else:
+        source = batch_source(cases) if cases else programs_source(programs)
     # With a section each, no global is better aligned by its neighbours than the object says.
     flags = (*setup.clang_flags, "-fdata-sections")
     if "bpf-stack-size" in toolchain.abilities.options and not Arguments(flags).stack_size:

@@ -39,7 +39,7 @@ def examine(
     Naming the locals from debug info takes longer than all the rest, and changes no verdict.
     """
     names = dict.fromkeys([*frames, *elf.functions])
-    uses = [_examined(name, elf.functions.get(name), frames.get(name), btf) for name in names]
+    uses = [as_compiled(name, elf.functions.get(name), frames.get(name), btf) for name in names]
     wrapped = wrapped_jumps(elf)
     uses = [use.adding(*(fault for fault in wrapped if fault.function == use.name)) for use in uses]
     uses = verified(uses, elf, btf, limits.stack, limits.linux)
@@ -65,7 +65,10 @@ def crash_record(death: Death, frames: Mapping[str, Frame]) -> FunctionUse:
     return FunctionUse(death.function, figures, (), *place).with_faults(fault)
 
 
-def _examined(name: str, code: ObjectFunction | None, frame: Frame | None, btf: Btf) -> FunctionUse:
+def as_compiled(
+    name: str, code: ObjectFunction | None, frame: Frame | None, btf: Btf
+) -> FunctionUse:
+    """What the compiler reported and what the code calls, before the verifier's rules."""
     faults = [error_fault(e, name) for e in frame.errors if not e.is_stack_limit] if frame else []
     reported = {fault.callee for fault in faults}
     for index, callee in libcalls(code) if code else ():

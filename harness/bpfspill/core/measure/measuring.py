@@ -10,6 +10,7 @@ from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
+from bpfspill.core.inputs.samples import Sample, owner_of
 from bpfspill.core.measure.compiling import Compiled, Generated, Impossible, compile_subject
 from bpfspill.core.measure.examining import Limits, crash_record, error_fault, examine
 from bpfspill.core.measure.observation import Observation, executed, with_spill_cause
@@ -63,8 +64,8 @@ def _groups(subjects: Sequence[Subject], alone: Container[Subject]) -> list[list
         key: object = 0
         if isinstance(each, Entry) or each in alone:
             key = each
-        elif isinstance(each, Program):
-            key = Program
+        elif isinstance(each, Program | Sample):
+            key = type(each)
         elif each.src.kind == "const":
             key = constants[each.size] = constants.get(each.size, -1) + 1
         groups.setdefault(key, []).append(each)
@@ -81,11 +82,21 @@ def _narrowed(
     named = {f"f{n}": each for n, each in enumerate(group) if not isinstance(each, Entry)}
     compiled = compile_subject(toolchain, setup, named)
     death = compiled.built.death
-    if not death:
+    samples = {name: each for name, each in named.items() if isinstance(each, Sample)}
+    if samples and not death:
+        from bpfspill.core.measure.samples import observed_samples
+
+        for sample, seen in observed_samples(compiled, setup, samples):
+            yield sample, Measurement(compiled, [seen])
+    elif not death:
         yield from _generated(compiled, setup, named)
     elif len(group) == 1:
         record = crash_record(death._replace(function="f0"), {})
         yield group[0], Measurement(compiled, [Observation(record)])
+    elif (culprit := owner_of(death.function)) in named:
+        at = list(named).index(culprit)
+        for part in filter(None, (group[:at], group[at : at + 1], group[at + 1 :])):
+            yield from _narrowed(toolchain, setup, part)
     else:
         # Each run that hangs costs a whole timeout, so halving would cost more than it saves.
         size = 1 if death.outcome == Outcome.TIMEOUT else (len(group) + 1) // 2
@@ -102,6 +113,7 @@ def _generated(
         if name not in compiled.built.frames or name not in compiled.elf.functions:
             version = compiled.toolchain.version
             raise ToolchainError(f"LLVM {version} left {name_of(subject)} out of its output")
+        assert not isinstance(subject, Sample)
         seen = executed(Observation(uses[name]), compiled, setup, subject)
         if seen.wrong:
             known = (fault for fault in compiled.miscompiles if fault.function == name)

@@ -9,6 +9,7 @@ from bpfspill.core.fixes.apply import unavailable
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.verifier.kernels import DEFAULT_LINUX, Linux
 from bpfspill.llvm.arguments import Arguments
@@ -71,7 +72,7 @@ class Setup(NamedTuple):
     def skipped(
         self, toolchain: Toolchain, subject: Subject | None, reason: str, refused: bool = False
     ) -> Skipped:
-        name = subject and name_of(subject)
+        name = name_of(subject) if subject else None
         cpu = self.profile(toolchain, subject).cpu
         return Skipped(name, toolchain.version, cpu, self.fix, reason, refused)
 
@@ -86,7 +87,7 @@ class Job(NamedTuple):
 
 
 def name_of(subject: Subject) -> str:
-    return "program" if isinstance(subject, Program) else str(subject)
+    return "program" if isinstance(subject, Program | Sample) else str(subject)
 
 
 def function_names(given: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from bpfmodel.regalloc.pressure import pressure
 from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
+from bpfspill.core.inputs.samples import Sample
 
 _LOADS = ("LDB", "LDH", "LDW", "LDD")
 _STORES = ("STB", "STH", "STW", "STD")
@@ -61,6 +62,8 @@ def loads_come_first(figures: Figures) -> bool:
 def _may_hold_memmove(subject: Subject) -> bool:
     if isinstance(subject, Entry):
         return b"memmove" in subject.read()
+    if isinstance(subject, Sample):
+        return False
     steps = [subject] if isinstance(subject, Case) else subject.steps
     return any(step.op == "memmove" for step in steps)
 

@@ -20,6 +20,7 @@ ONLY_ALU32 = "only with 32-bit registers"
 SILENT_ENDS = {Kind.CRASH: "the compiler crashed", Kind.TIMEOUT: "stopped at the time limit"}
 # Numbers and quoted names differ between hits on one fault.
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|\d+|'[^']*'")
+_UNSELECTED = re.compile(r"Cannot select: .*? = ([\w:]+)")
 _LONGEST_MECHANISM = 100
 
 
@@ -29,9 +30,12 @@ class Cause(NamedTuple):
     mechanism: str
     # For a result that is worse than another, what sets the two apart.
     contrast: str = ""
+    # What tells faults of general programs apart, where the mechanism says too little.
+    traits: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.mechanism} ({self.contrast})" if self.contrast else self.mechanism
+        details = ", ".join(filter(None, (*self.traits, self.contrast)))
+        return f"{self.mechanism} ({details})" if details else self.mechanism
 
     @property
     def is_fault(self) -> bool:
@@ -60,7 +64,9 @@ def signature_of(result: Result) -> Signature | None:
     fault = _deciding_fault(result)
     callees = frozenset(each.callee for each in result.faults if each.outcome == fault.outcome)
     if fault.kind in (Kind.CRASH, Kind.TIMEOUT, Kind.BACKEND_ERROR):
+        unselected = _UNSELECTED.match(fault.text)
         said = _PARTICULARS.sub("N", fault.text)[:_LONGEST_MECHANISM]
+        said = f"Cannot select {unselected[1]}" if unselected else said
         mechanism = said or SILENT_ENDS.get(fault.kind, fault.kind.label)
     else:
         mechanism = fault.kind.label

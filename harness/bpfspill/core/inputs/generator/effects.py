@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.generator.expressions import Expressions
-from bpfspill.core.inputs.generator.externals import EXTERNS, HELPERS
+from bpfspill.core.inputs.generator.externals import EXTERNS, FASTCALLS, HELPERS
 from bpfspill.core.inputs.generator.integers import U32, Int
 from bpfspill.core.inputs.generator.operators import UPDATES
 from bpfspill.core.inputs.generator.options import Feature
 from bpfspill.core.inputs.generator.tree import Body, Expression, Object, Place, Storage, Variable
 
 _UPDATES = (*UPDATES, "exchange_n")
-_ORDERINGS = ("", "RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL", "SEQ_CST")
+_ORDERINGS = ("", "ACQUIRE", "RELEASE", "ACQ_REL", "SEQ_CST")
+_MOST_FILLED = 1024
 
 
 class Effects:
@@ -28,6 +29,9 @@ class Effects:
 
     def _writable(self) -> list[Object]:
         return [item for item in self.values.memory if item.writable]
+
+    def _fillable(self) -> Object:
+        return self.rng.choice([i for i in self._writable() if i.layout.size <= _MOST_FILLED])
 
     def store(self) -> Body:
         return self.store_to(self.rng.choice(self._writable()))
@@ -46,10 +50,13 @@ class Effects:
         return (self.rng.choice(pairs),) if pairs else ()
 
     def call_helper(self) -> Body:
-        return self._call_external(self.rng.choice(HELPERS), self.rng.choice(self._writable()))
+        return self._call_external(self.rng.choice(HELPERS), self._fillable())
 
     def call_extern(self) -> Body:
-        return self._call_external(self.rng.choice(EXTERNS), self.rng.choice(self._writable()))
+        return self._call_external(self.rng.choice(EXTERNS), self._fillable())
+
+    def call_fast(self) -> Body:
+        return self._call_external(self.rng.choice(FASTCALLS), self._fillable())
 
     def fill(self, item: Object) -> Body:
         """Hands the object's address to a call, which keeps it in memory."""
@@ -89,10 +96,13 @@ class Effects:
         return self._atomic("fetch_add", "", 1, fetches=False)
 
     def atomic_update(self) -> Body:
-        ordering = self.rng.choice(_ORDERINGS)
+        is_relaxed = self.objects.sometimes(Feature.RELAXED_ATOMICS, 4)
+        ordering = "RELAXED" if is_relaxed else self.rng.choice(_ORDERINGS)
+        least_bits = 32 if Feature.ATOMICS in self.objects.features else 64
         if self.rng.randrange(6) == 5:
-            return self._atomic("compare_exchange_n", ordering, 2, fetches=True)
-        return self._atomic(self.rng.choice(_UPDATES), ordering, 1, self.rng.randrange(4) > 0)
+            return self._atomic("compare_exchange_n", ordering, 2, True, least_bits)
+        fetches = self.rng.randrange(4) > 0
+        return self._atomic(self.rng.choice(_UPDATES), ordering, 1, fetches, least_bits)
 
     def atomic_access(self) -> Body:
         """The backend refuses a sequentially consistent load or store."""

@@ -6,48 +6,58 @@ from typing import Literal
 from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.generator.inputs import Inputs, Outcome
 from bpfspill.core.inputs.generator.objects import value_type
-from bpfspill.core.inputs.generator.operators import COMPARISONS, UPDATES, binary, unary
+from bpfspill.core.inputs.generator.operators import COMPARISONS, OVERFLOWS, UPDATES, binary, unary
 from bpfspill.core.inputs.generator.tree import Body, Expression, Field, Object, Place, Storage
 
 _RETURN = "return"
 
 
 def evaluate(program: tree.Program, inputs: Inputs, big_endian: bool) -> Outcome:
-    evaluator = _Evaluator(inputs, big_endian)
-    for item in program.globals:
-        evaluator.define(item)
-    visible = [item.name for item in program.globals if item.storage is not Storage.STATIC]
-    before = {name: bytes(evaluator.memory[name]) for name in visible}
-    arguments = [
-        value if isinstance(value, int) else bytearray(value) for value in inputs.arguments
-    ]
-    result = evaluator.enter(program.entry, arguments)
-    buffers = [*(value for value in arguments if isinstance(value, bytearray)), evaluator.map_value]
-    after = {name: bytes(evaluator.memory[name]) for name in visible}
-    changed = {name: data for name, data in after.items() if data != before[name]}
-    return Outcome(result, tuple(map(bytes, buffers)), changed, tuple(evaluator.calls))
+    return Evaluator(program, big_endian).run(inputs)
 
 
-class _Evaluator:
+class Evaluator:
     """No name occurs twice in a program and nothing recurses, so there are no frames."""
 
-    def __init__(self, inputs: Inputs, big_endian: bool) -> None:
-        self.inputs = inputs
+    def __init__(self, program: tree.Program, big_endian: bool) -> None:
+        self.program = program
         self.order: Literal["big", "little"] = "big" if big_endian else "little"
         self.variables: dict[str, int] = {}
         # A pointer shares the bytes of what it points to.
         self.memory: dict[str, bytearray] = {}
-        self.map_value = bytearray(inputs.map_value)
+        # The bytes that each object starts with.
+        self.initial: dict[str, bytearray] = {}
+        self.visible = [item.name for item in program.globals if item.storage is not Storage.STATIC]
+        self.inputs = Inputs((), b"", ())
+        self.map_value = bytearray()
         self.calls: list[tuple[str, tuple[int | bytes, ...]]] = []
         self.returned = 0
 
-    def define(self, item: Object) -> None:
-        data = self.memory[item.name] = bytearray(item.layout.size)
-        for field, values in zip(item.layout.fields, item.initial, strict=False):
-            for index, value in enumerate(values):
-                self._write(data, field, field.offset + index * field.type.size, value)
+    def run(self, inputs: Inputs) -> Outcome:
+        self.inputs, self.map_value, self.calls = inputs, bytearray(inputs.map_value), []
+        for item in self.program.globals:
+            self._define(item)
+        arguments = [
+            each if isinstance(each, int) else bytearray(each) for each in inputs.arguments
+        ]
+        result = self._enter(self.program.entry, arguments)
+        buffers = [bytes(each) for each in arguments if isinstance(each, bytearray)]
+        changed = {
+            name: bytes(self.memory[name])
+            for name in self.visible
+            if self.memory[name] != self.initial[name]
+        }
+        return Outcome(result, (*buffers, bytes(self.map_value)), changed, tuple(self.calls))
 
-    def enter(self, function: tree.Function, arguments: Sequence[int | bytearray]) -> int:
+    def _define(self, item: Object) -> None:
+        if item.name not in self.initial:
+            data = self.initial[item.name] = bytearray(item.layout.size)
+            for field, values in zip(item.layout.fields, item.initial, strict=False):
+                for index, value in enumerate(values):
+                    self._write(data, field, field.offset + index * field.type.size, value)
+        self.memory[item.name] = self.initial[item.name].copy()
+
+    def _enter(self, function: tree.Function, arguments: Sequence[int | bytearray]) -> int:
         for parameter, argument in zip(function.parameters, arguments, strict=True):
             if isinstance(argument, int):
                 self.variables[parameter.name] = argument
@@ -70,6 +80,9 @@ class _Evaluator:
             left, right = self._value(node.left), self._value(node.right)
             if node.operator in COMPARISONS:
                 return int(COMPARISONS[node.operator](left, right))
+            if node.operator in OVERFLOWS:
+                exact = binary(node.left.type, OVERFLOWS[node.operator], left, right)
+                return int(exact != node.left.type.wrap(exact))
             return int(bool((left and right) if node.operator == "&&" else (left or right)))
         if isinstance(node, Place):
             return self._load(node)
@@ -142,7 +155,7 @@ class _Evaluator:
             self.memory[node.pointer.name] = self.map_value
             return self._body(node.body) if self.inputs.finds(len(self.calls) - 1) else ""
         elif isinstance(node, tree.Define):
-            self.define(node.object)
+            self._define(node.object)
         elif isinstance(node, tree.Point):
             chosen = node.then if self._value(node.condition) else node.otherwise
             self.memory[node.pointer.name] = self.memory[chosen.name]
@@ -179,7 +192,7 @@ class _Evaluator:
             for argument in node.arguments
         ]
         if isinstance(callee, tree.Function):
-            return self.enter(callee, arguments)
+            return self._enter(callee, arguments)
         recorded: list[int | bytes] = []
         for kind, argument in zip(callee.parameters, arguments, strict=True):
             if isinstance(argument, bytearray):

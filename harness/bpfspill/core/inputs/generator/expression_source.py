@@ -2,6 +2,7 @@
 
 from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.generator.integers import S32, U32, UNSIGNED, Int
+from bpfspill.core.inputs.generator.operators import OVERFLOWS
 from bpfspill.core.inputs.generator.tree import Constant, Expression, Object, Place, Storage
 
 _SUFFIXES = {"s32": "", "u32": "u", "s64": "l", "u64": "ul"}
@@ -22,6 +23,10 @@ def expression(node: Expression) -> str:
         return _unary(node)
     if isinstance(node, tree.Binary):
         return _binary(node)
+    if isinstance(node, tree.Condition) and node.operator in OVERFLOWS:
+        kind = node.left.type.name
+        operands = f"({kind}){expression(node.left)}, ({kind}){expression(node.right)}"
+        return f"(s32)__builtin_{node.operator}_overflow({operands}, &({kind}){{0}})"
     if isinstance(node, tree.Condition):
         return f"({expression(node.left)} {node.operator} {expression(node.right)})"
     parts = map(expression, (node.condition, node.then, node.otherwise))

@@ -7,12 +7,13 @@ optimiser's rewriting of comparisons, bit tests, minimums and maximums.
 
 from collections.abc import Callable
 
+from bpfspill.core.inputs.generator import aimed
 from bpfspill.core.inputs.generator.integers import S32, SIGNED, U32, UNSIGNED, Int
 from bpfspill.core.inputs.generator.objects import Objects
+from bpfspill.core.inputs.generator.operators import ORDERINGS
 from bpfspill.core.inputs.generator.options import Feature
 from bpfspill.core.inputs.generator.tree import (
     Binary,
-    Cast,
     Condition,
     Constant,
     Expression,
@@ -23,15 +24,8 @@ from bpfspill.core.inputs.generator.tree import (
     Storage,
     Unary,
     Variable,
+    cast,
 )
-
-_ORDERINGS = ("<", "<=", ">", ">=")
-
-
-def cast(kind: Int, value: Expression) -> Expression:
-    if isinstance(value, Constant):
-        return Constant(kind, kind.wrap(value.value))
-    return value if value.type is kind else Cast(kind, value)
 
 
 class Expressions:
@@ -52,6 +46,8 @@ class Expressions:
             (Feature.SIGNED_DIVISION, 1, self._signed_division),
             (Feature.BYTE_SWAPS, 1, self._byte_swap),
             (Feature.BIT_COUNTS, 1, self._bit_count),
+            (Feature.EXTENSIONS, 3, lambda kind, depth: cast(kind, aimed.extension(self))),
+            (Feature.IDIOMS, 4, lambda kind, depth: cast(kind, aimed.idiom(self, depth))),
         )
         self._shapes = [
             shape
@@ -107,6 +103,10 @@ class Expressions:
             return Condition(S32, self.rng.choice(("&&", "||")), left, right)
         if self.objects.sometimes(Feature.MIN_MAX, 6):
             return self._bounded()
+        if self.objects.sometimes(Feature.RANGE_CHECKS, 4):
+            return aimed.range_check(self, self.leaf())
+        if self.objects.sometimes(Feature.IDIOMS, 8):
+            return aimed.overflow_check(self)
         left = self.leaf() if self.rng.randrange(2) else self.value(self.objects.type(True), depth)
         kind = left.type
         if self.objects.sometimes(Feature.BIT_TESTS, 4):
@@ -115,12 +115,12 @@ class Expressions:
                 kind, "&", left, bit if self.rng.randrange(2) else self.operand(kind, 0)
             )
             return Condition(S32, self.rng.choice(("!=", "==")), masked, Constant(kind, 0))
-        operator = self.rng.choice((*_ORDERINGS, "==", "!="))
+        operator = self.rng.choice((*ORDERINGS, "==", "!="))
         return Condition(S32, operator, left, self.operand(kind, depth - 1))
 
     def _bounded(self) -> Expression:
         """A comparison with two bounds, which in a loop often don't change."""
-        kind, operator = self.objects.type(), self.rng.choice(_ORDERINGS)
+        kind, operator = self.objects.type(), self.rng.choice(ORDERINGS)
         value = cast(kind, self.variable())
         bounds = self.objects.type() if self.rng.randrange(2) else kind
         first, second = (cast(bounds, self.rng.choice(self.variables)) for _ in range(2))
@@ -128,6 +128,9 @@ class Expressions:
             return Condition(S32, operator, value, cast(kind, self._extreme(first, second)))
         left, right = (Condition(S32, operator, value, cast(kind, end)) for end in (first, second))
         return Condition(S32, self.rng.choice(("&&", "||")), left, right)
+
+    def extreme(self, kind: Int) -> Expression:
+        return self._extreme(self.value(kind, 0), self.operand(kind, 0))
 
     def _extreme(self, left: Expression, right: Expression) -> Expression:
         return Select(left.type, Condition(S32, self.rng.choice("<>"), left, right), left, right)

@@ -18,4 +18,8 @@ EXTERNS = (
     External("extern4", U32, (U8, S16, S8, U16)),
     External("extern_fill", S32, (None, U32)),
 )
-EXTERNALS = (LOOKUP, *HELPERS, *EXTERNS)
+FASTCALLS = (
+    External("fast0", U32, (), 1007, is_fastcall=True),
+    External("fast2", U64, (U64, U32), 1008, is_fastcall=True),
+)
+EXTERNALS = (LOOKUP, *HELPERS, *EXTERNS, *FASTCALLS)

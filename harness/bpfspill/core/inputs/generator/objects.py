@@ -11,6 +11,7 @@ _STORAGES = {
     Feature.CONSTANT_GLOBALS: (Storage.CONSTANT, Storage.CONSTANT, Storage.VOLATILE_CONSTANT),
     Feature.WEAK_GLOBALS: (Storage.WEAK, Storage.WEAK_CONSTANT),
 }
+_OFFSET_LIMIT = 1 << 15
 
 
 class Objects:
@@ -86,13 +87,32 @@ class Objects:
         )
         return Object(name, layout, storage, initial)
 
-    def globals(self) -> list[Object]:
-        return [
-            self.object(self.name(f"{self.prefix}_g"), self.layout(), self.rng.choice(storages))
+    def globals(self, record: Layout) -> list[Object]:
+        """One that is a `record` can be copied to and from what the pointers point to."""
+        found = [
+            self.object(
+                self.name(f"{self.prefix}_g"),
+                record if self.sometimes(Feature.COPIES, 4) else self.layout(),
+                self.rng.choice(storages),
+            )
             for feature, storages in _STORAGES.items()
             if feature in self.features
             for _ in range(self.rng.randrange(3))
         ]
+        if self.sometimes(Feature.FAR_FIELDS, 3):
+            found.append(Object(self.name(f"{self.prefix}_g"), self._far(), Storage.GLOBAL))
+        return found
+
+    def _far(self) -> Layout:
+        """The last words of `gap`, and all that follows, lie past what an access can hold."""
+        near = self.struct(self.rng.randint(1, 3), (0, 0, 4))
+        start = -(-near.size // 8) * 8
+        gap = Field("gap", UNSIGNED[64], start, _OFFSET_LIMIT // 8)
+        far = [
+            field._replace(name=f"far_{field.name}", offset=field.offset + start + _OFFSET_LIMIT)
+            for field in near.fields
+        ]
+        return Layout(near.tag, (*near.fields, gap, *far), 2 * start + _OFFSET_LIMIT, 8)
 
 
 def value_type(field: Field) -> Int:

@@ -13,6 +13,7 @@ COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+ORDERINGS = ("<", "<=", ">", ">=")
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -21,6 +22,7 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
+OVERFLOWS = {"add": "+", "sub": "-", "mul": "*"}
 # The operator of each atomic update.
 UPDATES = {"fetch_add": "+", "fetch_sub": "-", "fetch_and": "&", "fetch_or": "|", "fetch_xor": "^"}
 

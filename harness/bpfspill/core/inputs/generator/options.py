@@ -4,7 +4,7 @@ from enum import Enum
 from random import Random
 from typing import NamedTuple
 
-from bpfmodel.behaviours import ATOMIC_LOADS_AND_STORES, EXPANDS_ZERO_COUNTS, FETCH_ATOMICS
+from bpfmodel import behaviours
 from bpfmodel.profile import Profile
 
 
@@ -48,7 +48,26 @@ class Feature(Enum):
     SIGNED_DIVISION = "signed-division"
     # Those that fetch, exchange, or compare and exchange.
     ATOMICS = "atomics"
+    # The same on 64 bits only, which needs no ALU32. From 20 an add that fetches is then refused.
+    WIDE_ATOMICS = "wide-atomics"
+    RELAXED_ATOMICS = "relaxed-atomics"
     ATOMIC_LOADS_AND_STORES = "atomic-loads-and-stores"
+    # A barrier that keeps a 32-bit value in a 32-bit register.
+    SUBREGISTER_BARRIERS = "subregister-barriers"
+    # Functions that others may call too, so the optimiser leaves their arguments as they are.
+    GLOBAL_CALLS = "global-calls"
+    STACK_ARGUMENTS = "stack-arguments"
+    # 128-bit arguments and results.
+    WIDE_CALLS = "wide-calls"
+    FASTCALLS = "fastcalls"
+    # Fields either side of the greatest offset that an access can hold.
+    FAR_FIELDS = "far-fields"
+
+    # The shapes of aimed.py.
+    EXTENSIONS = "extensions"
+    RANGE_CHECKS = "range-checks"
+    IDIOMS = "idioms"
+    LOOP_BOUNDS = "loop-bounds"
 
 
 # What real programs are made of. Every release has code for these on every CPU, though 10 with
@@ -62,17 +81,24 @@ class Options(NamedTuple):
     size: int | None = None
     # How many variables live from its start to its end. None draws from 2 to 14.
     pressure: int | None = None
+    # How many members the struct behind its pointers has. None draws from 6 to 12.
+    members: int | None = None
 
 
-def supported_features(profile: Profile) -> frozenset[Feature]:
+def supported_features(profile: Profile, asks_for_alu32: bool = False) -> frozenset[Feature]:
     """All but those that the backend has no code for, in this release and for this CPU."""
+    alu32, fetches = profile.alu32 or asks_for_alu32, profile.has(behaviours.FETCH_ATOMICS)
     needs = {
         Feature.SIGNED_DIVISION: profile.cpu == "v4",
-        Feature.BIT_COUNTS: profile.has(EXPANDS_ZERO_COUNTS),
-        Feature.ATOMICS: profile.alu32 and profile.has(FETCH_ATOMICS),
+        Feature.BIT_COUNTS: profile.has(behaviours.EXPANDS_ZERO_COUNTS),
+        Feature.ATOMICS: alu32 and fetches,
+        Feature.WIDE_ATOMICS: fetches,
         Feature.ATOMIC_LOADS_AND_STORES: (
-            profile.cpu == "v4" and profile.has(ATOMIC_LOADS_AND_STORES)
+            profile.cpu == "v4" and profile.has(behaviours.ATOMIC_LOADS_AND_STORES)
         ),
+        Feature.SUBREGISTER_BARRIERS: alu32 and profile.has(behaviours.SUBREGISTER_CONSTRAINT),
+        Feature.STACK_ARGUMENTS: profile.has(behaviours.STACK_ARGUMENTS),
+        Feature.WIDE_CALLS: profile.has(behaviours.WIDE_RESULTS),
     }
     return frozenset(feature for feature in Feature if needs.get(feature, True))
 

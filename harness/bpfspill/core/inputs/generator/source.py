@@ -24,7 +24,15 @@ _SYNC_BUILTINS = {
 
 def c_source(programs: Iterable[Program]) -> str:
     """The programs need different names. Only what they use is declared."""
-    text = "\n".join(line for program in programs for line in _Printer().program(program))
+    return with_declarations("\n".join(map(program_text, programs)))
+
+
+def program_text(program: Program) -> str:
+    return "\n".join(_Printer().program(program))
+
+
+def with_declarations(text: str) -> str:
+    """The text of programs, after the types and externals that it names."""
     externals = [_external(callee) for callee in EXTERNALS if f"{callee.name}(" in text]
     text = "\n".join([*externals, text])
     return "\n".join([*_typedefs(set(re.findall(r"(?:any_)?[us]\d+", text))), text, ""])
@@ -45,7 +53,9 @@ def _external(callee: tree.External) -> str:
     )
     listed = ", ".join(parameters) or "void"
     if callee.number:
-        return f"static {result} (*const {callee.name})({listed}) = (void *){callee.number};"
+        declared = f"static {result} (*const {callee.name})({listed})"
+        attribute = " __attribute__((bpf_fastcall))" * callee.is_fastcall
+        return f"{declared}{attribute} = (void *){callee.number};"
     return f"{result} {callee.name}({listed});"
 
 
@@ -120,7 +130,8 @@ class _Printer:
                 self._pointer(p) if isinstance(p, Object) else f"{p.type.name} {p.name}"
                 for p in function.parameters
             )
-            header = f"{function.specifiers} {function.result.name} {function.name}({parameters})"
+            declarator = f"{function.name}({parameters or 'void'})"
+            header = f"{function.specifiers} {function.result.name} {declarator}"
             self._braces(header.lstrip(), function.body)
         return ["", *map(_struct, self.structs.values()), *self.lines]
 
@@ -170,8 +181,8 @@ class _Printer:
                 self._braces(f"if ({pointer.name})", body)
             case tree.Atomic():
                 self._add(_atomic(node))
-            case tree.Barrier(variable):
-                self._add(f'__asm__ volatile("" : "+r"({variable.name}));')
+            case tree.Barrier(variable, constraint):
+                self._add(f'__asm__ volatile("" : "+{constraint}"({variable.name}));')
             case tree.If(condition, taken, not_taken):
                 self._braces(f"if ({expression(condition)})", taken)
                 if not_taken:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from bpfspill.core.inputs.generator import tree
+from bpfspill.core.inputs.generator import aimed, tree
 from bpfspill.core.inputs.generator.effects import Effects
-from bpfspill.core.inputs.generator.expressions import Expressions, cast
+from bpfspill.core.inputs.generator.expressions import Expressions
 from bpfspill.core.inputs.generator.externals import LOOKUP
 from bpfspill.core.inputs.generator.integers import S32, U32, U64, Int
+from bpfspill.core.inputs.generator.operators import ORDERINGS
 from bpfspill.core.inputs.generator.options import Feature
-from bpfspill.core.inputs.generator.tree import Body, Expression, Object, Storage, Variable
+from bpfspill.core.inputs.generator.tree import Body, Expression, Object, Storage, Variable, cast
 
 _MAX_NESTING = 4
 _MAX_LOOP_NESTING = 3
@@ -33,13 +34,17 @@ class Statements:
             (None, 5, effects.store),
             (Feature.HELPERS, 3, effects.call_helper),
             (Feature.EXTERNS, 2, effects.call_extern),
-            (Feature.STATIC_CALLS, 2 * bool(callees), effects.call_static),
+            (None, 2 * bool(callees), effects.call_static),
+            (Feature.FASTCALLS, 1, effects.call_fast),
             (Feature.LOCALS, 2, self._define),
             (Feature.SELECTS, 1, self._point),
             (Feature.BARRIERS, 1, self._barrier),
             (Feature.COPIES, 2, effects.copy),
             (Feature.ATOMIC_ADD, 1, effects.atomic_add),
-            (Feature.ATOMICS, 3, effects.atomic_update),
+            (Feature.ATOMICS, 2, effects.atomic_update),
+            (Feature.WIDE_ATOMICS, 1, effects.atomic_update),
+            (Feature.SUBREGISTER_BARRIERS, 1, self._subregister_barrier),
+            (Feature.EXTENSIONS, 3, self._merge),
             (Feature.ATOMIC_LOADS_AND_STORES, 2, effects.atomic_access),
             (Feature.BRANCHES, 2, self._leave),
         ]
@@ -49,6 +54,8 @@ class Statements:
             (Feature.SWITCHES, 1, self._switch),
             (Feature.EXITS, 1, self._block),
             (Feature.HELPERS, 1, self._lookup),
+            (Feature.LOOP_BOUNDS, 2, self._bounded_loop),
+            (Feature.RANGE_CHECKS, 2, self._checked_index),
         ]
         self._simple, self._any = (
             [
@@ -131,6 +138,54 @@ class Statements:
     def _barrier(self) -> Body:
         variable = self._assignable()
         return (tree.Barrier(variable),) if variable.type.bits in (32, 64) else ()
+
+    def _subregister_barrier(self) -> Body:
+        kind = self.objects.type_of(32)
+        value = self.values.value(kind, 1)
+        variable = self.effects.new_variable(kind)
+        return tree.Assign(variable, value, declares=True), tree.Barrier(variable, "w")
+
+    def _merge(self) -> Body:
+        """Narrow values of different origins meet in a phi, and the result is extended."""
+        values = self.values
+        kind = self.objects.type_of(min(self.rng.choice(self.objects.widths), 32))
+        first, conditions = aimed.narrow(values, kind), [values.condition(0) for _ in range(2)]
+        others = [aimed.narrow(values, kind) for _ in conditions[self.rng.randrange(2) :]]
+        # A store keeps the optimiser from making a select of the branch.
+        stores = [self.effects.store() * self.rng.randrange(2) for _ in others]
+        variable = self.effects.new_variable(kind)
+        branches = (
+            tree.If(condition, (*store, tree.Assign(variable, other)))
+            for condition, other, store in zip(conditions, others, stores, strict=False)
+        )
+        wide = self.effects.new_variable(self.objects.type_of(64))
+        extension = tree.Assign(wide, cast(wide.type, variable), declares=True)
+        return tree.Assign(variable, first, declares=True), *branches, extension
+
+    def _bounded_loop(self) -> Body:
+        """A minimum or a maximum is taken before a loop, and compared with inside it."""
+        values, total = self.values, self._assignable()
+        extreme = values.extreme(self.objects.type())
+        bound = self.effects.new_variable(extreme.type)
+        loops = self._loop()
+        for loop in loops:
+            assert isinstance(loop, tree.Loop)
+            kind = self.objects.type()
+            moving = cast(kind, self.rng.choice((loop.counter, total)))
+            sides = self.rng.sample((moving, cast(kind, bound)), 2)
+            test = tree.Condition(S32, self.rng.choice(ORDERINGS), *sides)
+            step = tree.Binary(total.type, "+", total, values.operand(total.type, 0))
+            then = self.rng.choice((tree.Assign(total, step), tree.Jump("break")))
+            loops = (loop._replace(body=(tree.If(test, (then,)), *loop.body)),)
+        return tree.Assign(bound, extreme, declares=True), *loops
+
+    def _checked_index(self) -> Body:
+        """A loaded value is checked, and only then extended or used as an index."""
+        values = self.values
+        loaded = values.place(self.rng.choice(values.memory), True)
+        index = self.effects.new_variable(loaded.type)
+        check = tree.If(aimed.range_check(values, index), self._scope(2))
+        return tree.Assign(index, loaded, declares=True), check
 
     def _define(self) -> Body:
         memory = self.values.memory

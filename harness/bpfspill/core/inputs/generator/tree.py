@@ -6,6 +6,7 @@ node is defined for all values of its operands: any expression may replace anoth
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -107,7 +108,10 @@ class Binary(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """A comparison of two operands of one type, or "&&" or "||". It gives an s32."""
+    """A comparison of two operands of one type, or "&&" or "||". It gives an s32.
+
+    With "add", "sub" or "mul", it holds if that operation overflows the operands' type.
+    """
 
     type: Int
     operator: str
@@ -125,6 +129,12 @@ class Select(NamedTuple):
 Expression = Constant | Variable | Place | Cast | Unary | Binary | Condition | Select
 
 
+def cast(kind: Int, value: Expression) -> Expression:
+    if isinstance(value, Constant):
+        return Constant(kind, kind.wrap(value.value))
+    return value if value.type is kind else Cast(kind, value)
+
+
 class External(NamedTuple):
     """A helper, which has a number, or an extern function."""
 
@@ -133,6 +143,8 @@ class External(NamedTuple):
     result: Int | None
     parameters: tuple[Int | None, ...]
     number: int = 0
+    # The compiler keeps values in the registers that it has no argument in, and saves them late.
+    is_fastcall: bool = False
 
 
 class Assign(NamedTuple):
@@ -192,6 +204,8 @@ class Atomic(NamedTuple):
 
 class Barrier(NamedTuple):
     variable: Variable
+    # "r" for a 64-bit register, and "w" for a 32-bit one.
+    constraint: str = "r"
 
 
 class If(NamedTuple):
@@ -269,3 +283,18 @@ class Program(NamedTuple):
     globals: tuple[Object, ...]
     # What every pointer points to.
     record: Layout
+
+
+# These hold no statement or expression.
+LEAVES = (Constant, Variable, Object, Field, Layout, External)
+
+
+def nodes(root: tuple[object, ...]) -> Iterator[tuple[object, ...]]:
+    """Every node and every tuple of nodes. A callee is not among those of its call."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, LEAVES):
+            callee = node.callee if isinstance(node, Call) else None
+            pending += [each for each in node if isinstance(each, tuple) and each is not callee]

@@ -47,12 +47,13 @@ class Executable:
     def __init__(self, built: bytes | BpfObject, strict_alignment: bool = True) -> None:
         self.object = read_object(built) if isinstance(built, bytes) else built
         self._image, self._strict_alignment = Image(self.object), strict_alignment
-        # The visible variables of each region, with where each starts and ends in it.
-        self._variables: dict[int | str, list[tuple[str, slice]]] = {}
+        # The visible variables of the region at each address, with where each lies in it.
+        self._variables: dict[int, list[tuple[str, slice]]] = {}
         for symbol in self.object.symbols.values():
             key = symbol.name if symbol.section is None else symbol.section
             if symbol.is_global and symbol.kind != "STT_FUNC" and key in self._image.regions:
-                self._variables.setdefault(key, []).append((symbol.name, _extent(symbol)))
+                address = self._image.regions[key].address
+                self._variables.setdefault(address, []).append((symbol.name, _extent(symbol)))
 
     def run(
         self,
@@ -71,14 +72,11 @@ class Executable:
         mock or an invalid instruction, and OutOfSteps at the limit.
         """
         code = self._code(function)
-        memory = Memory(self.object.big_endian, self._strict_alignment)
-        regions = {
-            key: memory.place(region._replace(data=region.data.copy()))
-            for key, region in self._image.regions.items()
-        }
+        memory = self._image.memory.fork(self._strict_alignment)
         for name, data in (variables or {}).items():
             self._set(memory, name, data)
-        before = {key: bytes(regions[key].data) for key in self._variables}
+        if variables:
+            memory = memory.fork(self._strict_alignment)
         process = Process(self._image, Machine(memory, step_limit), mocks or {}, seed)
         values: list[int] = []
         buffers: list[Region] = []
@@ -93,11 +91,10 @@ class Executable:
                 values.append(buffers[-1].address)
         result = process.enter(code, 0, values) % (1 << result_bits)
         changed = {
-            name: bytes(regions[key].data[extent])
-            for key, old in before.items()
-            if regions[key].data != old
-            for name, extent in self._variables[key]
-            if regions[key].data[extent] != old[extent]
+            name: bytes(region.data[extent])
+            for region, old in memory.changed()
+            for name, extent in self._variables.get(region.address, ())
+            if region.data[extent] != old.data[extent]
         }
         after = tuple(bytes(buffer.data) for buffer in buffers)
         return Run(result, after, changed, tuple(process.calls))

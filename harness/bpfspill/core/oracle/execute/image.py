@@ -41,7 +41,7 @@ class Code:
 
 class Image:
     def __init__(self, built: BpfObject) -> None:
-        self._built, self._memory = built, Memory(built.big_endian, strict_alignment=False)
+        self._built, self.memory = built, Memory(built.big_endian, strict_alignment=False)
         self._code_sections = {function.section for function in built.functions.values()}
         self._named = {section.name: section for section in built.sections}
         # By the index of a section, or the name of a symbol that has none.
@@ -67,7 +67,7 @@ class Image:
         if symbol.name not in self.regions:
             # A common symbol has a size, and its value is its alignment.
             zeros = bytes(symbol.size or _EXTERN_BYTES)
-            self.regions[symbol.name] = self._memory.add(symbol.name, zeros, symbol.value or 8)
+            self.regions[symbol.name] = self.memory.add(symbol.name, zeros, symbol.value or 8)
             self.undefined[self.regions[symbol.name].address] = symbol.name
         return self.regions[symbol.name].address
 
@@ -89,16 +89,16 @@ class Image:
             content = b"" if is_code else data or bytes(size)
             writable = not name.startswith(_READ_ONLY)
             # A loader makes a map of it, whose values are 8-aligned.
-            self.regions[index] = self._memory.add(name, content, max(align, 8), writable)
+            self.regions[index] = self.memory.add(name, content, max(align, 8), writable)
             if not is_code and f".rel{name}" in self._named:
                 self._relocate(self.regions[index], self._named[f".rel{name}"].data)
         return self.regions[index]
 
     def _relocate(self, region: Region, table: bytes) -> None:
-        order = self._memory.order
+        order = self.memory.order
         for offset, info in struct.iter_unpack(">QQ" if order == "big" else "<QQ", table):
             size = _DATA_RELOCATION_BYTES.get(info & 0xFFFF_FFFF, 0)
-            place = self._memory.view(region.address + offset, size)
+            place = self.memory.view(region.address + offset, size)
             target = self.address(self._built.symbol_table[info >> 32])
             value = int.from_bytes(place, order) + target & ALL >> 64 - 8 * size
             place[:] = value.to_bytes(size, order)

@@ -1,8 +1,8 @@
 """Memory for the interpreter: separate regions, with every access bounded and aligned."""
 
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
-_REGION_BITS = 32
+_REGION_BITS: Final = 32
 
 
 class Fault(Exception):
@@ -33,6 +33,7 @@ class Memory:
         self.order: Literal["big", "little"] = "big" if big_endian else "little"
         self.strict_alignment = strict_alignment
         self._regions: dict[int, Region] = {}
+        self._originals: dict[int, Region] = {}
         self._last_number = 0
 
     def add(self, name: str, data: bytes, align: int, writable: bool = True) -> Region:
@@ -47,6 +48,21 @@ class Memory:
         self._regions[number] = region
         self._last_number = max(self._last_number, number)
         return region
+
+    def fork(self, strict_alignment: bool) -> "Memory":
+        """A memory that starts as this one is, and copies each region when it first uses it."""
+        forked = Memory(self.order == "big", strict_alignment)
+        forked._originals = self._originals | self._regions if self._originals else self._regions
+        forked._last_number = self._last_number
+        return forked
+
+    def changed(self) -> list[tuple[Region, Region]]:
+        """Each region of a fork that differs from its original, and that original."""
+        return [
+            (region, self._originals[number])
+            for number, region in self._regions.items()
+            if number in self._originals and region.data != self._originals[number].data
+        ]
 
     def remove(self, region: Region) -> None:
         del self._regions[region.address >> _REGION_BITS]
@@ -68,7 +84,11 @@ class Memory:
     def _locate(self, address: int, size: int, verb: str, aligned: bool) -> tuple[Region, int]:
         region = self._regions.get(address >> _REGION_BITS)
         if region is None:
-            raise StrayAccess(f"address {address:#x}", f"a wild {verb}")
+            original = self._originals.get(address >> _REGION_BITS)
+            if original is None:
+                raise StrayAccess(f"address {address:#x}", f"a wild {verb}")
+            name, first, data, writable = original
+            region = self.place(Region(name, first, data.copy(), writable))
         start = address - region.address
         if not 0 <= start <= len(region.data) - size:
             raise StrayAccess(f"{region.name}{start:+}", f"an out-of-bounds {verb} of {size} bytes")

@@ -117,7 +117,8 @@ class Host:
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="it needs gcc")
 def test_gcc_finds_no_undefined_behaviour_and_agrees_with_the_tree(tmp_path):
-    programs = batch(1, 40, EVERYTHING)
+    # The host has no such registers.
+    programs = batch(1, 40, EVERYTHING - {Feature.SUBREGISTER_BARRIERS})
     host = Host(programs, tmp_path)
     for program in programs:
         for inputs in draw_inputs(Random(0), program, 8, HOST_IS_BIG):
@@ -148,7 +149,9 @@ def disagreements(programs, built, big_endian=False):
 )
 def test_compiled_code_agrees_with_the_tree(toolchain, release, cpu, flags):
     # Some releases are known to get these wrong.
-    faulty = {Feature.INT128, Feature.MIN_MAX} | ({Feature.ATOMICS} if release > 19 else set())
+    faulty = {Feature.INT128, Feature.MIN_MAX, Feature.LOOP_BOUNDS, Feature.SUBREGISTER_BARRIERS}
+    faulty |= {Feature.RELAXED_ATOMICS, Feature.WIDE_ATOMICS} if release > 19 else set()
+    faulty |= {Feature.WEAK_GLOBALS} if cpu == "v4" else set()
     if "-O0" in flags:
         faulty |= {Feature.CONSTANT_GLOBALS, Feature.WEAK_GLOBALS}
     programs = batch(release, 20, supported_features(Profile(release, cpu)) - faulty)
@@ -159,7 +162,7 @@ def test_compiled_code_agrees_with_the_tree(toolchain, release, cpu, flags):
 
 
 def test_the_relaxed_fetch_of_22_shows(toolchain):
-    programs = batch(2, 20, frozenset({Feature.ATOMICS}), size=20)
+    programs = batch(2, 20, frozenset({Feature.ATOMICS, Feature.RELAXED_ATOMICS}), size=20)
     built = build(toolchain("22"), Unit(c_source(programs).encode(), ("-mcpu=v3",)))
     wrong = disagreements(programs, built.object)
     relaxed = re.compile(r"= __atomic_fetch_.*RELAXED")
@@ -180,18 +183,23 @@ def test_ordinary_programs_build_on_the_oldest_release_and_most_use_the_stack(to
         (Feature.SWITCHES, "switch ("),
         (Feature.EXITS, "goto "),
         (Feature.HELPERS, "lookup("),
-        (Feature.STATIC_CALLS, "noinline"),
-        (Feature.WEAK_GLOBALS, "weak"),
+        (Feature.STATIC_CALLS, "static __attribute__((noinline))"),
+        (Feature.WEAK_GLOBALS, "(weak)) const"),
+        (Feature.RELAXED_ATOMICS, "__ATOMIC_RELAXED, __ATOMIC_RELAXED"),
+        (Feature.SUBREGISTER_BARRIERS, '"+w"'),
+        (Feature.FASTCALLS, "bpf_fastcall"),
+        (Feature.FAR_FIELDS, ".far_"),
+        (Feature.IDIOMS, "_overflow("),
         (Feature.NARROW, "s16 v"),
-        (Feature.INT128, "__int128"),
+        (Feature.BITFIELDS, " : 1;"),
         (Feature.BYTE_SWAPS, "bswap"),
         (Feature.PUNNING, "may_alias"),
-        (Feature.ATOMICS, "__ATOMIC_SEQ_CST"),
+        (Feature.ATOMIC_LOADS_AND_STORES, "__atomic_load_n"),
     ],
 )
 def test_a_feature_appears_only_when_it_is_on(feature, text):
     assert text in c_source(batch(4, 20, EVERYTHING))
-    assert text not in c_source(batch(4, 20, EVERYTHING - {feature}))
+    assert text not in c_source(batch(4, 20, EVERYTHING - {feature, Feature.LOOP_BOUNDS}))
 
 
 @settings(max_examples=30)
