@@ -29,7 +29,10 @@ class Value:
 
 
 class Segment:
-    __slots__ = ("end", "start", "value")
+    __slots__ = ("end", "holder", "start", "value")
+
+    # Set while its interval has a physical register.
+    holder: "Interval"
 
     def __init__(self, start: Point, end: Point, value: Value) -> None:
         self.start = start
@@ -49,7 +52,8 @@ class Interval:
         self.assigned = UNASSIGNED
         self.stage = 0
         self.cascade = 0
-        # Whether it lay within one block when it was last queued.
+        # Its rank in the queue, and whether it lay within one block when it was last queued.
+        self.rank = 0
         self.is_local = False
         self.physical_hints = _NO_PHYSICAL_HINTS
         self.virtual_hints: list[Interval] = _NO_VIRTUAL_HINTS

@@ -18,7 +18,7 @@ from bpfmodel.profile import OutsideModel
 from bpfmodel.regalloc.greedy.eviction import ANY_WEIGHT, Eviction, Evictor
 from bpfmodel.regalloc.greedy.queue import DONE, NEW, SPILL, SPLIT, Queue
 from bpfmodel.regalloc.greedy.recolouring import recolour_from
-from bpfmodel.regalloc.greedy.registers import Order, Physical
+from bpfmodel.regalloc.greedy.registers import NO_PLACE, Order, Physical
 from bpfmodel.regalloc.greedy.spiller import spill
 from bpfmodel.regalloc.greedy.spills import Spills
 from bpfmodel.regalloc.greedy.splitting import Splitter
@@ -39,12 +39,11 @@ def allocate(function: MachineFunction) -> None:
     if function.profile.has(RESPACES_BEFORE_ALLOCATING):
         state.intervals.indexes.pack()
     allocator = _Allocator(state, spills)
-    for register in function.virtuals:
-        if register.defs or register.uses:
-            interval = state.intervals.of(register)
-            state.scales.weigh(interval)
-            state.queue.push(interval)
-            spills.remember(interval)
+    named = [state.intervals.of(reg) for reg in function.virtuals if reg.defs or reg.uses]
+    for interval in named:
+        state.scales.weigh(interval)
+        spills.remember(interval)
+    state.queue.fill(named)
     allocator.empty_queue()
     for interval in allocator.missed_hints:
         recolour_from(state, interval)
@@ -68,24 +67,24 @@ class _Allocator:
         self.splits_for_hints = state.profile.has(SPLITS_AROUND_HINTS)
         self.missed_hints: dict[Interval, None] = {}
         # The intervals that the turn in hand has left without a register.
-        self.waiting: list[Interval] = []
+        self.displaced: list[Interval] = []
         # The registers that last-chance recolouring has taken away, to give back if it fails.
         self.moved: list[tuple[Interval, Physical]] = []
 
     def empty_queue(self) -> None:
         queue = self.state.queue
-        while queue.heap:
-            interval = queue.pop()
+        while queue.waiting:
+            interval = queue.waiting.pop()
             if not interval.is_named():
                 continue
             if not self._take_turn(interval, 0):
                 name = self.state.function.name
                 raise OutsideModel(f"LLVM would run out of registers for {name}")
-            if self.waiting:
-                for waiting in self.waiting:
-                    if waiting.is_named():
-                        queue.push(waiting)
-                self.waiting = []
+            if self.displaced:
+                for displaced in self.displaced:
+                    if displaced.is_named():
+                        queue.push(displaced)
+                self.displaced = []
             if self.evictor.pinned:
                 self.evictor.pinned, self.moved = [], []
 
@@ -96,17 +95,17 @@ class _Allocator:
             state.file.order_for(interval),
             state.intervals.clobbered_during(interval),
         )
-        for place, register in enumerate(order.registers):
-            if register.is_free_for(interval, clobbered):
-                misses_hint = place >= order.hint_count and len(interval.physical_hints) > 0
-                if not (misses_hint and self._go_for_hint(interval, order.registers[0], clobbered)):
-                    register.take(interval)
-                return True
-        if interval.stage != SPLIT and self._evict_cheapest(interval, order, clobbered):
+        place = state.file.first_free(interval, order, clobbered)
+        if place != NO_PLACE:
+            misses_hint = place >= order.hint_count and len(interval.physical_hints) > 0
+            if not (misses_hint and self._go_for_hint(interval, order.registers[0], clobbered)):
+                order.registers[place].take(interval)
+            return True
+        if interval.stage != SPLIT and self._evict_cheapest(interval, order):
             return True
         if interval.stage < SPLIT:
             interval.stage = SPLIT
-            self.waiting.append(interval)
+            self.displaced.append(interval)
             return True
         if interval.stage >= SPILL or not self.splitter.split(interval, order):
             if interval.stage == DONE or interval.weight == UNSPILLABLE:
@@ -115,7 +114,7 @@ class _Allocator:
             for made in state.made:
                 if made.stage == NEW:
                     made.stage = DONE
-        self.waiting += state.made
+        self.displaced += state.made
         return True
 
     def _go_for_hint(self, interval: Interval, hint: Physical, clobbered: int) -> bool:
@@ -123,14 +122,14 @@ class _Allocator:
         if eviction is not None:
             self._evict(interval, eviction)
         elif self.splits_for_hints and self.splitter.split_for_hint(interval, hint):
-            self.waiting += self.state.made
+            self.displaced += self.state.made
         else:
             self.missed_hints[interval] = None
             return False
         return True
 
-    def _evict_cheapest(self, interval: Interval, order: Order, clobbered: int) -> bool:
-        eviction = self.evictor.cheapest(interval, order, clobbered)
+    def _evict_cheapest(self, interval: Interval, order: Order) -> bool:
+        eviction = self.evictor.cheapest(interval, order)
         if eviction is None:
             return False
         # A hint that names a virtual register always counts as missed here.
@@ -145,7 +144,7 @@ class _Allocator:
         eviction.register.take(interval)
         for victim in eviction.victims:
             self.spills.note_eviction(victim, interval, eviction.register)
-        self.waiting += eviction.victims
+        self.displaced += eviction.victims
 
     def _last_chance(self, interval: Interval, order: Order, clobbered: int, depth: int) -> bool:
         """Predicts tryLastChanceRecoloring."""
@@ -175,15 +174,15 @@ class _Allocator:
     ) -> bool:
         """Leaves all registers as they were unless every rival finds another."""
         state, pinned = self.state, self.evictor.pinned
-        pins, moves, waits = len(pinned), len(self.moved), len(self.waiting)
+        pins, moves, waits = len(pinned), len(self.moved), len(self.displaced)
         queue = Queue(state.intervals)
+        queue.fill(rivals)
         for rival in rivals:
-            queue.push(rival)
             self.moved.append((rival, register))
             register.release(rival)
         register.take(interval)
-        while queue.heap:
-            rival = queue.pop()
+        while queue.waiting:
+            rival = queue.waiting.pop()
             if not self._take_turn(rival, depth + 1):
                 break
             if rival.assigned == UNASSIGNED and rival.segments:
@@ -197,7 +196,7 @@ class _Allocator:
         for rival, home in self.moved[moves:]:
             if rival.is_named() and rival.assigned == UNASSIGNED:
                 home.take(rival)
-        self.waiting[waits:] = [other for other in self.waiting[waits:] if other not in rivals]
+        self.displaced[waits:] = [other for other in self.displaced[waits:] if other not in rivals]
         del pinned[pins:], self.moved[moves:]
         return False
 

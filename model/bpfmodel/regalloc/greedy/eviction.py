@@ -57,12 +57,13 @@ class Evictor:
                 return None
         return eviction if self._spares_locals(interval, eviction) else None
 
-    def cheapest(self, interval: Interval, order: Order, clobbered: int) -> Eviction | None:
+    def cheapest(self, interval: Interval, order: Order) -> Eviction | None:
+        """For an interval for which the file has just found no register free."""
         best: Eviction | None = None
         too_heavy = interval.weight
         for place, register in enumerate(order.registers):
             # The first interval in the way usually settles it.
-            first = None if clobbered & register.bit else register.first_holder_against(interval)
+            first = register.blocker
             if first is None or first.weight >= too_heavy:
                 continue
             if best is not None and self._is_protected(first, interval):

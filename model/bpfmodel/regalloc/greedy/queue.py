@@ -5,7 +5,6 @@ preferred register come first. Within each half, long and global intervals go by
 short ones that stay in one block go in the order of the code. The lower number breaks a tie.
 """
 
-from heapq import heappop, heappush
 from typing import Final
 
 from bpfmodel.behaviours import LONG_BY_ALLOCATABLE
@@ -29,31 +28,44 @@ DONE: Final = 5
 _GLOBAL: Final = 1 << 29
 _HINTED: Final = 1 << 30
 _NOT_WAITING: Final = 1 << 31
-# An entry is one integer: the priority, then the register's number.
-_NUMBER_LIMIT: Final = 1 << 26
+# A rank is one integer: the priority, and then the register's number to break ties.
+_NUMBER_BITS: Final = 26
 
 
 class Queue:
     def __init__(self, intervals: Intervals) -> None:
         self.intervals = intervals
-        self.heap: list[int] = []
+        # Sorted by rank. The next is last, near where the evicted come back in.
+        self.waiting: list[Interval] = []
         # The highest number that was ever queued.
         self.newest = -1
         by_allocatable = intervals.function.profile.has(LONG_BY_ALLOCATABLE)
         registers = REGISTER_COUNT if by_allocatable else PHYSICAL_COUNT
         self.long_size = (2 * registers + 1) * INSTRUCTION_DISTANCE
 
+    def fill(self, intervals: list[Interval]) -> None:
+        for interval in intervals:
+            self._rank(interval)
+        self.waiting = sorted(self.waiting + intervals, key=_rank_of)
+
     def push(self, interval: Interval) -> None:
+        self._rank(interval)
+        low, high = 0, len(self.waiting)
+        while low < high:
+            middle = (low + high) >> 1
+            if self.waiting[middle].rank < interval.rank:
+                low = middle + 1
+            else:
+                high = middle
+        self.waiting.insert(low, interval)
+
+    def _rank(self, interval: Interval) -> None:
         if interval.stage == NEW:
             interval.stage = ASSIGN
-        interval.is_local = bool(interval.segments and self.intervals.single_block(interval))
-        number = interval.reg.number
-        self.newest = max(self.newest, number)
-        heappush(self.heap, number - self._priority(interval) * _NUMBER_LIMIT)
-
-    def pop(self) -> Interval:
-        number: int = heappop(self.heap) % _NUMBER_LIMIT
-        return self.intervals.of(self.intervals.function.virtuals[number])
+        is_empty = len(interval.segments) == 0
+        interval.is_local = not is_empty and self.intervals.single_block(interval) is not None
+        interval.rank = (self._priority(interval) << _NUMBER_BITS) - interval.reg.number
+        self.newest = max(self.newest, interval.reg.number)
 
     def _priority(self, interval: Interval) -> int:
         size = interval.size()
@@ -63,3 +75,7 @@ class Queue:
         if interval.stage == ASSIGN and interval.is_local and size < self.long_size:
             return rank + ((self.intervals.indexes.last.n - interval.begin().base.n) >> 2)
         return rank + _GLOBAL + size
+
+
+def _rank_of(interval: Interval) -> int:
+    return interval.rank

@@ -17,6 +17,7 @@ from bpfmodel.regalloc.ranges import UNASSIGNED, Interval, Segment
 
 # Registers that a call clobbers are tried first.
 ALLOCATION_ORDER: Final = (1, 2, 3, 4, 5, 0, 6, 7, 8, 9)
+NO_PLACE: Final = -1
 
 
 class Obstacle:
@@ -42,22 +43,23 @@ class Physical:
         self.bit = 1 << number
         self.intervals = intervals
         self.fixed = intervals.unit(number)
-        # The segments of the intervals that have it, in order, and the interval of each.
+        # The segments of the intervals that have it, in order.
         self.segments: list[Segment] = []
-        self.holders: list[Interval] = []
-        # The last search ended here, and most are for a point nearby.
+        # Where the last search ended. The next one often ends there too, or just after.
         self.finger = 0
+        # The first interval that is in the way of the one whose turn it is.
+        self.blocker: Interval | None = None
         self._fixed_obstacles: list[Obstacle | None] = []
 
     def search(self, number: int) -> int:
         """The position of the first segment that ends after that point."""
         segments = self.segments
-        low = high = min(self.finger, len(segments))
-        step = 1
-        while low > 0 and segments[low - 1].end.n > number:
-            low, high, step = max(0, low - step), low - 1, 2 * step
-        while high < len(segments) and segments[high].end.n <= number:
-            low, high, step = high + 1, min(high + step, len(segments)), 2 * step
+        low, high = 0, len(segments)
+        for probe in range(max(0, self.finger - 1), min(self.finger + 2, high)):
+            if segments[probe].end.n > number:
+                high = probe
+                break
+            low = probe + 1
         while low < high:
             middle = (low + high) >> 1
             if segments[middle].end.n <= number:
@@ -69,29 +71,19 @@ class Physical:
 
     def take(self, interval: Interval) -> None:
         for segment in interval.segments:
-            position = self.search(segment.start.n)
-            self.segments.insert(position, segment)
-            self.holders.insert(position, interval)
+            segment.holder = interval
+            self.segments.insert(self.search(segment.start.n), segment)
         interval.assigned = self.number
 
     def release(self, interval: Interval) -> None:
         for segment in interval.segments:
-            position = self.search(segment.start.n)
-            self.segments.pop(position)
-            self.holders.pop(position)
+            self.segments.pop(self.search(segment.start.n))
         interval.assigned = UNASSIGNED
 
     def is_free_for(self, interval: Interval, clobbered: int) -> bool:
-        if clobbered & self.bit or self.is_seen_taken(interval.segments):
+        if clobbered & self.bit or self.first_holder_against(interval) is not None:
             return False
-        return self.first_holder_against(interval) is None and not self.fixed_conflict(interval)
-
-    def is_seen_taken(self, wanted: list[Segment]) -> bool:
-        """A quick test: whether the segment last found is in the way of the first one wanted."""
-        if self.finger >= len(self.segments) or not wanted:
-            return False
-        seen, first = self.segments[self.finger], wanted[0]
-        return seen.start.n < first.end.n and first.start.n < seen.end.n
+        return self.fixed_conflict(interval) is None
 
     def first_holder_against(self, interval: Interval) -> Interval | None:
         for segment in interval.segments:
@@ -99,7 +91,7 @@ class Physical:
             if position == len(self.segments):
                 break
             if self.segments[position].start.n < segment.end.n:
-                return self.holders[position]
+                return self.segments[position].holder
         return None
 
     def holders_against(
@@ -111,7 +103,7 @@ class Physical:
         for segment in interval.segments:
             position = self.search(segment.start.n)
             while position < len(segments) and segments[position].start.n < segment.end.n:
-                holder = self.holders[position]
+                holder = segments[position].holder
                 if holder.weight >= too_heavy:
                     return None
                 if not any(other is holder for other in found):
@@ -145,7 +137,7 @@ class Physical:
     def holder_at(self, point: Point) -> Interval | None:
         position = self.search(point.n)
         is_held = position < len(self.segments) and self.segments[position].start.n <= point.n
-        return self.holders[position] if is_held else None
+        return self.segments[position].holder if is_held else None
 
     def _clobber(self, interval: Interval) -> Point | None:
         intervals, points = self.intervals, self.intervals.mask_points
@@ -217,30 +209,58 @@ class Order:
 class RegisterFile:
     def __init__(self, intervals: Intervals) -> None:
         self.registers = [Physical(number, intervals) for number in range(REGISTER_COUNT)]
+        self.first, self.last = intervals.indexes.first, intervals.indexes.last
         self.unhinted = Order([self.registers[number] for number in ALLOCATION_ORDER], 0)
+        self.singly_hinted = [self._starting_with([register]) for register in self.registers]
+        # The latest start and the earliest end among the segments of the registers' blockers. A
+        # segment that reaches past both meets every one. None unless each register has a blocker.
+        self.full_from: Point | None = None
+        self.full_until: Point | None = None
+
+    def first_free(self, interval: Interval, order: Order, clobbered: int) -> int:
+        """Its place in the order, or NO_PLACE. Notes the blocker of each register that it tries."""
+        self.full_from = self.full_until = None
+        start, end, blocked = self.first, self.last, 0
+        for place, register in enumerate(order.registers):
+            is_clobbered = clobbered & register.bit != 0
+            register.blocker = None if is_clobbered else register.first_holder_against(interval)
+            if register.blocker is not None:
+                segment = register.segments[register.finger]
+                start = segment.start if segment.start.n > start.n else start
+                end = segment.end if segment.end.n < end.n else end
+                blocked += 1
+            elif not is_clobbered and register.fixed_conflict(interval) is None:
+                return place
+        if blocked == REGISTER_COUNT:
+            self.full_from, self.full_until = start, end
+        return NO_PLACE
 
     def order_for(self, interval: Interval) -> Order:
         if not interval.physical_hints and not interval.virtual_hints:
             return self.unhinted
-        partners = [partner.assigned for partner in interval.virtual_hints]
-        registers: list[Physical] = []
-        listed = 0
-        for number in interval.physical_hints + partners:
-            if number != UNASSIGNED and not listed >> number & 1:
-                listed |= 1 << number
-                registers.append(self.registers[number])
-        others = [register for register in self.unhinted.registers if not listed & register.bit]
-        return Order(registers + others, len(registers))
+        hints = [self.registers[number] for number in interval.physical_hints]
+        for partner in interval.virtual_hints:
+            if partner.assigned != UNASSIGNED and self.registers[partner.assigned] not in hints:
+                hints.append(self.registers[partner.assigned])
+        if len(hints) > 1:
+            return self._starting_with(hints)
+        return self.singly_hinted[hints[0].number] if hints else self.unhinted
+
+    def _starting_with(self, hints: list[Physical]) -> Order:
+        others = [register for register in self.unhinted.registers if register not in hints]
+        return Order(hints + others, len(hints))
 
     def has_other_room(self, interval: Interval) -> bool:
         """Predicts canReassign, which overlooks calls and the code's own use of registers."""
-        for register in self.registers:
-            is_out = register.number == interval.assigned or register.is_seen_taken(
-                interval.segments
-            )
-            if not is_out and register.first_holder_against(interval) is None:
-                return True
-        return False
+        start, end = self.full_from, self.full_until
+        if start is not None and end is not None:
+            for segment in interval.segments:
+                if segment.start.n < end.n and segment.end.n > start.n:
+                    return False
+        return any(
+            register.number != interval.assigned and register.first_holder_against(interval) is None
+            for register in self.registers
+        )
 
     def release(self, interval: Interval) -> None:
         """Takes its register away, if it has one."""

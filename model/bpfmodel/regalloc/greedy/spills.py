@@ -1,7 +1,7 @@
 """What the allocator spilled, into which slot, and why."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from bpfmodel.machine.code import SYMBOL, Instruction
 from bpfmodel.machine.function import MachineFunction
@@ -19,6 +19,10 @@ class Cause(StrEnum):
     OCCUPIED = "occupied"
     CLOBBERED = "clobbered"
     RESERVED = "reserved"
+
+
+# Looking up a member is slow, and evictions are many.
+_EVICTED: Final = Cause.EVICTED
 
 
 class Site(NamedTuple):
@@ -84,7 +88,7 @@ class Spills:
 
     def note_eviction(self, victim: Interval, winner: Interval, register: Physical) -> None:
         point = winner.first_overlap(victim) or winner.begin()
-        self._evictions[victim.origin()] = _Loss(Cause.EVICTED, point, register.number, winner)
+        self._evictions[victim.origin()] = _Loss(_EVICTED, point, register.number, winner)
 
     def slot_for(self, piece: Interval) -> Slot:
         original = piece.origin()

@@ -33,86 +33,101 @@ class Window:
 def best_window(state: State, usage: Usage, order: Order, must_shrink: bool) -> Window | None:
     if len(usage.stretches) != 1 or len(usage.points) <= 2:
         return None
-    gaps = _Gaps(state, usage)
+    uses = _Uses(state, usage, must_shrink)
     clobbered = state.intervals.clobbered_during(usage.interval)
-    best: Window | None = None
+    candidates: list[Window] = []
     for register in order.registers:
-        for window in gaps.candidates(gaps.weights(register, clobbered), must_shrink):
-            if window.margin > (0.0 if best is None else single(best.margin * _HYSTERESIS)):
-                best = window
+        is_open = False
+        for gap in uses.gaps:
+            is_clobbered = gap.has_call and clobbered & register.bit != 0
+            gap.to_beat = UNSPILLABLE if is_clobbered else gap.heaviest_in(register)
+            is_open = is_open or gap.to_beat != UNSPILLABLE
+        if is_open:
+            uses.add_candidates(candidates)
+    best: Window | None = None
+    for window in candidates:
+        if window.margin > (0.0 if best is None else single(best.margin * _HYSTERESIS)):
+            best = window
     return best
 
 
-class _Gaps:
-    """Gap N lies between use N and the next, and includes both their instructions."""
+class _Gap:
+    """From one use to the next, both their instructions included."""
 
-    def __init__(self, state: State, usage: Usage) -> None:
-        self.uses = uses = usage.points
-        self.count = len(uses) - 1
-        self.runs = state.blocks.runs[uses[0].block.number]
-        self.starts = [uses[0].n] + [use.base.n for use in uses[1:-1]]
-        self.ends = [use.base.n + 4 for use in uses[1:-1]] + [usage.stretches[0].last.n]
-        # No window over a gap can weigh more than this, so one heavier interval settles the gap.
-        self.ceilings = [
-            self._weight(self.count + 3, uses[gap + 1].n - uses[gap].n) for gap in range(self.count)
-        ]
-        # A call that is the last use clobbers nothing of it.
-        self.has_call = [
-            state.intervals.has_mask_between(self.starts[gap], min(self.ends[gap], uses[-1].base.n))
-            for gap in range(self.count)
-        ]
+    def __init__(self, start: int, end: int, next_use: int, ceiling: float) -> None:
+        self.start = start
+        self.end = end
+        self.next_use = next_use
+        # No window over it can weigh more.
+        self.ceiling = ceiling
+        self.has_call = False
+        # For the register in hand.
+        self.to_beat = 0.0
 
-    def weights(self, register: Physical, clobbered: int) -> list[float]:
-        """The heaviest interval in each gap. Of those that touch its last use, only one counts."""
-        weights = []
-        segments, fixed = register.segments, register.fixed
-        for gap in range(self.count):
-            start, end, next_use = self.starts[gap], self.ends[gap], self.uses[gap + 1].base.n
-            own = fixed.search(start)
-            is_reserved = own < len(fixed.segments) and fixed.segments[own].start.n < end
-            if is_reserved or (self.has_call[gap] and clobbered & register.bit):
-                weights.append(UNSPILLABLE)
-                continue
-            heaviest, position = 0.0, register.search(start)
-            while position < len(segments) and segments[position].start.n < end:
-                heaviest = max(heaviest, register.holders[position].weight)
-                if heaviest > self.ceilings[gap] or segments[position].end.n > next_use:
-                    break
-                position += 1
-            weights.append(heaviest)
-        return weights
-
-    def candidates(self, weights: list[float], must_shrink: bool) -> list[Window]:
-        found = []
-        # The gaps in the window that no later one outweighs, so the heaviest comes first.
-        peaks: list[int] = []
-        first = top = 0
-        for last in range(1, self.count + 1):
-            while len(peaks) > top and weights[peaks[-1]] <= weights[last - 1]:
-                peaks.pop()
-            peaks.append(last - 1)
-            if first == 0 and last == self.count:
+    def heaviest_in(self, register: Physical) -> float:
+        """Of the intervals that touch the second use, only the first counts."""
+        heaviest, segments, position = 0.0, register.segments, register.search(self.start)
+        while position < len(segments) and segments[position].start.n < self.end:
+            segment = segments[position]
+            if segment.holder.weight > heaviest:
+                heaviest = segment.holder.weight
+                if heaviest > self.ceiling:
+                    return UNSPILLABLE
+            if segment.end.n > self.next_use:
                 break
-            while first < last:
-                window = self._winner(first, last, weights[peaks[top]])
-                if window is not None and (window.is_smaller or not must_shrink):
-                    found.append(window)
+            position += 1
+        fixed, position = register.fixed.segments, register.fixed.search(self.start)
+        is_reserved = position < len(fixed) and fixed[position].start.n < self.end
+        return UNSPILLABLE if is_reserved else heaviest
+
+
+class _Uses:
+    def __init__(self, state: State, usage: Usage, must_shrink: bool) -> None:
+        self.points = points = usage.points
+        self.must_shrink = must_shrink
+        self.runs = state.blocks.runs[points[0].block.number]
+        self.gaps: list[_Gap] = []
+        for place in range(1, len(points)):
+            use, next_use = points[place - 1], points[place]
+            start = use.n if place == 1 else use.base.n
+            end = next_use.base.n + 4 if next_use is not points[-1] else usage.stretches[0].last.n
+            gap = _Gap(
+                start, end, next_use.base.n, self._weight(len(points) + 2, next_use.n - use.n)
+            )
+            # A call that is the last use clobbers nothing of it.
+            gap.has_call = state.intervals.has_mask_between(start, min(end, points[-1].base.n))
+            self.gaps.append(gap)
+
+    def add_candidates(self, candidates: list[Window]) -> None:
+        gaps = self.gaps
+        # From `top` on, the gaps in the window that no later one outweighs: the heaviest is first.
+        peaks: list[_Gap] = []
+        first = top = 0
+        for last, gap in enumerate(gaps):
+            while len(peaks) > top and peaks[-1].to_beat <= gap.to_beat:
+                peaks.pop()
+            peaks.append(gap)
+            if first == 0 and gap is gaps[-1]:
+                return
+            while first <= last:
+                window = self._winner(first, last + 1, peaks[top].to_beat)
+                if window is not None:
+                    candidates.append(window)
                     break
-                if peaks[top] == first:
-                    top += 1
+                top += 1 if peaks[top] is gaps[first] else 0
                 first += 1
-        return found
 
     def _winner(self, first: int, last: int, to_beat: float) -> Window | None:
-        if to_beat == UNSPILLABLE:
-            return None
-        copies = (1 if first else 0) + (1 if last < self.count else 0)
+        copies = (1 if first else 0) + (1 if last < len(self.gaps) else 0)
         instructions = last - first + 1 + copies
-        start, end = self.uses[first], self.uses[last]
+        is_smaller = instructions < len(self.points)
+        if to_beat == UNSPILLABLE or (self.must_shrink and not is_smaller):
+            return None
+        start, end = self.points[first], self.points[last]
         weight = self._weight(instructions, end.n - start.n + copies * INSTRUCTION_DISTANCE)
         if single(weight * _HYSTERESIS) < to_beat:
             return None
-        return Window(start, end, instructions <= self.count, single(weight - to_beat))
+        return Window(start, end, is_smaller, single(weight - to_beat))
 
     def _weight(self, instructions: int, size: int) -> float:
         return per_length(single(self.runs * instructions), size)
