@@ -12,6 +12,7 @@ from bpfmodel.machine.validity import require_ssa
 from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc import greedy, prepare
+from bpfmodel.regalloc.intervals import Intervals
 
 PASSES: Final = (
     *ssa.PASSES,
@@ -24,7 +25,11 @@ PASSES: Final = (
 def allocate(function: Function, profile: Profile) -> Allocation:
     """May raise OutsideModel."""
     with _contained():
-        return measure(allocated_code(function, profile))
+        code = allocated_code(function, profile)
+        allocation = measure(code)
+    code.analysis(Intervals).discard()
+    code.discard()
+    return allocation
 
 
 def allocated_code(function: Function, profile: Profile) -> MachineFunction:

@@ -267,7 +267,14 @@ class Instruction:
         for operand in self.operands:
             operand.unlist()
         self.block.unlink(self)
+        self.block.erased.append(self)
         self.block = NO_BLOCK
+
+    def discard(self) -> None:
+        for operand in self.operands:
+            operand.tied = None
+        self.operands = _NO_OPERANDS
+        self.previous = self.next = None
 
 
 def tie(result: Operand, source: Operand) -> None:
@@ -295,6 +302,7 @@ class Block:
         # One for each successor, out of CERTAIN.
         self.probabilities: list[int] = []
         self.live_ins: list[Register] = []
+        self.erased: list[Instruction] = []
 
     def instructions(self) -> list[Instruction]:
         """A list of its own, so the block may be changed during a walk."""
@@ -360,8 +368,15 @@ class Block:
         else:
             following.previous = previous
 
+    def discard(self) -> None:
+        for instruction in self.instructions() + self.erased:
+            instruction.discard()
+        self.first = self.last = None
+        self.erased, self.predecessors, self.successors = [], [], []
+
     def __repr__(self) -> str:
         return f"%bb.{self.number}"
 
 
 NO_BLOCK: Final = Block(-1)
+_NO_OPERANDS: Final[list[Operand]] = []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final, NamedTuple, TypeVar, cast
 
 from bpfmodel.behaviours import Behaviour
-from bpfmodel.machine.code import Block, Register
+from bpfmodel.machine.code import Block, Operand, Register
 from bpfmodel.machine.opcodes import opcodes_of
 from bpfmodel.mir import Ir
 from bpfmodel.profile import Profile
@@ -14,6 +14,7 @@ PHYSICAL_COUNT: Final = 12
 FRAME_POINTER: Final = 10
 CALLER_SAVED: Final = 0b111111
 
+_UNNAMED: Final[list[Operand]] = []
 _Result = TypeVar("_Result")
 
 
@@ -83,6 +84,14 @@ class MachineFunction:
     def forget_analyses(self) -> None:
         """For a pass that has changed the control flow."""
         self._analyses.clear()
+
+    def discard(self) -> None:
+        """Breaks the reference cycles. Finding them takes the collector longer than the passes."""
+        self._analyses.clear()
+        for register in self.virtuals + self.wide_registers + self.narrow_registers:
+            register.defs = register.uses = _UNNAMED
+        for block in self.blocks:
+            block.discard()
 
 
 class Pass(NamedTuple):

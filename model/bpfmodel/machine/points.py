@@ -101,3 +101,18 @@ def new_place(number: int, block: "Block", previous: Point | None) -> Point:
         if following is not None:
             following.previous = base
     return base
+
+
+_NOWHERE: Final = Point(0)
+
+
+def discard_places(first: Point, nowhere: "Block") -> None:
+    """Breaks the reference cycles of a whole list."""
+    place: Point | None = first
+    while place is not None:
+        following = place.next
+        reg = place.reg
+        reg.reg = reg.base = place.base = place.reg = _NOWHERE
+        place.owner, place.occupant, place.early_slot, place.dead_slot = nowhere, None, None, None
+        place.previous = place.next = None
+        place = following

@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from bpfmodel.machine.code import MASK, Block, Instruction, Operand, Register
+from bpfmodel.machine.code import MASK, NO_BLOCK, Block, Instruction, Operand, Register
 from bpfmodel.machine.function import CALLER_SAVED, MachineFunction
-from bpfmodel.machine.points import BASE_SLOT, Point
+from bpfmodel.machine.points import BASE_SLOT, Point, discard_places
 from bpfmodel.regalloc import shrinking
 from bpfmodel.regalloc.components import split_off
 from bpfmodel.regalloc.extension import Extender
@@ -32,6 +32,14 @@ class Intervals:
                 if self.compute(interval):
                     self.split_components(interval)
         self._find_masks()
+
+    def discard(self) -> None:
+        """As for the function."""
+        discard_places(self.indexes.first, NO_BLOCK)
+        for interval in self.by_number:
+            if interval is not None:
+                interval.segments.clear()
+                interval.virtual_hints.clear()
 
     def has(self, register: Register) -> bool:
         return register.number < len(self.by_number) and self.by_number[register.number] is not None

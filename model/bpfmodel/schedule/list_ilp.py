@@ -38,6 +38,10 @@ def list_ilp(dag: Dag, rules: Rules, decisions: dict[Node, Decision] | None = No
             _record_decision(unit, scheduler.ready, decisions)
         scheduler.place(unit)
         placed.append(unit)
+    for unit in placed:
+        # With no cycles left, they are freed without the collector.
+        unit.users.clear()
+        unit.last_chain_user = None
     return in_code_order(placed)
 
 

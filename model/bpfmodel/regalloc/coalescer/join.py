@@ -33,9 +33,11 @@ _COINCIDES: Final = 5
 
 
 class _Fate:
-    def __init__(self, value: Value, side: "_Side") -> None:
+    def __init__(self, value: Value, interval: Interval, lanes: int) -> None:
         self.value = value
-        self.side = side
+        self.interval = interval
+        # The part of the joined register that its own register becomes.
+        self.lanes = lanes
         self.verdict = _UNSEEN
         self.written = 0
         self.defined = 0
@@ -47,15 +49,6 @@ class _Fate:
         self.is_cut = False
 
 
-class _Side:
-    other: "_Side"
-
-    def __init__(self, interval: Interval, lanes: int) -> None:
-        self.interval = interval
-        self.lanes = lanes
-        self.fates = [_Fate(value, self) for value in interval.values]
-
-
 class Join:
     """`gone` is merged into `kept`, and into its low half if it is the narrower."""
 
@@ -63,10 +56,13 @@ class Join:
         self.intervals = intervals
         # Whether the copy that asks for it names no low half.
         self.is_full = is_full
-        self.kept = _Side(kept, _WHOLE)
-        self.gone = _Side(gone, _WHOLE if gone.reg.wide == kept.reg.wide else _LOW)
-        self.kept.other, self.gone.other = self.gone, self.kept
-        self.fates = self.kept.fates + self.gone.fates
+        self.kept, self.gone = kept, gone
+        self.fates = [_Fate(value, kept, _WHOLE) for value in kept.values]
+        self.kept_count = len(kept.values)
+        for value in gone.values:
+            self.fates.append(
+                _Fate(value, gone, _WHOLE if gone.reg.wide == kept.reg.wide else _LOW)
+            )
         self.values: list[Value] = []
         self.conflicts = False
 
@@ -84,7 +80,7 @@ class Join:
         for fate in self.fates:
             if fate.rival is not None:
                 _make_room(fate, fate.rival, ends)
-        kept, gone = self.kept.interval, self.gone.interval
+        kept, gone = self.kept, self.gone
         relieved = []
         for fate in self.fates:
             is_replaced = fate.verdict == _STAYS and fate.is_placeholder and fate.is_cut
@@ -92,15 +88,16 @@ class Join:
             if instruction is None or not (is_replaced or fate.verdict == _GIVES_WAY):
                 continue
             if is_replaced:
-                fate.side.interval.remove_value(fate.value)
+                fate.interval.remove_value(fate.value)
             elif instruction.opcode is COPY:
                 source = instruction.operands[1].register
                 if source.is_virtual and source is not kept.reg and source is not gone.reg:
                     relieved.append(source)
             self.intervals.erase(instruction)
-        for side in (self.kept, self.gone):
-            for segment in side.interval.segments:
-                segment.value = side.fates[segment.value.id].becomes
+        for segment in kept.segments:
+            segment.value = self._fate(segment.value, kept).becomes
+        for segment in gone.segments:
+            segment.value = self._fate(segment.value, gone).becomes
         for number, value in enumerate(self.values):
             value.id = number
         kept.values, kept.segments = self.values, fused(_interleaved(kept.segments, gone.segments))
@@ -108,13 +105,25 @@ class Join:
             self.intervals.extend_to(kept, ends)
         return relieved
 
+    def _fate(self, value: Value, interval: Interval) -> _Fate:
+        return self.fates[value.id if interval is self.kept else self.kept_count + value.id]
+
+    def _written_over(self, fate: _Fate) -> _Fate | None:
+        instruction, interval = fate.value.point.instr, fate.interval
+        if instruction is not None and interval.reg.wide and not fate.value.unused:
+            for operand in instruction.operands:
+                if operand.is_def and operand.register is interval.reg and operand.reads():
+                    earlier = interval.value_in(instruction.point)
+                    return None if earlier is None else self._fate(earlier, interval)
+        return None
+
     def _settle(self, fate: _Fate) -> None:
         """A write of the low half keeps the rest of the value before it, which is settled first."""
         chain = [fate]
-        earlier = _written_over(fate)
+        earlier = self._written_over(fate)
         while earlier is not None and earlier.verdict == _UNSEEN:
             chain.append(earlier)
-            earlier = _written_over(earlier)
+            earlier = self._written_over(earlier)
         while chain:
             fate = chain.pop()
             if fate.verdict == _UNSEEN:
@@ -128,18 +137,18 @@ class Join:
             earlier = fate
 
     def _judge(self, fate: _Fate) -> int:
-        point, other = fate.value.point, fate.side.other
+        point, other = fate.value.point, self.gone if fate.interval is self.kept else self.kept
         instruction = point.instr
-        fate.written = _lanes_written(instruction, fate.side)
+        fate.written = _lanes_written(instruction, fate)
         fate.defined |= fate.written
         fate.is_placeholder = instruction is not None and instruction.opcode is IMPLICIT_DEF
-        twin = other.interval.value_defined(point)
-        arriving = other.interval.segment_in(point)
+        twin = other.value_defined(point)
+        arriving = other.segment_in(point)
         if twin is not None:
-            return self._judge_twins(fate, other.fates[twin.id], arriving is not None)
+            return self._judge_twins(fate, self._fate(twin, other), arriving is not None)
         if arriving is None:
             return _STAYS
-        fate.rival = rival = other.fates[arriving.value.id]
+        fate.rival = rival = self._fate(arriving.value, other)
         if rival.verdict == _UNSEEN:
             self._settle(rival)
         if rival.is_placeholder:
@@ -147,14 +156,14 @@ class Join:
         if instruction is not None:
             if fate.is_placeholder:
                 return _GIVES_WAY
-            if is_copy_between(instruction, self.kept.interval.reg, self.gone.interval.reg):
+            if is_copy_between(instruction, self.kept.reg, self.gone.reg):
                 fate.defined &= ~fate.written | rival.defined
                 return _GIVES_WAY
             if arriving.end.n <= point.n:
                 return _STAYS
             if self.is_full and instruction.is_full_copy() and self._are_copies(fate, rival):
                 return _GIVES_WAY
-            if fate.written & rival.defined and not _is_overwritten_unread(fate, arriving):
+            if fate.written & rival.defined and not _is_overwritten_unread(fate, rival, arriving):
                 self.conflicts = True
         rival.is_cut = True
         return _TAKES_OVER
@@ -178,7 +187,7 @@ class Join:
         block, point = placeholder.value.point.block, fate.value.point
         is_real = not fate.value.is_phi() and point.block is not block
         is_careful = self.intervals.function.profile.has(KEEPS_UNDEFINED_OVER_LIVE_IN)
-        if is_careful and not fate.value.is_phi() and fate.side.interval.live_at(block.start):
+        if is_careful and not fate.value.is_phi() and fate.interval.live_at(block.start):
             is_real = True
         if not is_real:
             placeholder.defined &= ~placeholder.written
@@ -189,10 +198,10 @@ class Join:
 
     def _are_copies(self, fate: _Fate, rival: _Fate) -> bool:
         """Whether chains of whole copies lead both back to one value."""
-        mine = self._origin(fate.value, fate.side.interval.reg)
-        if mine == (rival.value, rival.side.interval.reg):
+        mine = self._origin(fate.value, fate.interval.reg)
+        if mine == (rival.value, rival.interval.reg):
             return True
-        return mine == self._origin(rival.value, rival.side.interval.reg)
+        return mine == self._origin(rival.value, rival.interval.reg)
 
     def _origin(self, start: Value, register: Register) -> tuple[Value | None, Register]:
         value: Value | None = start
@@ -205,13 +214,13 @@ class Join:
         return value, register
 
 
-def _lanes_written(instruction: Instruction | None, side: _Side) -> int:
+def _lanes_written(instruction: Instruction | None, fate: _Fate) -> int:
     if instruction is None:
-        return side.lanes
+        return fate.lanes
     lanes = 0
     for operand in instruction.operands:
-        if operand.is_def and operand.register is side.interval.reg:
-            lanes |= _LOW if operand.low_half else side.lanes
+        if operand.is_def and operand.register is fate.interval.reg:
+            lanes |= _LOW if operand.low_half else fate.lanes
     return lanes
 
 
@@ -220,19 +229,9 @@ def _lanes_of_operand(fate: _Fate) -> int:
     return _LOW if instruction is not None and instruction.operands[0].low_half else _WHOLE
 
 
-def _written_over(fate: _Fate) -> _Fate | None:
-    instruction, side = fate.value.point.instr, fate.side
-    if instruction is not None and not fate.value.unused:
-        for operand in instruction.operands:
-            if operand.is_def and operand.register is side.interval.reg and operand.reads():
-                earlier = side.interval.value_in(instruction.point)
-                return None if earlier is None else side.fates[earlier.id]
-    return None
-
-
-def _is_overwritten_unread(fate: _Fate, spoiled: Segment) -> bool:
+def _is_overwritten_unread(fate: _Fate, other: _Fate, spoiled: Segment) -> bool:
     """Writing the low half of a live value is harmless if its block replaces that half unread."""
-    point, other = fate.value.point, fate.side.other
+    point = fate.value.point
     if not other.lanes & ~fate.written or spoiled.end.base is point.base:
         return False
     if spoiled.end.n >= point.block.end.n:
@@ -247,13 +246,13 @@ def _make_room(fate: _Fate, rival: _Fate, ends: list[Point]) -> None:
     """Cuts a value that is taken over from, and its copies. They are extended again afterwards."""
     point = fate.value.point
     if fate.verdict == _TAKES_OVER:
-        cut_from(rival.side.interval, point, ends)
+        cut_from(rival.interval, point, ends)
         instruction = point.instr
         if instruction is None:
             return
         keeps_rest = not (rival.is_placeholder and rival.verdict == _STAYS)
         for operand in instruction.operands:
-            if operand.is_def and operand.register is fate.side.interval.reg:
+            if operand.is_def and operand.register is fate.interval.reg:
                 operand.is_dead = False
                 operand.is_undef = operand.is_undef and not (operand.low_half and keeps_rest)
         if keeps_rest:
@@ -263,7 +262,7 @@ def _make_room(fate: _Fate, rival: _Fate, ends: list[Point]) -> None:
         while not origin.is_cut and origin.verdict >= _GIVES_WAY and origin.rival is not None:
             origin = origin.rival
         if origin.is_cut:
-            cut_from(fate.side.interval, point, ends)
+            cut_from(fate.interval, point, ends)
 
 
 def _interleaved(first: list[Segment], second: list[Segment]) -> list[Segment]:

@@ -76,6 +76,8 @@ class Slot:
 
     def close(self) -> None:
         self.interval.add_segments([])
+        self.stored.clear()
+        self.all_stored.clear()
 
 
 class StoredValue:
