@@ -39,6 +39,8 @@ def finish(function: Function, profile: Profile, faults: Iterable[str], limit: i
     found = list(faults)
     if is_over_limit(done.reach, done.stack, limit, profile.stack_size_option):
         found.append(Outcome.OVER_LIMIT)
+    if done.is_misaligned:
+        found.append(Outcome.UNLOADABLE)
     if done.spill:
         found.append(Outcome.SPILLS)
     sizes = done.stack, done.frame, done.spill

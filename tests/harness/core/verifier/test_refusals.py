@@ -3,6 +3,7 @@
 import pytest
 
 from bpfcorpus.entries import FOLDER
+from bpfspill import check
 from bpfspill.core.faults import Kind
 from bpfspill.programs import stack
 
@@ -144,3 +145,9 @@ def test_half_a_packet_pointer_is_stored(functions, section, use, lifted_in):
 def test_the_peephole_saves_a_pointer_at_a_phi_but_not_in_a_loop(flags, refused):
     found = stack(FOLDER / "sources" / "packet-pointer.c", llvm="22", flags=flags, jobs=1)
     assert {r.function for r in found.results if r.real.outcome == "unloadable"} == refused
+
+
+def test_the_model_foresees_a_misaligned_access():
+    found = check("memcpy:45,48:stack1:ptr1", llvm="22", fix="misaligned", jobs=1, cache=False)
+    outcomes = [(each.model.outcome, each.real.outcome, each.agrees) for each in found.results]
+    assert outcomes == [("unloadable", "unloadable", True), ("ok", "ok", True)]
