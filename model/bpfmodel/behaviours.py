@@ -103,10 +103,14 @@ RELOCATIONS_LOAD_ONCE: Final = Behaviour(first=15)
 REPAIR_SKIPS_EQUAL_VALUES: Final = Behaviour(first=14)
 # Dead instructions are removed until none is left; before, in one sweep up the layout.
 DEAD_CODE_TO_THE_END: Final = Behaviour(first=12)
+# Inline assembly that isn't volatile may be hoisted and sunk.
+MOVES_INLINE_ASSEMBLY: Final = Behaviour(last=21)
 # What can't leave the outermost loop may still leave an inner one, and then counts as pressure.
 HOISTS_FROM_INNER_LOOPS: Final = Behaviour(first=18)
 # Any load can leave a loop that has no store or call.
 HOISTS_PLAIN_LOADS: Final = Behaviour(first=18)
+# An instruction with unknown side effects keeps loads in its loop too.
+SIDE_EFFECTS_HOLD_LOADS: Final = Behaviour(first=19)
 # A copy leaves a loop for the sake of its readers there.
 HOISTS_COPIES: Final = Behaviour(first=18)
 # Under high pressure it does so only if one of them could follow it.

@@ -1,7 +1,9 @@
 """What an instruction computes, apart from where it stands."""
 
+from bpfmodel.behaviours import MOVES_INLINE_ASSEMBLY
 from bpfmodel.machine.code import REGISTER, SYMBOL, Instruction, Operand
 from bpfmodel.machine.function import FRAME_POINTER
+from bpfmodel.profile import Profile
 
 Expression = tuple[object, ...]
 
@@ -27,3 +29,9 @@ def is_pinned(operand: Operand) -> bool:
     if operand.kind != REGISTER or operand.register.is_virtual or operand.is_dead:
         return False
     return operand.is_def or operand.register.number != FRAME_POINTER
+
+
+def can_move(instruction: Instruction, past_store: bool, profile: Profile) -> bool:
+    if instruction.opcode.is_inline_asm and not profile.has(MOVES_INLINE_ASSEMBLY):
+        return False
+    return instruction.is_safe_to_move(past_store)

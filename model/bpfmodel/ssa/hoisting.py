@@ -10,6 +10,7 @@ from bpfmodel.behaviours import (
     HOISTS_COPIES,
     HOISTS_FROM_INNER_LOOPS,
     HOISTS_PLAIN_LOADS,
+    SIDE_EFFECTS_HOLD_LOADS,
     WEIGHS_HOISTED_COPIES,
 )
 from bpfmodel.machine.branches import can_hoist_into, can_split_edge, split_edge
@@ -18,7 +19,7 @@ from bpfmodel.machine.dominators import Dominators
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.loops import Loop, Loops
 from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, PHI
-from bpfmodel.ssa.expressions import Expression, expression, is_pinned
+from bpfmodel.ssa.expressions import Expression, can_move, expression, is_pinned
 from bpfmodel.ssa.loop_pressure import LoopPressure, added_pressure
 
 # Nothing is hoisted from below a block with this many successors.
@@ -54,13 +55,13 @@ def _preheader(loop: Loop) -> Block | None:
 class _Facts:
     """What is asked of a loop for one instruction after another."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, counts_side_effects: bool) -> None:
         self.loop = loop
         self.preheader = _preheader(loop)
         self.exits = set(loop.exits())
         self.exiting = [block for block in loop.blocks if loop.is_exiting(block)]
         self.may_write = any(
-            instruction.acts_as_store() or instruction.has_side_effects()
+            instruction.acts_as_store() or (counts_side_effects and instruction.has_side_effects())
             for block in loop.blocks
             for instruction in block.instructions()
         )
@@ -107,7 +108,7 @@ class _Hoister:
             inner = inner.parent
         for loop in nest:
             if loop not in self.facts:
-                self.facts[loop] = _Facts(loop)
+                self.facts[loop] = _Facts(loop, self.profile.has(SIDE_EFFECTS_HOLD_LOADS))
         self.pressure.enter_block()
         self.always_runs = None
         for instruction in block.instructions():
@@ -120,9 +121,8 @@ class _Hoister:
                 self.pressure.count(instruction)
 
     def _should_leave(self, instruction: Instruction, facts: _Facts) -> bool:
-        if not instruction.is_safe_to_move(
-            facts.may_write or not self.profile.has(HOISTS_PLAIN_LOADS)
-        ):
+        past_store = facts.may_write or not self.profile.has(HOISTS_PLAIN_LOADS)
+        if not can_move(instruction, past_store, self.profile):
             return False
         if instruction.may_load() and not self._always_runs(instruction.block, facts):
             return False

@@ -21,7 +21,7 @@ from bpfmodel.machine.function import FRAME_POINTER, PHYSICAL_COUNT, MachineFunc
 from bpfmodel.machine.loops import Cycles, Loops, Nest
 from bpfmodel.machine.opcodes import COPY, PHI
 from bpfmodel.ssa.block_pressure import peak_pressure
-from bpfmodel.ssa.expressions import is_pinned
+from bpfmodel.ssa.expressions import can_move, is_pinned
 from bpfmodel.ssa.stores import StoresBetween
 
 # An edge that is taken no more often than this is split even for a cheap instruction.
@@ -78,7 +78,7 @@ class _Sinker:
         return changed or bool(self.edges_to_split)
 
     def _sink(self, instruction: Instruction, past_store: bool) -> bool:
-        if not instruction.is_safe_to_move(past_store):
+        if not can_move(instruction, past_store, self.function.profile):
             return False
         block, results = instruction.block, _results(instruction)
         target = self._destination(block, results[0]) if results else None

@@ -23,24 +23,36 @@ def switch_edge_order(blocks: list[Block]) -> list[Block]:
 
 def _stages(blocks: list[Block]) -> tuple[list[Block], list[Block], list[Block]]:
     inside = set(blocks[1:])
-    upward = walk(blocks[0], lambda b: [to for to in b.successors if to in inside], set())[0]
-    downward = walk(blocks[0], lambda b: [to for to in b.successors[::-1] if to in inside], set())[
-        0
-    ]
+
+    def upper_half_first(block: Block) -> list[Block]:
+        return [to for to in reversed(block.successors) if to in inside]
+
+    clusters = []
+    for check in blocks:
+        if check.successors and check.successors[-1] in inside and _checks_range(check):
+            clusters.append(_cluster(check, inside))
     bit_tests: list[Block] = []
     tables: list[Block] = []
-    for check in upward:
-        if not check.successors or check.successors[-1] not in inside or not _checks_range(check):
-            continue
-        guarded = check.successors[-1]
-        if _is_table_jump(guarded):
-            tables += [check, guarded]
-            continue
-        bit_tests.append(check)
-        while guarded in inside and len(guarded.predecessors) == 1 and guarded.successors:
-            bit_tests.append(guarded)
-            guarded = guarded.successors[-1]
-    return bit_tests, tables, downward
+    # The code doesn't show which cases are lowest, but it numbers its registers as it is made.
+    for cluster in sorted(clusters, key=_last_register):
+        (tables if _is_table_jump(cluster[-1]) else bit_tests).extend(cluster)
+    return bit_tests, tables, walk(blocks[0], upper_half_first, set())[0]
+
+
+def _cluster(check: Block, inside: set[Block]) -> list[Block]:
+    """A check of the range, with the jump or the run of bit tests that it guards."""
+    cluster = [check, check.successors[-1]]
+    while cluster[-1].successors and not _is_table_jump(cluster[-1]):
+        following = cluster[-1].successors[-1]
+        if following not in inside or len(following.predecessors) > 1 or following in cluster:
+            break
+        cluster.append(following)
+    return cluster
+
+
+def _last_register(blocks: list[Block]) -> int:
+    written = [o for b in blocks for each in b.instructions() for o in each.operands if o.is_def]
+    return max([o.register.number for o in written if o.register.is_virtual], default=0)
 
 
 def _is_table_jump(block: Block) -> bool:
