@@ -36,8 +36,8 @@ class Job:
     ) -> None:
         self.clang, self.command, self.settings = clang, command, settings
         self.backend_flags = backend_flags
-        self.source, self.output = command.inputs[0], command.output
-        self.is_compiled = command.input_kinds[0] in ("source", "ir")
+        ((self.source, kind),) = command.sources.items()
+        self.output, self.is_compiled = command.output, kind != "assembly"
         # Standard input can be read only once, and the source may be compiled again.
         self._given = sys.stdin.buffer.read() if self.source in ("-", "/dev/stdin") else None
         self.can_run_again = self._given is not None or os.path.isfile(command.path(self.source))
@@ -83,7 +83,9 @@ class Job:
 
         if self._ir_pipe >= 0:
             with open(self._ir_pipe, "rb") as pipe:
-                self.ir = read_up_to_metadata(pipe) or None
+                ir = read_up_to_metadata(pipe)
+                # The attributes follow the last function, so with them it wasn't cut short.
+                self.ir = ir if "\nattributes #" in ir else None
                 self._children[1].stop(_KILL)  # Printing the metadata would take a while.
         own = self._children[0].wait()
         if self._dump_folder:
@@ -99,12 +101,12 @@ class Job:
         argv = [self.clang.path, *self._again(), "-fno-crash-diagnostics", *flags, "-o", "-"]
         return child.run(argv, self._given)
 
-    def finish(self, ir: bytes, flags: tuple[str, ...], as_object: bool = False) -> Ran:
+    def finish(self, ir: bytes, flags: tuple[str, ...]) -> Ran:
         """Makes of optimised IR what the user's command makes of the source."""
-        options = [o for o in self._options(with_action=not as_object) if o.name != INPUT]
-        argv = [self.clang.path, *words_of(options), *["-c"] * as_object, *flags, *_BACKEND_ONLY]
+        options = [o for o in self._options(with_action=True) if o.name != INPUT]
+        argv = [self.clang.path, *words_of(options), *flags, *_BACKEND_ONLY]
         argv += ["-fno-crash-diagnostics", "-x", "ir", "-"]
-        if self.command.has("-fstack-usage") and not (self._is_held_back or as_object):
+        if self.command.has("-fstack-usage") and not self._is_held_back:
             child.run([*argv, "-fstack-usage", "-o", self.output], ir)  # It names the file.
             _rename_source(os.path.splitext(self.output)[0] + ".su", self.source)  # noqa: PTH122
         return child.run([*argv, "-o", "-"], ir)

@@ -42,7 +42,7 @@ def _backends_to_examine(
     command: Arguments, clang: choice.Clang, settings: Settings
 ) -> list[list[str]]:
     """The flags of each backend run that the code may get. Records the compile on the way."""
-    if not command.makes_code or set(command.input_kinds) == {"other"}:
+    if not (command.makes_code and command.sources):
         return []
     target = command.target or clang.default_target
     if not command.target and command.has("--config"):
@@ -53,12 +53,13 @@ def _backends_to_examine(
         from bpfspill.cc.record import record
 
         record(settings.database, clang.path, command)
-    is_refused = len(command.inputs) > 1 and command.has("-o") and not command.links
+    is_refused = len(command.sources) > 1 and command.has("-o") and not command.links
     if settings.record_only or is_refused or (settings.host_ir is False and not is_bpf(target)):
         return []
     llc_runs = llc_runs_in_makefile(".", target) if command.writes_ir else []
     if reason := _why_out_of_reach(command, is_bpf(target) or bool(llc_runs or settings.host_ir)):
-        print(f"{command.inputs[0]}: warning: not examined: {reason}", file=sys.stderr, flush=True)
+        source = next(iter(command.sources))
+        print(f"{source}: warning: not examined: {reason}", file=sys.stderr, flush=True)
         return []
     if not command.writes_ir:
         return [["-O0", f"--target={target}", *command.without(INPUT)]]

@@ -16,14 +16,12 @@ _IDENTITY = ("directory", "file", "output")
 def record(database: str, clang: str, command: Arguments) -> None:
     """An earlier entry for the same file and output is replaced. A pipe can't be compiled again."""
     for each in command.split():
-        source = each.path(each.inputs[0])
-        is_file = Path(source).is_file() and not source.startswith(
-            ("/dev/fd/", "/dev/std", "/proc/")
-        )
-        if is_file and each.input_kinds[0] in ("source", "ir"):
+        ((source, kind),) = each.sources.items()
+        is_pipe = source.startswith(("/dev/fd/", "/dev/std", "/proc/"))
+        if kind != "assembly" and Path(each.path(source)).is_file() and not is_pipe:
             entry: dict[str, object] = {
                 "directory": str(Path.cwd()),
-                "file": each.inputs[0],
+                "file": source,
                 "output": each.output,
                 # A build often deletes its response files.
                 "arguments": [clang, *expand_response_files(each.words)],

@@ -57,7 +57,9 @@ def _changed(job: Job, own: Ran, search: Search) -> Ran:
     said += messages.changes(job.source, search)
     result = _judged(job, Ran(built.status, built.output, b""), search)
     if result.status:
-        return Ran(own.status or result.status, b"", own.messages + result.messages)
+        return Ran(
+            own.status or result.status, b"", own.messages + (result.messages or built.messages)
+        )
     if _died(own):
         _remove_reproducer(own)
         if job.command.writes_dependencies:

@@ -85,6 +85,24 @@ def test_ir_is_fixed_for_an_llc_whose_cpu_is_unknown(shop, words, env):
     assert shop.stacks(shop.run(*llc, input=ir).stdout) == {"cpy": 0}
 
 
+@pytest.mark.parametrize(
+    ("statement", "status", "said"),
+    [
+        ("__builtin_memcpy(d, m, 400)", 0, "expanded memcpy"),
+        ("__builtin_memset(d, 1, 200)", 0, "expanded memset"),
+        ("__builtin_memcpy(d, m, n)", 1, "length is not a constant"),
+        ("*d = (__int128)n * n >> 70", 0, "wrote out __multi3"),
+        ("*d = __builtin_strlen(d)", 1, "calls strlen"),
+        ("__builtin_memset(d, 1, 100)", 0, ""),
+    ],
+)
+def test_large_ir_gets_a_backend_run_where_that_may_matter(shop, statement, status, said):
+    filler = f'const char filler[] = "{"x" * 40_000}";'
+    shop.write("f.c", f"{filler} int m[100]; void f(char *d, long n) {{ {statement}; }}")
+    done = shop.cc("-c", "-emit-llvm", "f.c", release="22" if "400" in statement else "23")
+    assert done.returncode == status and (said in done.stderr if said else not done.stderr)
+
+
 def test_standard_input_and_an_inherited_descriptor(shop):
     """As bpf2go does it, the dependencies go to a pipe."""
     reader, writer = os.pipe()
@@ -197,8 +215,9 @@ def test_what_cant_be_examined_is_not_taken_for_sound(shop, words, reason):
 
 
 def test_other_suffixes_pipes_and_outputs(shop):
+    shop.write("unused.a", "")
     shop.write("t.c++", 'extern "C" { ' + shop.read("t.c").decode() + "}")
-    assert shop.cc("-c", "t.c++", "-o", "a.o", "-object-file-name=b.o").returncode == 0
+    assert shop.cc("-c", "t.c++", "unused.a", "-o", "a.o", "-object-file-name=b.o").returncode == 0
     assert shop.stacks("a.o") == {"cpy": 0} and not (shop.folder / "b.o").exists()
     reader, writer = os.pipe()
     with os.fdopen(writer, "wb") as pipe:

@@ -23,7 +23,8 @@ from bpfspill.llvm.arguments.llc import clang_flags, llc_options, llc_runs_in_ma
         ("-Xclang -mllvm -Xclang -bpf-stack-size=64", "stack_size", 64),
         ("-O2", "stack_size", None),
         ("-flto=thin -fno-lto", "writes_ir", False),
-        ("a.c++ b.S -x c c.h -xnone d.bc", "input_kinds", ["source", "assembly", "source", "ir"]),
+        ("a.c++ b.S l.a", "sources", {"a.c++": "source", "b.S": "assembly"}),
+        ("-x c c.h -xnone d.bc e.h", "sources", {"c.h": "source", "d.bc": "ir"}),
     ],
 )
 def test_a_question_has_its_answer(words, question, answer):

@@ -141,7 +141,7 @@ class Arguments:
     def may_have_debug_info(self) -> bool:
         is_passed = any(word.startswith("-debug-info") for word in self.values("-Xclang"))
         named = (o.name for o in self.options if o.name.startswith(("-g", "--debug")))
-        return is_passed or "ir" in self.input_kinds or ["-g0", *named][-1] != "-g0"
+        return is_passed or "ir" in self.sources.values() or ["-g0", *named][-1] != "-g0"
 
     # What is read and written
 
@@ -150,14 +150,14 @@ class Arguments:
         return self.values(INPUT)
 
     @property
-    def input_kinds(self) -> list[str]:
-        """For each input: "source" or "ir", which go through the backend, "assembly" or "other"."""
-        kinds, language = [], "none"
+    def sources(self) -> dict[str, str]:
+        """The inputs that become code, each with its kind: "source", "ir" or "assembly"."""
+        kinds, language = {}, "none"
         for option in self.options:
             if option.name == "-x":
                 language = option.value
-            elif option.name == INPUT:
-                kinds.append(_kind(option.value, language))
+            elif option.name == INPUT and (kind := _kind(option.value, language)):
+                kinds[option.value] = kind
         return kinds
 
     @property
@@ -193,12 +193,12 @@ class Arguments:
 
     @property
     def output(self) -> str:
-        """Where the first input's code goes: "-" is standard output."""
+        """Where the first source's code goes: "-" is standard output."""
         if self.has("-S"):
             suffix = ".ll" if self.has("-emit-llvm") else ".s"
         else:
             suffix = ".bc" if self.has("-emit-llvm") else ".o"
-        stem = os.path.splitext(os.path.basename(self.inputs[0]))[0]
+        stem = os.path.splitext(os.path.basename([*self.sources, *self.inputs][0]))[0]
         output = self.last("-o") or ("a.out" if self.links else stem + suffix)
         return output if output == "-" else self.path(output)
 
@@ -207,11 +207,14 @@ class Arguments:
         return os.path.join(self.folder, self.last("-working-directory"), given)
 
     def split(self) -> list["Arguments"]:
-        """One command for each input."""
-        inputs = [option for option in self.options if option.name == INPUT]
-        if len(inputs) == 1:
+        """One command for each source."""
+        sources = self.sources.keys()
+        if len(sources) == 1:
             return [self]
-        each = ([o for o in self.options if o.name != INPUT or o is kept] for kept in inputs)
+        each = (
+            [o for o in self.options if o.name != INPUT or o.value not in sources - {kept}]
+            for kept in sources
+        )
         return [Arguments(words_of(options), self.folder) for options in each]
 
     def _last_of(self, *names: str) -> str:
@@ -229,7 +232,7 @@ def _kind(name: str, language: str) -> str:
     if language != "none":
         if language.startswith("assembler"):
             return "assembly"
-        return "other" if "header" in language else "source"
+        return "" if "header" in language else "source"
     if name.endswith(ASSEMBLY_SUFFIXES):
         return "assembly"
-    return "source" if name.endswith(COMPILED_SUFFIXES) else "other"
+    return "source" if name.endswith(COMPILED_SUFFIXES) else ""
