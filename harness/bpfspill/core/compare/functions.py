@@ -5,6 +5,7 @@ refusals are foreseen from the IR, the order from the real DAG, and the frame fr
 machine IR.
 """
 
+import re
 from collections.abc import Mapping
 
 from bpfmodel.figures import Figures
@@ -30,6 +31,8 @@ from bpfspill.rules import RuleCheck, check_rules
 from bpfspill.system.errors import InputError
 
 _AFTER_SELECTION = (Stage.ALLOCATION, Stage.FRAME, Stage.EMISSION)
+
+_REPEATING_ASM = re.compile(r' asm [a-z ]*"[^"]*\.rept\b')
 
 
 def judge_file(setup: Setup, entry: Entry, found: Measurement, is_modelled: bool) -> Verdicts:
@@ -161,6 +164,8 @@ class _File:
             faults += foreseen_faults(code, compiled.profile, compiled.ir.functions)
         if Outcome.CRASH in faults:
             return Forecast(Figures((Outcome.CRASH,)), (Stage.REFUSALS,))
+        if _REPEATING_ASM.search(compiled.ir.text):
+            return Forecast(outside="an asm repeats code, so how far a jump must reach is unknown")
         undecided = _undecided(self.rules)
         if compiled.selection.death and undecided:
             return Forecast(
