@@ -2,8 +2,10 @@
 
 from typing import Final, NamedTuple
 
-from bpfmodel.frame.cleanup import clean_up
-from bpfmodel.frame.effects import effects_of
+from bpfmodel.behaviours import LATE_CLEANUP
+from bpfmodel.frame.constants import hoist_constants, remove_repeated_constants
+from bpfmodel.frame.copies import remove_needless_copies
+from bpfmodel.frame.effects import code_of
 from bpfmodel.frame.layout import STACK_ALIGN, lay_out, round_up
 from bpfmodel.frame.length import length
 from bpfmodel.frame.saves import has_fast_calls, saves_around_calls
@@ -75,13 +77,16 @@ def _access_bytes(instruction: Instruction) -> int:
 def _emit(function: MachineFunction) -> tuple[int | None, int]:
     """The length of the code where it is known, and the most registers saved around one call."""
     is_straight = len(function.blocks) == 1 and not function.blocks[0].successors
-    may_save = has_fast_calls(function)
-    instructions: int | None = None
-    saves: list[int] = []
-    for block in function.blocks if is_straight or may_save else []:
-        effects = clean_up(effects_of(block), not block.successors, function.profile)
-        if may_save:
-            saves += saves_around_calls(block, effects)
-        if is_straight:
-            instructions = length(effects, function.profile)
+    may_save, profile = has_fast_calls(function), function.profile
+    if not is_straight and not may_save:
+        return None, 0
+    code = code_of(function)
+    changed = remove_needless_copies(code, profile)
+    hoist_constants(function, code)
+    if profile.has(LATE_CLEANUP):
+        changed = remove_repeated_constants(function, code) or changed
+    if changed:
+        remove_needless_copies(code, profile)
+    saves = saves_around_calls(function, code) if may_save else []
+    instructions = length(code[function.blocks[0]], profile) if is_straight else None
     return None if instructions is None else instructions + 2 * sum(saves), max(saves, default=0)

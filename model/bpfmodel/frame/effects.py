@@ -4,6 +4,7 @@ wN counts as rN, since the two share their one register unit.
 """
 
 from bpfmodel.machine.code import MASK, REGISTER, Block, Instruction
+from bpfmodel.machine.function import MachineFunction
 
 
 class Effect:
@@ -22,5 +23,16 @@ class Effect:
         self.is_needless = False
 
 
-def effects_of(block: Block) -> list[Effect]:
-    return [Effect(instruction) for instruction in block.instructions()]
+# The passes after allocation work on this, and leave the function itself as it is.
+Code = dict[Block, list[Effect]]
+
+
+def code_of(function: MachineFunction) -> Code:
+    return {block: [Effect(each) for each in block.instructions()] for block in function.blocks}
+
+
+def listed_live_ins(block: Block) -> int:
+    live = 0
+    for register in block.live_ins:
+        live |= 1 << register.number
+    return live

@@ -4,6 +4,7 @@ A loop's header dominates it. A cycle may have several entries, and its header i
 depth-first search meets first. Where the flow is reducible they are the same.
 """
 
+from bpfmodel.machine.branches import can_hoist_into
 from bpfmodel.machine.code import Block
 from bpfmodel.machine.dominators import Dominators
 from bpfmodel.machine.flow import reverse_post_order, walk
@@ -37,6 +38,13 @@ class Loop:
         """The block from which it is entered, if there is only one."""
         outside = {block for block in self.header.predecessors if block not in self.members}
         return outside.pop() if len(outside) == 1 else None
+
+    def preheader(self) -> Block | None:
+        """That block, if it leads nowhere else and code may be hoisted into it."""
+        source = self.predecessor()
+        if source is None or len(source.successors) != 1 or not can_hoist_into(source):
+            return None
+        return source
 
     def outermost(self) -> "Loop":
         loop = self

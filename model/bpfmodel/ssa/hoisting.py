@@ -13,7 +13,7 @@ from bpfmodel.behaviours import (
     SIDE_EFFECTS_HOLD_LOADS,
     WEIGHS_HOISTED_COPIES,
 )
-from bpfmodel.machine.branches import can_hoist_into, can_split_edge, split_edge
+from bpfmodel.machine.branches import can_split_edge, split_edge
 from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators
 from bpfmodel.machine.function import MachineFunction
@@ -37,7 +37,7 @@ def hoist_invariants(function: MachineFunction) -> None:
         if source is None:
             if not function.profile.has(HOISTS_FROM_INNER_LOOPS):
                 headers += [inner.header for inner in loop.children]
-        elif _preheader(loop) is not None:
+        elif loop.preheader() is not None:
             _Hoister(function, loop).run(source)
         elif can_split_edge(function, source, loop.header):
             split_edge(function, source, loop.header)
@@ -45,19 +45,12 @@ def hoist_invariants(function: MachineFunction) -> None:
             headers.append(loop.header)
 
 
-def _preheader(loop: Loop) -> Block | None:
-    source = loop.predecessor()
-    if source is None or len(source.successors) != 1 or not can_hoist_into(source):
-        return None
-    return source
-
-
 class _Facts:
     """What is asked of a loop for one instruction after another."""
 
     def __init__(self, loop: Loop, counts_side_effects: bool) -> None:
         self.loop = loop
-        self.preheader = _preheader(loop)
+        self.preheader = loop.preheader()
         self.exits = set(loop.exits())
         self.exiting = [block for block in loop.blocks if loop.is_exiting(block)]
         self.may_write = any(

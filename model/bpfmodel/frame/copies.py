@@ -1,27 +1,27 @@
-"""The passes that remove moves and constants from a block once every value has its register."""
+"""Predicts MachineCopyPropagation. BPF registers can't be renamed, so it only removes copies.
 
-from bpfmodel.behaviours import FORGETS_OVERWRITTEN_COPIES, LATE_CLEANUP
-from bpfmodel.frame.effects import Effect
-from bpfmodel.machine.code import Instruction
+One goes if the two registers are equal already, or if nothing reads its result.
+"""
+
+from bpfmodel.behaviours import FORGETS_OVERWRITTEN_COPIES
+from bpfmodel.frame.effects import Code, Effect
 from bpfmodel.machine.function import PHYSICAL_COUNT
 from bpfmodel.machine.opcodes import COPY
 from bpfmodel.profile import Profile
 
 
-def clean_up(effects: list[Effect], is_exit: bool, profile: Profile) -> list[Effect]:
-    """The code that is left. Nothing is live after a block that `is_exit`."""
-    forgets = profile.has(FORGETS_OVERWRITTEN_COPIES)
-    changed = _CopyTracker(forgets).remove_needless(effects, is_exit)
-    if profile.has(LATE_CLEANUP):
-        changed = _remove_repeated_constants(effects) or changed
-    if changed:
-        _CopyTracker(forgets).remove_needless(effects, is_exit)
-    return [effect for effect in effects if not effect.is_needless]
+def remove_needless_copies(code: Code, profile: Profile) -> bool:
+    """Whether any went."""
+    changed = False
+    for block, effects in code.items():
+        tracker = _CopyTracker(profile.has(FORGETS_OVERWRITTEN_COPIES))
+        if tracker.remove_needless(effects, not block.successors):
+            code[block] = [effect for effect in effects if not effect.is_needless]
+            changed = True
+    return changed
 
 
 class _CopyTracker:
-    """Predicts MachineCopyPropagation. BPF registers can't be renamed, so it only removes."""
-
     def __init__(self, forgets: bool) -> None:
         self.forgets = forgets
         # The copy that last wrote each register, and the registers that were copied from each.
@@ -36,8 +36,6 @@ class _CopyTracker:
 
     def remove_needless(self, effects: list[Effect], is_exit: bool) -> bool:
         for effect in effects:
-            if effect.is_needless:
-                continue
             reads, writes = effect.reads, effect.writes
             is_copy = effect.instruction.opcode is COPY and reads != 0 and reads != writes
             if is_copy and (
@@ -93,35 +91,3 @@ class _CopyTracker:
 
 def _is_wide(copy: Effect) -> bool:
     return copy.instruction.operands[0].register.wide
-
-
-def _remove_repeated_constants(effects: list[Effect]) -> bool:
-    """Predicts MachineLateInstrsCleanup."""
-    changed = False
-    loaded: dict[int, Instruction] = {}
-    holding = 0
-    for effect in effects:
-        instruction = effect.instruction
-        if effect.is_needless:
-            continue
-        if effect.reads or not _is_constant(instruction):
-            holding &= ~(effect.writes | effect.clobbers)
-        elif holding & effect.writes and _are_alike(loaded[effect.writes], instruction):
-            effect.is_needless = changed = True
-        else:
-            loaded[effect.writes] = instruction
-            holding |= effect.writes
-    return changed
-
-
-def _is_constant(instruction: Instruction) -> bool:
-    """One that also defines the other width of its register doesn't count."""
-    opcode, operands = instruction.opcode, instruction.operands
-    if not opcode.is_rematerialisable or opcode.has_side_effects:
-        return False
-    return len(operands) == 2 and not operands[0].is_dead
-
-
-def _are_alike(first: Instruction, second: Instruction) -> bool:
-    one, other = first.operands[1], second.operands[1]
-    return first.opcode is second.opcode and one.value == other.value and one.symbol == other.symbol
