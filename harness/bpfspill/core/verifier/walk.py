@@ -43,6 +43,7 @@ from bpfspill.core.verifier.values import (
     Value,
     anything,
     floor_of,
+    moved,
 )
 from bpfspill.llvm.formats.instructions import (
     CALL,
@@ -155,6 +156,8 @@ class Walker:
         # LLVM before 19 puts the register's number in the immediate.
         targets = _targets(state.registers[dst or imm & 15])
         stepper.trace.runs(stepper.first_site + index, targets)
+        if not targets:
+            _lose(stepper, index, state.registers[1 : ARGUMENT_REGISTERS + 1], state)
         states: list[State] = []
         for target in members(targets) or [0]:
             states += self._run(stepper, index, target, state.copy())
@@ -175,8 +178,6 @@ class Walker:
             stepper.trace.deferred |= _targets(state.registers[2])
         elif target in CALLBACK_REGISTERS:
             states = self._callback(stepper, index, target, state)
-        elif not target:
-            _escape(stepper, state)
         for each in states:
             for register in range(1, argument_count(target) + 1):
                 value = each.registers[register]
@@ -214,6 +215,8 @@ class Walker:
         if not _leads_anywhere(arguments, state):
             _pass_over(arguments, state)
             return [state]
+        if not callbacks:
+            _lose(stepper, index, arguments, state)
         count = state.registers[1]
         limit = count.high_32 if helper == LOOP and count is not None and count.low_32 >= 0 else -1
         unrolls = self._care == PATHS and 0 <= limit <= _MOST_TURNS_UNROLLED
@@ -232,7 +235,7 @@ class Walker:
     ) -> list[State]:
         level = len(self._active)
         if callee.number in self._active or level >= _MOST_LEVELS:
-            _escape(stepper, state)
+            _lose(stepper, 0, arguments, state)
             _return(state, None)
             return [state]
         entry = State([None] * REGISTERS, state.slots)
@@ -315,10 +318,20 @@ def _overwrite(state: State, target: int, register: int, buffer: Value) -> None:
 
 
 def _escape(stepper: Stepper, state: State) -> None:
-    """The callee's code isn't at hand."""
+    """The callee is in another file, so it is taken to stay within the variables it is given."""
     for value in state.registers[1 : ARGUMENT_REGISTERS + 1]:
         if value is not None and value.kind == FRAME and value.low < HALF_SPAN:
             stepper.trace.escapes.add(value.low)
+
+
+def _lose(stepper: Stepper, index: int, arguments: list[Value | None], state: State) -> None:
+    """The callee isn't known, so it may go anywhere in the frame that it gets a pointer into."""
+    frames = [value for value in arguments if value is not None and value.kind == FRAME]
+    for value in [*frames, *state.slots.values()] if frames else []:
+        if value.kind == FRAME:
+            lost = moved(value, anything(VAGUE))
+            lost.doubts = VAGUE
+            stepper.use(lost, 0, index)
 
 
 def _return(state: State, result: Value | None) -> None:

@@ -89,3 +89,9 @@ def test_the_running_kernel_agrees(toolchain, release, seed):
     counts, misses = compare_with_verifier((toolchain(release), seed))
     assert not misses
     assert counts["loaded"] > counts["programs"] / 3
+
+
+def test_a_frame_that_goes_to_an_unknown_callback_counts_whole(functions):
+    source = """void f(void *run) {
+        char b[400], *end = b + sizeof b; OPAQUE(end); loop(2, run, end - 8, 0); }"""
+    assert functions(source)["f"].use.depth[:3] == (0, 0, 400)
