@@ -16,7 +16,7 @@ from bpfspill.core.oracle.kernel.chains import Depths, verifier_depths
 from bpfspill.core.oracle.kernel.syscall import Refused, running_linux, unavailable
 from bpfspill.core.uses import FunctionUse
 from bpfspill.core.verifier.kernels import Linux, added_bytes, frame_bytes
-from bpfspill.llvm.compiler import CompilerDied, Unit, build
+from bpfspill.llvm.compiler import Unit, build
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.toolchains import Toolchain
@@ -47,9 +47,9 @@ def compare_with_verifier(task: tuple[Toolchain, int]) -> Comparison:
     flags = (*map(rng.choice, choices), f"--target=bpfe{sys.byteorder[0]}")
     names = [f"p{number}" for number in range(PROGRAMS_A_FILE)]
     source = "\n".join([PRELUDE, *(draw_chain_program(rng, name) for name in names)])
-    built = build(toolchain, Unit(source.encode(), flags))
+    built = build(toolchain, Unit(source.encode(), flags), confirm_crash=True)
     if built.death:
-        raise CompilerDied(*built.death)
+        raise ToolchainError(f"LLVM {toolchain.version}, seed {seed}: {built.death.cause}")
     elf = read_object(built.object)
     uses = examine(elf, Btf(elf), built.frames, Limits(linux=linux))
     found = Comparison(Counter(), [])

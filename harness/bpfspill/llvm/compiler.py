@@ -1,5 +1,6 @@
 """The one place that puts a compiler's command line together and runs it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -128,6 +129,8 @@ def build(toolchain: Toolchain, unit: Unit, confirm_crash: bool = False) -> Buil
             return built
         # From IR the backend makes the same code, and tracks no location that the IR lacks.
         ir = optimised_ir(toolchain, unit.with_flags("-Xclang", "-emit-llvm-uselists"))
+        # LLVM can't read back the order that it writes for the uses of inline assembly.
+        ir = re.sub(r'(?m)^ *uselistorder [^"\n]* asm .*$', "", ir)
         reported = read_build(generate(toolchain, reporting.with_ir(ir), "obj", remarks))
     except CompilerDied as died:
         return Build(b"", {}, [], died.death)
