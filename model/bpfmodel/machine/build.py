@@ -25,6 +25,7 @@ from bpfmodel.profile import OutsideModel, Profile
 
 _MAX_NUMBER: Final = 1 << 22
 _ORDERED_WORDS: Final = ("volatile", "monotonic", "acquire", "release", "acq_rel", "seq_cst")
+_CONSTANT_PLACES: Final = (" from jump-table", " from constant-pool")
 _ASM_SIDE_EFFECTS: Final = 1
 
 
@@ -126,7 +127,7 @@ class _Builder:
         if instruction.may_load() or instruction.may_store():
             words = detail.access.partition(" %")[0].partition(" @")[0]
             instruction.is_ordered = not words or any(word in words for word in _ORDERED_WORDS)
-            instruction.is_invariant = " from jump-table" in words
+            instruction.is_invariant = any(place in words for place in _CONSTANT_PLACES)
         return instruction
 
     def _predicted(self, opcode: Opcode, instr: mir.Instr) -> Instruction:

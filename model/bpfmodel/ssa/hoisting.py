@@ -117,7 +117,8 @@ class _Hoister:
         past_store = facts.may_write or not self.profile.has(HOISTS_PLAIN_LOADS)
         if not can_move(instruction, past_store, self.profile):
             return False
-        if instruction.may_load() and not self._always_runs(instruction.block, facts):
+        may_fault = instruction.may_load() and " from constant-pool" not in instruction.access
+        if may_fault and not self._always_runs(instruction.block, facts):
             return False
         if not _is_invariant(instruction, facts.loop, None):
             return False

@@ -8,8 +8,10 @@ move leaves a loop or, within one, costs no pressure. Rounds repeat until nothin
 from typing import Final
 
 from bpfmodel.behaviours import (
+    SIDE_EFFECTS_STOP_SINKING,
     SINKS_BY_ALLOCATABLE,
     SINKS_BY_CYCLES,
+    SINKS_BY_DEPTH_FOR_SIZE,
     SINKS_TO_SHORTEN_RANGES,
 )
 from bpfmodel.machine.branches import can_split_edge, split_edge
@@ -64,6 +66,7 @@ class _Sinker:
 
     def sweep(self) -> bool:
         changed = False
+        heeds_effects = self.function.profile.has(SIDE_EFFECTS_STOP_SINKING)
         self.edges_wanted.clear()
         for block in self.function.blocks:
             if len(block.successors) < 2 or not self.tree.is_reachable(block):
@@ -73,7 +76,9 @@ class _Sinker:
             for instruction in reversed(block.instructions()):
                 if _join_copy(instruction) or self._sink(instruction, past_store):
                     changed = True
-                elif instruction.acts_as_store():
+                elif instruction.acts_as_store() or (
+                    heeds_effects and instruction.has_side_effects()
+                ):
                     past_store = True
         return changed or bool(self.edges_to_split)
 
@@ -101,14 +106,17 @@ class _Sinker:
                 return None
         if block not in self.destinations:
             below = [child for child in self.tree.children(block) if child not in block.successors]
-            runs = self.function.analysis(Frequencies).of_block
-            self.destinations[block] = sorted(
-                block.successors + below, key=lambda b: runs[b.number]
-            )
+            self.destinations[block] = sorted(block.successors + below, key=self._cost)
         for target in self.destinations[block]:
             if self._covers(target, block, result):
                 return target
         return None
+
+    def _cost(self, block: Block) -> int:
+        function = self.function
+        if function.has_attribute("optsize") and function.profile.has(SINKS_BY_DEPTH_FOR_SIZE):
+            return self.nest.depth(block)
+        return function.analysis(Frequencies).of_block[block.number]
 
     def _covers(self, target: Block, block: Block, result: Register) -> bool:
         """Whether it would reach every reader from there, or from the edge that leads there."""

@@ -148,6 +148,8 @@ class _Comparison:
             return False
         if mine.kind == BLOCK:
             return mine.target is not None and self.blocks.get(mine.target) is theirs.target
+        if mine.symbol.startswith("blockaddress("):  # Stack colouring may renumber the IR's blocks.
+            return theirs.symbol.startswith("blockaddress(")
         if mine.kind != REGISTER:
             return mine.value == theirs.value and mine.symbol == theirs.symbol
         if self._traits(mine) != self._traits(theirs):
