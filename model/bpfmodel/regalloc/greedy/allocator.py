@@ -64,7 +64,8 @@ class _Allocator:
         self.spills = spills
         self.evictor = Evictor(state.file, state.profile)
         self.splitter = Splitter(state)
-        self.splits_for_hints = state.profile.has(SPLITS_AROUND_HINTS)
+        for_size = state.function.has_attribute("optsize")
+        self.splits_for_hints = state.profile.has(SPLITS_AROUND_HINTS) and not for_size
         self.missed_hints: dict[Interval, None] = {}
         # The intervals that the turn in hand has left without a register.
         self.displaced: list[Interval] = []

@@ -47,12 +47,15 @@ class BlockFacts:
             self.leaves_loop[block.number] = loop is not None and loop.is_exiting(block)
             self.position[block.number] = position
             self._ends[block.number] = block.end if terminator is None else terminator.point
-            if any(successor.address_taken for successor in block.successors):
+            if any(successor.is_asm_target for successor in block.successors):
                 self._find_jump(block)
 
     def _find_jump(self, block: Block) -> None:
         for instruction in block.instructions():
-            if instruction.opcode is INLINEASM_BR:
+            if (
+                instruction.opcode is INLINEASM_BR
+                and instruction.point.n < self._ends[block.number].n
+            ):
                 self._jumps[block] = instruction
 
     def last_insert_point(self, interval: Interval, block: Block) -> Point:
@@ -62,7 +65,7 @@ class BlockFacts:
         """
         jump = self._jumps.get(block) if self._jumps else None
         if jump is not None:
-            targets = [operand.target for operand in jump.operands if operand.target is not None]
+            targets = [successor for successor in block.successors if successor.is_asm_target]
             value = interval.value_before(block.end)
             is_earlier = value is not None and not jump.point.n <= value.point.n < block.end.n
             if is_earlier and any(interval.live_at(target.start) for target in targets):

@@ -53,6 +53,8 @@ class Spill(NamedTuple):
     lost_at: Site
     physical: int
     taken_by: Held | None
+    # The values that have registers at that point in the end.
+    crowd: tuple[Held, ...]
     # The calls that it is live across, in the order of the code.
     calls: tuple[Site, ...]
 
@@ -128,10 +130,16 @@ class Spills:
                     _site(loss.point, loss.point.instr),
                     loss.physical,
                     None if loss.rival is None else self._held(loss.rival.origin()),
+                    self._crowd(loss.point),
                     tuple([_site(call.point, call) for call in crossed]),
                 )
             )
         return found
+
+    def _crowd(self, point: Point) -> tuple[Held, ...]:
+        assert self.file is not None
+        holders = [register.holder_at(point) for register in self.file.registers]
+        return tuple([self._held(holder.origin()) for holder in holders if holder is not None])
 
     def _calls(self) -> list[Instruction]:
         blocks = self.function.blocks
