@@ -5,7 +5,7 @@ from typing import Final
 
 from bpfspill.core.verifier.depth import direct_offsets, round_to_slot
 from bpfspill.core.verifier.program import Body, Program
-from bpfspill.core.verifier.trace import UNBOUNDED, Trace, site_of
+from bpfspill.core.verifier.trace import MISCOMPUTES, UNBOUNDED, Trace, site_of
 from bpfspill.core.verifier.walk import PATHS, POINTERS, RANGES, Walker
 
 # Budgets of steps. Joined walks get a share for each instruction of the object, as they go into
@@ -42,7 +42,14 @@ class Followed:
             self.site = trace.lowest_site
 
     def is_in_doubt(self, trace: Trace) -> bool:
-        return bool(trace.suspects) or -trace.lowest > round_to_slot(self.direct)
+        """Whether single paths could tell more. An operation is the same on each of them."""
+        return self.goes_deeper(trace) or any(
+            reason != MISCOMPUTES or not each.certain
+            for (_, reason), each in trace.suspects.items()
+        )
+
+    def goes_deeper(self, trace: Trace) -> bool:
+        return -trace.lowest > round_to_slot(self.direct)
 
     def charged(self, variables: Sequence[tuple[int, int]], whole_frame: int) -> int:
         """Where the code can't be followed, the whole variable or frame counts.
@@ -75,7 +82,7 @@ def _follow(program: Program, body: Body, walkers: list[Walker], steps: int) -> 
     if not _has_pointers(program, body):
         return followed
     trace = walkers[POINTERS].walk(body, steps)
-    if followed.is_in_doubt(trace) or 0 in trace.targets.values():
+    if followed.goes_deeper(trace) or trace.suspects or 0 in trace.targets.values():
         trace = walkers[RANGES].walk(body, steps)
     sure = trace.lowest_constant
     if followed.is_in_doubt(trace):
