@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -36,15 +37,6 @@ COMPILED = (
     "bpfspill/llvm/formats/mir.py",
     "bpfspill/llvm/formats/mir_instruction.py",
 )
-SETUP = """
-import sys
-from mypyc.build import mypycify
-from setuptools import setup
-
-arguments = ["--follow-imports=silent", "--ignore-missing-imports", *sys.argv[2:]]
-modules = mypycify(arguments, opt_level="1", debug_level="0", group_name="bpfmodel.all")
-setup(ext_modules=modules, packages=[], script_args=["build_ext", "--build-lib", sys.argv[1]])
-"""
 
 
 class MypycHook(BuildHookInterface):
@@ -61,7 +53,7 @@ class MypycHook(BuildHookInterface):
         sources = [path for path in sources if path.name != "__init__.py"]
         names = [str(path.relative_to(self.scratch)) for path in sources]
         built = self.scratch / "built"
-        argv = [sys.executable, "-c", SETUP, built, *names]
+        argv = [sys.executable, __file__, built, *names]
         if subprocess.run(argv, cwd=self.scratch, check=False).returncode:
             self.app.display_warning("mypyc failed, so this wheel is pure Python, which is slower")
             return
@@ -72,3 +64,47 @@ class MypycHook(BuildHookInterface):
     def finalize(self, version, build_data, artifact_path):
         if self.scratch:
             shutil.rmtree(self.scratch)
+
+
+def compile_modules(built, sources):
+    """Runs mypyc, with the C spread over the cores. setuptools would compile it all on one."""
+    from mypyc.build import mypycify
+    from setuptools import setup
+    from setuptools.command.build_ext import build_ext
+
+    cores = os.cpu_count() or 1
+    arguments = ["--follow-imports=silent", "--ignore-missing-imports", *sources]
+    options = {"opt_level": "1", "debug_level": "0", "multi_file": True}
+    library, *shims = mypycify(arguments, group_name="bpfmodel.all", **options)
+    library.include_dirs.append("build/bpfmodel")
+    # Each file takes a second just to read the headers, so they are joined into one for each core.
+    by_module = [name for name in library.sources if Path(name).name.startswith("__native_bpf")]
+    library.sources = [name for name in library.sources if name not in by_module]
+    by_module.sort(key=os.path.getsize)
+    for core in range(cores):
+        unit = Path(f"unit{core}.c")
+        unit.write_text("".join(f'#include "{name}"\n' for name in by_module[core::cores]))
+        library.sources.append(str(unit))
+
+    class ParallelBuild(build_ext):
+        def build_extensions(self):
+            compile_files = self.compiler.compile
+
+            def compile_each(files, **options):
+                parts = pool.map(lambda file: compile_files([file], **options), files)
+                return [path for part in parts for path in part]
+
+            with ThreadPoolExecutor(cores) as pool:
+                self.compiler.compile = compile_each
+                super().build_extensions()
+
+    setup(
+        ext_modules=[library, *shims],
+        packages=[],
+        cmdclass={"build_ext": ParallelBuild},
+        script_args=["build_ext", "--parallel", str(cores), "--build-lib", built],
+    )
+
+
+if __name__ == "__main__":
+    compile_modules(sys.argv[1], sys.argv[2:])
