@@ -100,11 +100,11 @@ RELOCATIONS_CLEAR_KILLS: Final = Behaviour(first=17)
 # A load from the address that a relocation's value gives is no longer taken for the relocation's.
 RELOCATIONS_LOAD_ONCE: Final = Behaviour(first=15)
 # After tail duplication, no phi is added where every edge is already known to bring one value.
-REPAIR_SKIPS_EQUAL_VALUES: Final = Behaviour(first=14)
+REPAIR_SKIPS_EQUAL_VALUES: Final = Behaviour(first=15)
 # Dead instructions are removed until none is left; before, in one sweep up the layout.
 DEAD_CODE_TO_THE_END: Final = Behaviour(first=12)
 # Inline assembly that isn't volatile may be hoisted and sunk.
-MOVES_INLINE_ASSEMBLY: Final = Behaviour(last=21)
+MOVES_INLINE_ASSEMBLY: Final = Behaviour(last=20)
 # What can't leave the outermost loop may still leave an inner one, and then counts as pressure.
 HOISTS_FROM_INNER_LOOPS: Final = Behaviour(first=18)
 # Any load can leave a loop that has no store or call.
@@ -119,8 +119,6 @@ WEIGHS_HOISTED_COPIES: Final = Behaviour(first=19)
 ASKS_FOR_CONSTANT_MEMORY: Final = Behaviour(last=14)
 # Work that two blocks repeat is only put in their dominator if that runs no more often than both.
 PARTIAL_REDUNDANCY_BY_FREQUENCY: Final = Behaviour(first=9)
-# A value with more than 1,024 readers is assumed to add pressure when it is shared.
-SHARING_SEARCH_IS_BOUNDED: Final = Behaviour(first=16)
 # A load can sink to where paths join, if nothing on the way may write what it reads.
 SINKS_LOADS_PAST_BRANCHES: Final = Behaviour(first=12)
 # Alias analysis bounds a variable index on both sides; before, it only knows its sign.
@@ -131,10 +129,6 @@ FOLLOWS_100_USES: Final = Behaviour(first=15)
 SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 # That pressure is measured against the allocatable registers, not against the whole class.
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
-# When optimising for size, it prefers the shallowest block, not the least frequent.
-SINKS_BY_DEPTH_FOR_SIZE: Final = Behaviour(first=20)
-# A load doesn't sink past an instruction with unknown side effects.
-SIDE_EFFECTS_STOP_SINKING: Final = Behaviour(first=23)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
 # The search for a copy's earlier value remembers past a copy that it is after the low half.

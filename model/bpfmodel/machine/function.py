@@ -55,7 +55,9 @@ class MachineFunction:
         return (self.wide_registers if wide else self.narrow_registers)[number]
 
     def has_attribute(self, name: str) -> bool:
-        return self.ir is not None and name in self.ir.attributes
+        """As in LLVM, "minsize" implies "optsize"."""
+        attributes = self.ir.attributes if self.ir is not None else frozenset()
+        return name in attributes or (name == "optsize" and "minsize" in attributes)
 
     def new_virtual(self, wide: bool) -> Register:
         register = Register(len(self.virtuals), wide, True)

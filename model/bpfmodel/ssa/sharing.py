@@ -6,7 +6,7 @@ common dominator, which makes both redundant. On the way, operands come to read 
 
 from typing import Final
 
-from bpfmodel.behaviours import PARTIAL_REDUNDANCY_BY_FREQUENCY, SHARING_SEARCH_IS_BOUNDED
+from bpfmodel.behaviours import PARTIAL_REDUNDANCY_BY_FREQUENCY
 from bpfmodel.machine.branches import can_hoist_into
 from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators
@@ -17,7 +17,6 @@ from bpfmodel.ssa.expressions import Expression, expression
 
 # isPotentiallyReachable says yes once it has seen this many IR blocks.
 _REACH_LIMIT: Final = 32
-_READER_LIMIT: Final = 1024
 
 
 def share_repeated_work(function: MachineFunction) -> None:
@@ -26,7 +25,6 @@ def share_repeated_work(function: MachineFunction) -> None:
     order = tree.post_order[::-1]
     if len(order) > 2:
         _anticipate(function, order)
-    is_bounded = function.profile.has(SHARING_SEARCH_IS_BOUNDED)
     # The latest comes last. Those whose blocks the walk has left are dropped when they are met.
     known: dict[Expression, list[Instruction]] = {}
     for block in order:
@@ -37,7 +35,7 @@ def share_repeated_work(function: MachineFunction) -> None:
             if not equals and _read_through_copies(instruction):
                 equals = _equals(known, instruction, tree)
             earlier = equals[-1].operands[0].register if equals else None
-            if earlier is not None and _is_worth_sharing(instruction, earlier, is_bounded):
+            if earlier is not None and _is_worth_sharing(instruction, earlier):
                 instruction.operands[0].register.replace_with(earlier)
                 instruction.erase()
             else:
@@ -80,11 +78,10 @@ def _read_through_copies(instruction: Instruction) -> bool:
     return changed
 
 
-def _is_worth_sharing(instruction: Instruction, earlier: Register, is_bounded: bool) -> bool:
+def _is_worth_sharing(instruction: Instruction, earlier: Register) -> bool:
     """Whether the longer life of the earlier value is thought to cost less than the work."""
     block, result = instruction.block, instruction.operands[0].register
-    is_searched = not is_bounded or len(earlier.uses) <= _READER_LIMIT
-    if is_searched and all(_reads(use.instruction, earlier) for use in result.uses):
+    if all(_reads(use.instruction, earlier) for use in result.uses):
         return True
     home = earlier.defs[0].instruction.block
     if (

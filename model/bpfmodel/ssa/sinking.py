@@ -11,7 +11,6 @@ from bpfmodel.behaviours import (
     SIDE_EFFECTS_STOP_SINKING,
     SINKS_BY_ALLOCATABLE,
     SINKS_BY_CYCLES,
-    SINKS_BY_DEPTH_FOR_SIZE,
     SINKS_TO_SHORTEN_RANGES,
 )
 from bpfmodel.machine.branches import can_split_edge, split_edge
@@ -106,17 +105,13 @@ class _Sinker:
                 return None
         if block not in self.destinations:
             below = [child for child in self.tree.children(block) if child not in block.successors]
-            self.destinations[block] = sorted(block.successors + below, key=self._cost)
+            runs = self.function.analysis(Frequencies).of_block
+            candidates = block.successors + below
+            self.destinations[block] = sorted(candidates, key=lambda other: runs[other.number])
         for target in self.destinations[block]:
             if self._covers(target, block, result):
                 return target
         return None
-
-    def _cost(self, block: Block) -> int:
-        function = self.function
-        if function.has_attribute("optsize") and function.profile.has(SINKS_BY_DEPTH_FOR_SIZE):
-            return self.nest.depth(block)
-        return function.analysis(Frequencies).of_block[block.number]
 
     def _covers(self, target: Block, block: Block, result: Register) -> bool:
         """Whether it would reach every reader from there, or from the edge that leads there."""
