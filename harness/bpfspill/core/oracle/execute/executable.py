@@ -101,15 +101,11 @@ class Executable:
 
     def unreached(self, function: str) -> list[int]:
         """The indices of the instructions that no run so far has reached."""
-        code = self._code(function)
-        slots = enumerate(code.function.instructions)
-        return [index for index, slot in slots if slot.opcode and not code.reached[index]]
+        return self._code(function).unreached
 
     def coverage(self, function: str) -> float:
         """The share of its instructions that the runs so far have reached."""
-        code = self._code(function)
-        reached = sum(code.reached)
-        return reached / (reached + len(self.unreached(function))) if reached else 0.0
+        return self._code(function).coverage
 
     def _code(self, function: str) -> Code:
         if function not in self._image.functions:

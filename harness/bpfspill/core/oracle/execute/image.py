@@ -34,6 +34,18 @@ class Code:
         depth = stack_depth(self.function.instructions)
         return max(_KERNEL_STACK_BYTES, depth + depth % 16)
 
+    @property
+    def unreached(self) -> list[int]:
+        """The indices of the instructions that no run has reached."""
+        slots = enumerate(self.function.instructions)
+        return [index for index, slot in slots if slot.opcode and not self.reached[index]]
+
+    @property
+    def coverage(self) -> float:
+        """The share of its instructions that runs have reached."""
+        reached = sum(self.reached)
+        return reached / (reached + len(self.unreached)) if reached else 0.0
+
     @cached_property
     def has_stack_arguments(self) -> bool:
         return any(ARGUMENT_POINTER in (each.dst, each.src) for each in self.function.instructions)
@@ -70,6 +82,12 @@ class Image:
             self.regions[symbol.name] = self.memory.add(symbol.name, zeros, symbol.value or 8)
             self.undefined[self.regions[symbol.name].address] = symbol.name
         return self.regions[symbol.name].address
+
+    def find(self, name: str) -> int | None:
+        """The address of a symbol, if the object defines it or its code refers to it."""
+        symbol = self._built.symbols.get(name)
+        is_placed = symbol and (name if symbol.section is None else symbol.section) in self.regions
+        return self.address(symbol) if symbol and is_placed else None
 
     def code_at(self, address: int) -> tuple[Code, int] | None:
         """The function that holds the address, and the index of the instruction there."""

@@ -52,9 +52,20 @@ class Memory:
     def fork(self, strict_alignment: bool) -> "Memory":
         """A memory that starts as this one is, and copies each region when it first uses it."""
         forked = Memory(self.order == "big", strict_alignment)
-        forked._originals = self._originals | self._regions if self._originals else self._regions
-        forked._last_number = self._last_number
+        forked.inherit(self)
         return forked
+
+    def inherit(self, other: "Memory") -> None:
+        self._originals = other._originals | other._regions if other._originals else other._regions
+        self._last_number = other._last_number
+
+    def next_address(self) -> int:
+        """Every region so far lies below it, and every later one above."""
+        return self._last_number + 1 << _REGION_BITS
+
+    def name_of(self, address: int) -> str:
+        region, start = self._locate(address, 1, "use", False)
+        return f"{region.name}+{start}"
 
     def changed(self) -> list[tuple[Region, Region]]:
         """Each region of a fork that differs from its original, and that original."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bpfspill.core.oracle.execute.atomics import run_atomic
 from bpfspill.core.oracle.execute.image import Code, Image
 from bpfspill.core.oracle.execute.machine import ALL, Machine, signed
-from bpfspill.core.oracle.execute.memory import Fault
+from bpfspill.core.oracle.execute.memory import Fault, Region
 from bpfspill.llvm.formats import instructions as isa
 from bpfspill.llvm.formats.instructions import ARGUMENT_POINTER, SLOT_BYTES
 
@@ -45,6 +45,10 @@ class Call(NamedTuple):
     arguments: tuple[int | bytes, ...]
 
 
+def callee_name(callee: int | str) -> str:
+    return f"helper {callee}" if isinstance(callee, int) else callee
+
+
 class _Exit(Exception):
     """A packet load out of range ends its function, with the result 0."""
 
@@ -75,9 +79,8 @@ class Process:
         registers = self._junk(10)
         passed = [value & ALL for value in arguments[:_REGISTER_ARGUMENTS]]
         registers[1 : 1 + len(passed)] = passed
-        # The frame pointer is 8-aligned and no better.
-        frame = [memory.add(f"stack of {name}", self._garbage.randbytes(code.stack_bytes), 8)]
-        registers.append(frame[0].address + code.stack_bytes)
+        frame = [self.new_stack(code)]
+        registers.append(frame[0].address + len(frame[0].data))
         if code.has_stack_arguments:
             slots = self._garbage.randbytes(SLOT_BYTES * (2 * _STACK_ARGUMENTS + 1))
             frame.append(memory.add(f"arguments of {name}", slots, 8))
@@ -100,6 +103,11 @@ class Process:
         for region in frame:
             memory.remove(region)
         return registers[2] << 64 | registers[0]
+
+    def new_stack(self, code: Code) -> Region:
+        """Its end, which is the frame pointer, is 8-aligned and no better."""
+        garbage = self._garbage.randbytes(code.stack_bytes)
+        return self.memory.add(f"stack of {code.function.name}", garbage, 8)
 
     def _junk(self, count: int) -> list[int]:
         return [self._garbage.getrandbits(64) for _ in range(count)]
@@ -146,16 +154,16 @@ class Process:
         # No region has an address as low as a helper's number.
         if target < 1 << 32 or target in self._image.undefined:
             callee = self._image.undefined.get(target, target)
-            if callee not in self._mocks:
-                what = f"helper {callee}" if isinstance(callee, int) else callee
-                raise Fault(f"{code.function.name}+{index}", f"a call to {what}, which has no mock")
-            result = self._mock(callee, arguments)
+            result = self.call_out(callee, arguments, f"{code.function.name}+{index}")
         else:
             result = self.call(target, arguments)
         registers[:6] = [result & ALL, *self._junk(5)]
         registers[2] = result >> 64
 
-    def _mock(self, callee: int | str, arguments: list[int]) -> int:
+    def call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
+        """Stands for a helper or an extern function. Gives r2:r0."""
+        if callee not in self._mocks:
+            raise Fault(position, f"a call to {callee_name(callee)}, which has no mock")
         parameters, answer, bits = self._mocks[callee]
         recorded: list[int | bytes] = []
         for index, parameter in enumerate(parameters):

@@ -12,8 +12,9 @@ from bpfspill.llvm.formats.ir.instructions import (
     Instruction,
     Operand,
     read_attributes,
+    read_operand,
 )
-from bpfspill.llvm.formats.ir.layout import Layout, Type, read_address_space
+from bpfspill.llvm.formats.ir.layout import POINTER, Layout, Type, read_address_space
 from bpfspill.llvm.formats.ir.tokens import NAME, Cursor, IrError, plain_name
 
 # Each starts with a literal line end, which the matcher finds far faster than it does `^`.
@@ -182,6 +183,7 @@ class Module:
         # With a line end in front, the first line is found like any other.
         self.text = "\n" + text.replace("\r\n", "\n")
         self._variables: dict[str, Variable | None] = {}
+        self._nodes: dict[str, str] = {}
 
     @cached_property
     def layout(self) -> Layout:
@@ -209,6 +211,28 @@ class Module:
             line = self._globals.get(name)
             self._variables[name] = self._read_variable(line) if line else None
         return self._variables[name]
+
+    def aliased(self, name: str) -> Operand | None:
+        """What the alias spelled `name` stands for. None for anything else."""
+        line = self._globals.get(name)
+        cursor = Cursor(line[2] if line and "alias " in line[2][:200] else "")
+        while not cursor.accept("alias"):
+            if cursor.peek() in ("", "global", "constant"):
+                return None
+            cursor.take()
+        self.layout.read(cursor)
+        cursor.expect(",")
+        # An expression is written without its type.
+        if cursor.peek() in EXPRESSIONS:
+            return Operand(POINTER, cursor.skip_item())
+        return read_operand(self.layout, cursor)
+
+    def metadata(self, node: str) -> str:
+        """The text of a node such as "!7". Empty if the module has none such."""
+        if node not in self._nodes:
+            found = re.search(rf"\n{re.escape(node)} = (.*)", self.text)
+            self._nodes[node] = found[1] if found else ""
+        return self._nodes[node]
 
     def edited(self, edits: Mapping[Span, str]) -> str:
         """The module's IR with new text in the place of each span. Spans must not overlap."""
@@ -272,6 +296,7 @@ class Module:
         while cursor.peek():
             if cursor.accept("align"):
                 align = cursor.alignment()
+                keywords.add("align")
             else:
                 keywords.add(cursor.take())
         span = (line.start() + 1, line.end())

@@ -1,0 +1,234 @@
+"""Runs an object's code through a scenario, and stops at the first thing that it does otherwise.
+
+The IR fixes no address of a local or of an unnamed constant. The first pointer to one that the
+code hands out says where it lies; its content and all later pointers must then fit that place.
+"""
+
+from collections.abc import Sequence
+from itertools import repeat
+from random import Random
+from typing import cast
+
+from bpfspill.core.oracle.differential.scenario import Content, Register, Scenario
+from bpfspill.core.oracle.differential.wording import place_name, shown
+from bpfspill.core.oracle.execute.image import Code, Image
+from bpfspill.core.oracle.execute.machine import ALL, Machine
+from bpfspill.core.oracle.execute.memory import Memory, Region
+from bpfspill.core.oracle.execute.process import Process, callee_name
+from bpfspill.core.oracle.reference import Discarded
+from bpfspill.core.oracle.reference.memory import PACKET_BYTES, is_outside
+from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Source, Storage
+from bpfspill.core.oracle.reference.values import Address, Unknown, ones
+
+# What outside memory holds where the reference has read nothing.
+_UNREAD = 0xA5
+_STACK_ALIGN = 4096
+# The code may take this many steps for each of the reference's, and this many more.
+_STEPS_FOR_EACH, _SPARE_STEPS = 500, 500_000
+
+
+class Difference(Exception):
+    def __init__(self, right: str, wrong: str) -> None:
+        super().__init__(wrong)
+        self.right, self.wrong = right, wrong
+
+
+class _NoReturn(Exception):
+    pass
+
+
+def replay(image: Image, scenario: Scenario) -> None:
+    """Raises Difference, or Fault. Raises Discarded if the object can't be given the input."""
+    process = _Replay(image, scenario)
+    try:
+        process.play()
+    except _NoReturn:
+        return
+
+
+class _Memory(Memory):
+    """An object's sections and stacks, and the outside memory around them."""
+
+    def __init__(self, sections: Memory) -> None:
+        super().__init__(sections.order == "big", strict_alignment=False)
+        self.inherit(sections)
+        self.outside: dict[int, int] = {}
+        self.stacks_start = self.next_address()
+        # What each byte that a caller can see held before the stores since the last comparison.
+        self.overwritten: dict[int, int] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        if is_outside(address, size):
+            return bytes(map(self.outside.get, range(address, address + size), repeat(_UNREAD)))
+        return bytes(self.view(address, size))
+
+    def write(self, address: int, data: bytes) -> None:
+        if is_outside(address, len(data)):
+            self.outside.update(enumerate(data, address))
+        else:
+            self.view(address, len(data))[:] = data
+
+    def load(self, address: int, size: int) -> int:
+        if is_outside(address := address & ALL, size):
+            return int.from_bytes(self.read(address, size), self.order)
+        return Memory.load(self, address, size)
+
+    def store(self, address: int, size: int, value: int) -> None:
+        if self.stacks_start <= (address := address & ALL) and not is_outside(address, size):
+            Memory.store(self, address, size, value)
+            return
+        for at, old in enumerate(self.read(address, size), address):
+            self.overwritten.setdefault(at, old)
+        self.write(address, (value & ones(8 * size)).to_bytes(size, self.order))
+
+
+class _Replay(Process):
+    def __init__(self, image: Image, scenario: Scenario) -> None:
+        self._bytes = _Memory(image.memory)
+        machine = Machine(self._bytes, _STEPS_FOR_EACH * scenario.steps + _SPARE_STEPS)
+        super().__init__(image, machine, {}, scenario.steps)
+        self._scenario, self._made = scenario, 0
+        self._places: dict[Storage, int] = {}
+        self._noise = Random(len(scenario.calls))
+        self.packet = bytearray(PACKET_BYTES)
+        # Whether the reference has written a variable that the object has no symbol for.
+        self._has_unplaced_writes = False
+
+    def play(self) -> None:
+        scenario = self._scenario
+        self._install(scenario.sources)
+        arguments = [self._with_garbage(register) for register in scenario.arguments]
+        returned = self.enter(self._image.functions[scenario.function], 0, arguments)
+        if self._made < len(scenario.calls):
+            raise Difference(self._call_name(scenario.calls[self._made].callee), "a return")
+        self._compare_registers(scenario.result or [], [returned & ALL, returned >> 64], "")
+        self._compare_memory(scenario.memory, "at the return")
+
+    def new_stack(self, code: Code) -> Region:
+        """With room for whole locals, and as well aligned as the backend takes any local to be."""
+        size = code.stack_bytes + min(self._scenario.local_bytes, 1 << 20) + 64 & ~7
+        garbage = self._noise.randbytes(size)
+        return self.memory.add(f"stack of {code.function.name}", garbage, -size % _STACK_ALIGN)
+
+    def call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
+        calls = self._scenario.calls
+        if self._made == len(calls):
+            raise Difference("a return", self._call_name(callee))
+        expected, name = calls[self._made], self._call_name(callee)
+        if callee != expected.callee:
+            raise Difference(self._call_name(expected.callee), name)
+        self._compare_registers(expected.arguments, arguments, name)
+        self._compare_memory(expected.memory, f"at {name}")
+        self._install(expected.effects)
+        self._made += 1
+        if self._made == len(calls) and self._scenario.result is None:
+            raise _NoReturn
+        nothing = Register(0, 0)
+        low, high = map(self._with_garbage, [*expected.answer, nothing, nothing][:2])
+        return high << 64 | low
+
+    def _call_name(self, callee: int | str) -> str:
+        return f"call {self._made + 1} to {callee_name(callee)}"
+
+    def _with_garbage(self, register: Register) -> int:
+        value, bits = register
+        if isinstance(value, Address):
+            return (self._address(value.storage) or 0) + value.offset & ALL
+        return self._noise.getrandbits(64) >> bits << bits | (isinstance(value, int) and value)
+
+    def _address(self, storage: Storage) -> int | None:
+        if storage.place is Place.OUTSIDE:
+            return 0
+        if storage.has_symbol and storage not in self._places:
+            found = self._image.find(storage.name)
+            if found is not None:
+                self._places[storage] = found
+        return self._places.get(storage)
+
+    def _install(self, sources: list[Source]) -> None:
+        for source in (each for each in sources if each.chosen):
+            start = self._address(source.storage)
+            for offset, data in source.chosen.items():
+                if source.storage.place is Place.PACKET:
+                    self.packet[offset : offset + len(data)] = data
+                elif start is not None:
+                    self._bytes.write(start + offset, data)
+                elif not source.storage.has_symbol:  # Else no code of the object names it.
+                    raise Discarded(f"the object doesn't show where {source.storage.name} lies")
+
+    def _compare_registers(self, right: Sequence[Register], found: Sequence[int], of: str) -> None:
+        if len(right) > len(found):
+            raise Discarded("a value is passed in more registers than there are")
+        for number, ((value, bits), held) in enumerate(zip(right, found, strict=False), 1):
+            held &= ones(bits)
+            if isinstance(value, Address):
+                is_right = self._points_to(value, held)
+            else:
+                is_right = _matches(value, held)
+            if not is_right:
+                name = f"r{number} of {of} =" if of else "the result"
+                raise Difference(f"{name} {shown(value)}", f"{name} {self._shown(held, value)}")
+
+    def _shown(self, held: int, right: object) -> str:
+        """Beside a pointer, as a pointer into the same thing if it is near that."""
+        start = self._address(right.storage) if isinstance(right, Address) else None
+        if isinstance(right, Address) and start is not None and abs(held - start) < 1 << 31:
+            return shown(Address(right.storage, held - start))
+        return hex(held)
+
+    def _points_to(self, address: Address, held: int) -> bool:
+        start = self._address(address.storage)
+        if start is None:
+            self._places[address.storage] = start = held - address.offset
+        return held == start + address.offset & ALL
+
+    def _compare_memory(self, contents: list[Content], when: str) -> None:
+        memory = self._bytes
+        for storage, offset, cells in contents:
+            start = self._address(storage)
+            if start is None:
+                self._has_unplaced_writes |= storage.is_writable and storage.place is Place.GLOBAL
+                continue
+            start += offset
+            found = memory.read(start & ALL, len(cells))
+            if (at := self._first_wrong(cells, found)) is not None:
+                name, end = place_name(storage, offset + at), at + 8
+                right = " ".join(map(_shown_byte, cells[at:end]))
+                wrong = found[at:end].hex(" ")
+                raise Difference(f"{name} = {right} {when}", f"{name} = {wrong} {when}")
+            if storage.place is not Place.LOCAL:
+                for address in range(start, start + len(cells)):
+                    memory.overwritten.pop(address, None)
+        for address, old in memory.overwritten.items():
+            is_checked = is_outside(address, 1) or not self._has_unplaced_writes
+            if is_checked and (new := memory.read(address, 1)[0]) != old:
+                name = f"[{address:#x}]" if is_outside(address, 1) else memory.name_of(address)
+                raise Difference(f"{name} unchanged {when}", f"{name} = {new:02x} {when}")
+        memory.overwritten.clear()
+
+    def _first_wrong(self, cells: list[Cell], found: bytes) -> int | None:
+        if cells == list(found):
+            return None
+        for at, (cell, byte) in enumerate(zip(cells, found, strict=True)):
+            if isinstance(cell, Piece):
+                whole = [Piece(cell.address, position) for position in range(8)]
+                if not cell.position and cells[at : at + 8] == whole:
+                    held = int.from_bytes(found[at : at + 8], self.memory.order)
+                    if not self._points_to(cell.address, held):
+                        return at
+            elif cell != byte and not _matches(cell, byte):
+                return at
+        return None
+
+
+def _matches(right: object, held: int) -> bool:
+    """Poison matches anything, and so does a byte that nothing has chosen."""
+    if type(right) is int:
+        return right == held
+    return not isinstance(right, Unknown) or held & ~right.mask == right.known
+
+
+def _shown_byte(cell: Cell) -> str:
+    if isinstance(cell, Piece):
+        return f"&{cell.address.storage.name}" if not cell.position else ".."
+    return f"{cast('int', cell):02x}" if type(cell) is int else "??"

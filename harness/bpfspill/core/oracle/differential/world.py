@@ -1,0 +1,194 @@
+"""The world around one run of the reference. It makes up each input, and notes what is seen of it.
+
+A mock needn't do what its helper does, only the same on both sides. One that may write through a
+pointer makes the bytes there unread again, so that they too are chosen by their use.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from bpfspill.core.oracle.differential.choices import Choice, Chooser, Key
+from bpfspill.core.oracle.differential.scenario import (
+    Content,
+    ExpectedCall,
+    Scenario,
+    as_given,
+    in_registers,
+)
+from bpfspill.core.oracle.reference import Interpreter
+from bpfspill.core.oracle.reference.environment import CallSite, Site
+from bpfspill.core.oracle.reference.memory import is_outside
+from bpfspill.core.oracle.reference.routine import Block, Frame
+from bpfspill.core.oracle.reference.storage import Piece, Place, Source, Storage
+from bpfspill.core.oracle.reference.values import (
+    Address,
+    Unsupported,
+    Value,
+    filled,
+    has_members,
+    width,
+)
+from bpfspill.core.verifier.helpers import WRITTEN_BUFFERS
+
+# The most of one object that a mock writes, and that it looks at.
+_WRITTEN_BYTES = 512
+_SEEN_BYTES = 4096
+_STEPS_IN_A_CALL = 10
+_BYTES_IN_A_STEP = 32
+
+
+class _NoReturn(Exception):
+    pass
+
+
+class World:
+    def __init__(
+        self,
+        run: Interpreter,
+        chooser: Chooser,
+        fixed: Mapping[Key, int],
+        watch: Callable[[Block, Frame, list[Choice]], None],
+    ) -> None:
+        """`fixed` has the choices that are made already. `watch` is told of unsettled blocks."""
+        self._run, self._chooser, self._fixed, self._watch = run, chooser, fixed, watch
+        self.choices: list[Choice] = []
+        self._turns: Counter[Site] = Counter()
+        self._calls: list[ExpectedCall] = []
+
+    def scenario(self, name: str, step_limit: int) -> Scenario:
+        """Runs a function. Raises Discarded, and may raise IrError."""
+        run = self._run
+        run.start(self, step_limit)
+        routine = run.routine(name)
+        signature = routine.function.signature
+        values = [self._value(site) for site in routine.parameters]
+        arguments = [
+            register
+            for value, each in zip(values, signature.parameters.values(), strict=True)
+            for register in as_given(value, each.type, each.attributes, run.order)
+        ]
+        try:
+            value = run.enter(routine, values)
+            result = list(in_registers(value, signature.result, signature.flags, run.order))
+        except _NoReturn:
+            result = None
+        sources, written = run.memory.sources, self._written()
+        local_bytes = max(run.local_bytes, sum(each.size for each in run.locals))
+        return Scenario(
+            name, arguments, sources, self._calls, result, written, run.steps, local_bytes
+        )
+
+    def read(self, site: Site, source: Source, offset: int, size: int) -> bytes:
+        if has_members(site.type):
+            seed = self._choose(site, 64, offset)
+            return self._chooser.block(seed, size)
+        return self._choose(site, width(site.type), offset).to_bytes(size, self._run.order)
+
+    def sets(self, variable: Storage) -> bool:
+        return self._chooser.sets_globals
+
+    def leaves(self, block: Block, frame: Frame) -> None:
+        self._watch(block, frame, self.choices)
+
+    def call(self, site: CallSite, callee: int | str, arguments: Sequence[Value]) -> Value:
+        run = self._run
+        run.spend(_STEPS_IN_A_CALL)
+        registers = [
+            register
+            for value, each in zip(arguments, site.arguments, strict=True)
+            for register in in_registers(value, each.type, each.attributes, run.order)
+        ]
+        memory = self._written()
+        passed = [register.value for register in registers]
+        memory += self._reachable([*passed, *_addresses_in(memory)])
+        effects = list(self._effects(site, callee, arguments)) if site.may_write else []
+        result = self._answer(site, arguments)
+        answer = as_given(result, site.result.type, site.attributes, run.order)
+        if len(answer) > 2:
+            raise Unsupported(f"a call that returns {site.result.type}")
+        self._calls.append(ExpectedCall(callee, registers, memory, effects, answer))
+        if not site.returns:
+            raise _NoReturn
+        return result
+
+    def _answer(self, site: CallSite, arguments: Sequence[Value]) -> Value:
+        for value, each in zip(arguments, site.arguments, strict=True):
+            if "returned" in each.attributes:
+                return value
+        return self._value(site.result, is_answer=True) if site.result.type.size else 0
+
+    def _value(self, site: Site, is_answer: bool = False) -> Value:
+        return filled(site.type, lambda bits: self._choose(site, bits, None, is_answer))
+
+    def _choose(self, site: Site, bits: int, offset: int | None, is_answer: bool = False) -> int:
+        key = Key(site, self._turns[site])
+        self._turns[site] += 1
+        value = self._fixed.get(key)
+        if value is None or value >> bits:
+            value = self._chooser.choose(key, bits, offset, is_answer)
+        self.choices.append(Choice(key, value, bits))
+        return value
+
+    def _written(self) -> list[Content]:
+        """Since this was last asked."""
+        writes = self._run.memory.writes
+        found = [Content(storage, at, storage.read(at, size)) for storage, at, size in writes]
+        writes.clear()
+        return found
+
+    def _reachable(self, values: list[Value]) -> list[Content]:
+        """The locals and unnamed constants that the values lead to, each after what leads to it."""
+        found: dict[Storage, Content] = {}
+        for value in values:
+            if not isinstance(value, Address) or value.storage in found:
+                continue
+            storage = value.storage
+            if storage.place is Place.GLOBAL and not storage.has_symbol:
+                self._run.memory.open(storage, is_volatile=False)
+            elif storage.place is not Place.LOCAL or not storage.is_alive:
+                continue
+            found[storage] = Content(storage, 0, storage.read(0, min(storage.size, _SEEN_BYTES)))
+            self._run.spend(len(found[storage].cells) // _BYTES_IN_A_STEP)
+            values += _addresses_in([found[storage]])
+        return list(found.values())
+
+    def _effects(
+        self, site: CallSite, callee: int | str, arguments: Sequence[Value]
+    ) -> Iterator[Source]:
+        """A helper whose buffer is known fills that. Any other callee fills the locals it gets."""
+        register = WRITTEN_BUFFERS.get(callee) if isinstance(callee, int) else None
+        if register is not None:
+            if 0 < register < len(arguments) and isinstance(size := arguments[register], int):
+                yield from self._overwrite(arguments[register - 1], min(size, _WRITTEN_BYTES))
+            return
+        for value, each in zip(arguments, site.arguments, strict=True):
+            is_read_only = not {"readonly", "readnone"}.isdisjoint(each.attributes)
+            if isinstance(value, Address) and value.storage.place is Place.LOCAL:
+                yield from () if is_read_only else self._overwrite(value, _SEEN_BYTES)
+
+    def _overwrite(self, pointer: Value, size: int) -> Iterator[Source]:
+        memory = self._run.memory
+        if isinstance(pointer, int) and is_outside(pointer, size):
+            storage, offset = memory.outside, pointer
+        elif isinstance(pointer, Address) and pointer.offset >= 0:
+            storage, offset = pointer.storage, pointer.offset
+            is_found = storage.place is Place.LOCAL or storage.has_symbol
+            if not (storage.is_writable and storage.is_alive and is_found):
+                return
+            if storage.place is Place.GLOBAL:
+                memory.open(storage, is_volatile=False)
+        else:
+            return
+        source = Source(storage)
+        storage.write(offset, [source] * min(size, storage.size - offset))
+        yield source
+
+
+def _addresses_in(contents: list[Content]) -> list[Value]:
+    return [
+        cell.address
+        for content in contents
+        if Piece in map(type, content.cells)
+        for cell in content.cells
+        if isinstance(cell, Piece) and not cell.position
+    ]
