@@ -1,9 +1,17 @@
 """What is wrong with a function, as data. Verdicts rest on these fields, never on a message."""
 
+from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 from bpfmodel.outcome import Outcome
+
+_UNRUNNABLE: dict[str, str] = {
+    Outcome.CRASH: "the compiler crashed",
+    Outcome.TIMEOUT: "the compile didn't end",
+    Outcome.REJECTED: "the backend refused its code",
+    Outcome.LIBCALL: "it needs a library function",
+}
 
 
 class Kind(Enum):
@@ -112,3 +120,8 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
+
+
+def why_unrunnable(problems: Iterable[str]) -> str:
+    """Empty unless one of a function's problems leaves no code worth running."""
+    return next((_UNRUNNABLE[each] for each in problems if each in _UNRUNNABLE), "")

@@ -18,12 +18,11 @@ from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.signature import SILENT_ENDS, Cause
 from bpfspill.fuzzing.hits import Hit, Subject
-from bpfspill.report.records import result_record
+from bpfspill.report.records import result_record, witness_record
 from bpfspill.system.errors import InputError
 from bpfspill.system.files import read_text, write_atomically
 
 FORMAT = 1
-_WITNESS_FIELDS = ("input", "right", "wrong")
 
 
 class Finding(NamedTuple):
@@ -108,7 +107,7 @@ def finding_record(finding: Finding) -> dict[str, object]:
         "cpu": result.cpu,
         "fix": result.fix,
         "flags": list(finding.simplest.trial.setup.flags),
-        "witness": witness and {name: getattr(witness, name) for name in _WITNESS_FIELDS},
+        "witness": witness_record(witness),
         "cause": finding.cause._asdict(),
         "known": finding.known_as is not None,
         "known_as": finding.known_as,

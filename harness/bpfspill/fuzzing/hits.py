@@ -54,7 +54,7 @@ class Hit(NamedTuple):
 
     @property
     def witness(self) -> Witness | None:
-        return next((fault.witness for fault in self.trial.result.faults if fault.witness), None)
+        return self.trial.result.witness
 
     @property
     def is_notable(self) -> bool:

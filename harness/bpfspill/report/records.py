@@ -6,7 +6,7 @@ from bpfmodel.figures import Figures
 from bpfspill.core.compare.results import Result, Results
 
 if TYPE_CHECKING:
-    from bpfspill.core.faults import Fault
+    from bpfspill.core.faults import Fault, Witness
 
 
 def results_data(found: Results, has_real: bool = True) -> dict[str, object]:
@@ -30,6 +30,11 @@ def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
     if has_real:
         record["agrees"] = result.agrees
         record["bytes_right"] = result.bytes_right
+        record["executed"] = result.executed
+        record["reached"] = result.reached and round(result.reached, 4)
+        record["witness"] = witness_record(result.witness)
+        if result.not_run:
+            record["not_run"] = result.not_run
         record["stages"] = {"predicted": result.predicted, "observed": result.observed}
     if result.faults:
         record["faults"] = [*map(fault_record, result.faults)]
@@ -52,7 +57,12 @@ def result_record(result: Result, has_real: bool = True) -> dict[str, object]:
 
 
 def fault_record(fault: "Fault") -> dict[str, object]:
-    return {"outcome": fault.outcome, **fault._asdict(), "kind": fault.kind.label}
+    record = {"outcome": fault.outcome, **fault._asdict(), "kind": fault.kind.label}
+    return record | {"witness": witness_record(fault.witness)}
+
+
+def witness_record(witness: "Witness | None") -> dict[str, str] | None:
+    return witness and {"input": witness.input, "right": witness.right, "wrong": witness.wrong}
 
 
 def figures_record(figures: Figures | None) -> dict[str, object] | None:

@@ -8,6 +8,7 @@ from bpfmodel.figures import Figures
 from bpfmodel.frame.slots import FrameSlot
 from bpfmodel.outcome import is_more_severe
 from bpfspill.core.compare.results import Result, Results
+from bpfspill.core.faults import why_unrunnable
 from bpfspill.core.skipped import Skipped
 from bpfspill.report.document import Cell, Figure, Heading, Listing, Paragraph, Part, Table
 from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
@@ -37,6 +38,7 @@ def check_parts(found: Results, name: Namer = subject, is_corpus: bool = False) 
     yield from remarks(
         "Disagreements", [f"{label(r, name)}: {r.disagreement}" for r in found.disagreements]
     )
+    yield from _runs(found.disagreements if is_corpus else single, name)
     yield from _notes(found.disagreements if is_corpus else found.results, name)
     yield from skipped_parts(found.skipped)
     yield Paragraph(_tally(found.results))
@@ -111,13 +113,16 @@ def figures_sentence(figures: Figures) -> str:
 
 
 def _check_table(results: Sequence[Result], name: Namer) -> Table:
-    headers = ["input", "llvm", "cpu", "fix", "outcome", "stack", "model", "bytes", "agrees"]
+    headers = ["input", "llvm", "cpu", "fix", "outcome", "stack", "model", "bytes"]
+    headers += ["executed", "reached", "agrees"]
     rows = [
         [
             *_key(result, name),
             *_figures(result.real)[:2],
             result.model and result.model.stack,
             BYTES_WORDS[result.bytes_right],
+            result.executed,
+            None if result.reached is None else f"{int(100 * result.reached)}%",
             _YES_NO[result.agrees],
         ]
         for result in results
@@ -157,6 +162,18 @@ def _schedules(results: Sequence[Result], name: Namer) -> Iterator[Part]:
         if result.figures and result.figures.schedule:
             yield Heading(label(result, name))
             yield Listing("\n".join(result.figures.schedule))
+
+
+def _runs(results: Sequence[Result], name: Namer) -> Iterator[Part]:
+    """The witnesses, and the reasons for not running that the outcome doesn't give."""
+    witnesses = [
+        f"{label(r, name)}:\n  input: {w.input}\n  right: {w.right}\n  wrong: {w.wrong}"
+        for r in results
+        if (w := r.witness)
+    ]
+    yield from remarks("Witnesses", witnesses)
+    built = [r for r in results if r.real and not why_unrunnable(r.real.problems)]
+    yield from remarks("Not run", [f"{label(r, name)}: {r.not_run}" for r in built if r.not_run])
 
 
 def _notes(results: Sequence[Result], name: Namer) -> Iterator[Part]:

@@ -6,7 +6,7 @@ machine IR.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from bpfmodel.figures import Figures
 from bpfmodel.mir import Function
@@ -16,11 +16,12 @@ from bpfspill.core.compare.isel import check_isel
 from bpfspill.core.compare.passes import first_differing_pass
 from bpfspill.core.compare.predictions import Forecast, foreseen_faults, from_case, from_selection
 from bpfspill.core.compare.results import Result, Stage, Verdicts
-from bpfspill.core.compare.verdict import observed_result, with_isel, with_model
+from bpfspill.core.compare.verdict import observed_result, with_execution, with_isel, with_model
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.execution import FileRunner
 from bpfspill.core.measure.measuring import Measurement
 from bpfspill.core.measure.observation import Observation, executed, selected_code
 from bpfspill.core.measure.setup import Setup
@@ -30,6 +31,7 @@ from bpfspill.llvm.formats.ir.cases import Recognised, recognise
 from bpfspill.rules import RuleCheck, check_rules
 from bpfspill.system.errors import InputError
 
+Runner = Callable[[Observation], Observation]
 _AFTER_SELECTION = (Stage.ALLOCATION, Stage.FRAME, Stage.EMISSION)
 
 _REPEATING_ASM = re.compile(r' asm [a-z ]*"[^"]*\.rept\b')
@@ -41,16 +43,17 @@ def judge_file(setup: Setup, entry: Entry, found: Measurement, is_modelled: bool
     if not observations:
         reason = f"{entry} defines no function"
         return [] if setup.functions else [setup.skipped(compiled.toolchain, entry, reason)]
+    run: Runner = FileRunner(compiled).executed if setup.executes else lambda seen: seen
     if not is_modelled:
         wants_code = setup.schedule and not compiled.built.death
         names = [seen.use.name for seen in observations if wants_code]
         codes, _ = _readable(compiled, entry, names)
         return [
-            observed_result(compiled, setup, entry, seen, codes.get(seen.use.name))
+            observed_result(compiled, setup, entry, run(seen), codes.get(seen.use.name))
             for seen in observations
         ]
     file = _File(setup, entry, compiled, observations)
-    results = [file.result(seen) for seen in observations]
+    results = [file.result(seen, run) for seen in observations]
     judged = {result.function for result in results}
     lost = [name for name in file.names if compiled.built.death and name not in judged]
     reasons = [f"{name}: the compiler died before it finished {entry}" for name in lost]
@@ -93,7 +96,7 @@ class _File:
         )
         self.logs = check_isel(compiled, setup, self.codes) if setup.isel and self.codes else {}
 
-    def result(self, seen: Observation) -> Result:
+    def result(self, seen: Observation, run: Runner) -> Result:
         compiled, setup, name = self.compiled, self.setup, seen.use.name
         if not name and compiled.built.death and len(self.names) == 1:
             name = self.names[0]  # A crash may name no function; with just one there is no doubt.
@@ -108,12 +111,12 @@ class _File:
                 case=recognised.case
             )
         else:
+            seen = run(seen)
             result = observed_result(compiled, setup, self.entry, seen, code)
             excused = self._excused(seen, rule, code)
             result = with_model(result, self._forecast(name), compiled, seen, code, excused)
-            result = result._replace(
-                disagreement=(rule and rule.disagreement) or self._traced(result, code)
-            )
+            found = (rule and rule.disagreement) or self._traced(result, code)
+            result = with_execution(result._replace(disagreement=found))
         return with_isel(result, self.logs[name], code) if name in self.logs else result
 
     def _traced(self, result: Result, code: Function | None) -> Disagreement | None:

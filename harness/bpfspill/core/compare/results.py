@@ -9,7 +9,7 @@ from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.skipped import Skipped
 
 if TYPE_CHECKING:
-    from bpfspill.core.faults import Fault
+    from bpfspill.core.faults import Fault, Witness
     from bpfspill.core.oracle.kernel import Opinion
 
 
@@ -55,8 +55,11 @@ class Result(NamedTuple):
     # The case that the function is, or is recognised as.
     case: Case | None = None
     big_endian: bool = False
-    # Whether the code was run and did right; None if it wasn't run.
-    bytes_right: bool | None = None
+    # The number of inputs that the code was run on, and the share of its instructions reached.
+    executed: int = 0
+    reached: float | None = None
+    # Why it wasn't run, if it was to be.
+    not_run: str = ""
     isel: IselCheck | None = None
     kernel: "Opinion | None" = None
     # The compiler's, the most severe first.
@@ -77,6 +80,15 @@ class Result(NamedTuple):
         if self.real is None:
             return self.isel.agrees if self.isel else None
         return True if self.model and self.model.problems == self.real.problems else None
+
+    @property
+    def witness(self) -> "Witness | None":
+        return next((fault.witness for fault in self.faults if fault.witness), None)
+
+    @property
+    def bytes_right(self) -> bool | None:
+        """Whether the code did right on every input; None if it wasn't run."""
+        return self.witness is None if self.executed else None
 
     @property
     def observed(self) -> tuple[Stage, ...]:

@@ -9,7 +9,7 @@ from bpfspill.core.compare.isel import LoggedCheck
 from bpfspill.core.compare.predictions import Forecast
 from bpfspill.core.compare.results import Result, Stage
 from bpfspill.core.disagreement import Disagreement
-from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.faults import Fault, Kind, why_unrunnable
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
 from bpfspill.core.measure.compiling import Compiled
@@ -33,7 +33,9 @@ def observed_result(
         use.figures.with_schedule(code) if setup.schedule else use.figures,
         case=subject if isinstance(subject, Case) else None,
         big_endian=compiled.profile.big_endian,
-        bytes_right=seen.wrong is None if seen.executed else None,
+        executed=seen.executed,
+        reached=seen.reached,
+        not_run=seen.not_run or why_unrunnable(use.figures.problems),
         kernel=seen.kernel,
         faults=use.findings if entry else tuple(f._replace(function="f") for f in use.findings),
         output=entry.output if entry else "",
@@ -72,6 +74,19 @@ def with_model(
     )
 
 
+def with_execution(result: Result) -> Result:
+    """For a function that was run beside its IR: all wrong code must have been foreseen."""
+    if not result.executed:
+        return result
+    known = (f for f in result.faults if f.outcome == Outcome.MISCOMPILE and not f.witness)
+    is_foreseen = any(known) or (result.model and Outcome.MISCOMPILE in result.model.problems)
+    if (witness := result.witness) and not is_foreseen:
+        position = f"input {witness.number + 1}"
+        found = Disagreement(Stage.EXECUTION, position, witness.right, witness.wrong)
+        result = result._replace(disagreement=found)
+    return result._replace(predicted=_with_stage(result, Stage.EXECUTION))
+
+
 def with_isel(result: Result, logged: LoggedCheck, real: Function | None) -> Result:
     """Adds what the isel log shows. A log from another version changes no verdict."""
     result = result._replace(isel=logged.summary)
@@ -82,8 +97,11 @@ def with_isel(result: Result, logged: LoggedCheck, real: Function | None) -> Res
     if disagreement and is_in_schedule and not logged.check.disagreement and logged.explains(real):
         # Given the real DAG the scheduler is right, so the model's own DAG was wrong.
         disagreement = disagreement._replace(stage=Stage.SELECTION)
-    predicted = tuple(stage for stage in Stage if stage in (*result.predicted, Stage.SCHEDULE))
-    return result._replace(disagreement=disagreement, predicted=predicted)
+    return result._replace(disagreement=disagreement, predicted=_with_stage(result, Stage.SCHEDULE))
+
+
+def _with_stage(result: Result, added: Stage) -> tuple[Stage, ...]:
+    return tuple(stage for stage in Stage if stage in (*result.predicted, added))
 
 
 def _survival(model: Figures, real: Figures) -> Disagreement | None:

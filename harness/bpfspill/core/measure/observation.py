@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.case import Case
 from bpfmodel.mir import Function
-from bpfmodel.outcome import Outcome
 from bpfmodel.profile import Fix
-from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.faults import Fault, Kind, Witness, why_unrunnable
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.reading import Subject
@@ -16,6 +15,8 @@ from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.oracle import execute
 from bpfspill.core.oracle.copy_programs import wrong_program_behaviour
+from bpfspill.core.oracle.execute.image import Code
+from bpfspill.core.oracle.right_bytes import overlaps
 from bpfspill.core.uses import FunctionUse
 from bpfspill.llvm.formats.ir.tokens import plain_name
 from bpfspill.llvm.formats.mir import parse_function
@@ -24,14 +25,17 @@ if TYPE_CHECKING:
     from bpfspill.core.oracle.kernel import Opinion
 
 _SYMBOL = re.compile(r'@(?:"[^"\n]*"|[-\w.$]+)')
-_UNRUNNABLE = {Outcome.CRASH, Outcome.TIMEOUT, Outcome.REJECTED, Outcome.LIBCALL}
 
 
 class Observation(NamedTuple):
     use: FunctionUse
-    executed: bool = False
-    # What it did wrong when it was run.
-    wrong: execute.Fault | None = None
+    # The number of inputs that it was run on, and the share of its instructions that they reached.
+    executed: int = 0
+    reached: float | None = None
+    # Why it wasn't run, if it was to be.
+    not_run: str = ""
+    # What it did wrong, if it is a case or a program of copies.
+    wrong: execute.WrongBehaviour | None = None
     kernel: "Opinion | None" = None
 
 
@@ -49,17 +53,20 @@ def executed(
         from bpfspill.core.oracle.kernel import ask_kernel_about
 
         seen = seen._replace(kernel=ask_kernel_about(meaning, compiled.elf, code))
-    if not code or seen.executed or _UNRUNNABLE.intersection(use.figures.problems):
+    if not code or seen.executed or why_unrunnable(use.figures.problems):
         return seen
-    is_strict = setup.fix != Fix.MISALIGNED
+    is_strict, marked = setup.fix != Fix.MISALIGNED, Code(code, 0, {})
     if isinstance(meaning, Case):
-        wrong = execute.wrong_behaviour(meaning, compiled.elf, code, symbols, is_strict)
+        count, elf = len(overlaps(meaning)), compiled.elf
+        wrong = execute.wrong_behaviour(meaning, elf, code, symbols, is_strict, marked.reached)
     else:
-        wrong = wrong_program_behaviour(meaning, compiled.elf, code, is_strict)
+        count = 1
+        wrong = wrong_program_behaviour(meaning, compiled.elf, code, is_strict, marked.reached)
     if wrong:
         kind = Kind.STRAY_ACCESS if isinstance(wrong, execute.StrayAccess) else Kind.WRONG_BYTES
-        use = use.adding(Fault(kind, use.name, str(wrong)))
-    return seen._replace(use=use, executed=True, wrong=wrong)
+        witness = Witness(wrong.given, wrong.right or "a normal end", wrong.wrong or str(wrong))
+        use = use.adding(Fault(kind, use.name, str(wrong), witness=witness))
+    return seen._replace(use=use, executed=count, reached=marked.coverage, wrong=wrong)
 
 
 def selected_code(

@@ -40,7 +40,8 @@ def observed_samples(
         if witness := wrong.get(name):
             found = [Fault(Kind.WRONG_RESULT, name, str(witness), witness=witness), *known[name]]
         use: FunctionUse = uses[name].with_faults(*found)
-        yield sample, Observation(use, executed=name in runnable)
+        count = witness.number + 1 if witness else len(sample.inputs) * (name in runnable)
+        yield sample, Observation(use, executed=count)
 
 
 def _known_causes(

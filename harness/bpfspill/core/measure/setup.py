@@ -39,6 +39,8 @@ class Setup(NamedTuple):
     functions: tuple[str, ...] = ()
     # The oldest kernel that must take the program.
     linux: Linux = DEFAULT_LINUX
+    # Whether to run a file's functions beside their IR. Cases are run either way.
+    executes: bool = True
 
     @property
     def clang_flags(self) -> tuple[str, ...]:

@@ -5,24 +5,22 @@ code hands out says where it lies; its content and all later pointers must then 
 """
 
 from collections.abc import Sequence
-from itertools import repeat
+from contextlib import suppress
 from random import Random
-from typing import cast
 
 from bpfspill.core.oracle.differential.scenario import Content, Register, Scenario
+from bpfspill.core.oracle.differential.visible_memory import VisibleMemory
 from bpfspill.core.oracle.differential.wording import place_name, shown
-from bpfspill.core.oracle.execute.image import Code, Image
+from bpfspill.core.oracle.execute.image import Image
 from bpfspill.core.oracle.execute.machine import ALL, Machine
-from bpfspill.core.oracle.execute.memory import Memory, Region
 from bpfspill.core.oracle.execute.process import Process, callee_name
 from bpfspill.core.oracle.reference import Discarded
 from bpfspill.core.oracle.reference.memory import PACKET_BYTES, is_outside
 from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Source, Storage
 from bpfspill.core.oracle.reference.values import Address, Unknown, ones
 
-# What outside memory holds where the reference has read nothing.
-_UNREAD = 0xA5
 _STACK_ALIGN = 4096
+_LARGEST_LOCALS = 1 << 20
 # The code may take this many steps for each of the reference's, and this many more.
 _STEPS_FOR_EACH, _SPARE_STEPS = 500, 500_000
 
@@ -38,59 +36,23 @@ class _NoReturn(Exception):
 
 
 def replay(image: Image, scenario: Scenario) -> None:
-    """Raises Difference, or Fault. Raises Discarded if the object can't be given the input."""
-    process = _Replay(image, scenario)
-    try:
-        process.play()
-    except _NoReturn:
-        return
+    """Raises Difference or WrongBehaviour; Discarded if the object can't be given the input."""
+    with suppress(_NoReturn):
+        _Replay(image, scenario).play()
 
 
-class _Memory(Memory):
-    """An object's sections and stacks, and the outside memory around them."""
-
-    def __init__(self, sections: Memory) -> None:
-        super().__init__(sections.order == "big", strict_alignment=False)
-        self.inherit(sections)
-        self.outside: dict[int, int] = {}
-        self.stacks_start = self.next_address()
-        # What each byte that a caller can see held before the stores since the last comparison.
-        self.overwritten: dict[int, int] = {}
-
-    def read(self, address: int, size: int) -> bytes:
-        if is_outside(address, size):
-            return bytes(map(self.outside.get, range(address, address + size), repeat(_UNREAD)))
-        return bytes(self.view(address, size))
-
-    def write(self, address: int, data: bytes) -> None:
-        if is_outside(address, len(data)):
-            self.outside.update(enumerate(data, address))
-        else:
-            self.view(address, len(data))[:] = data
-
-    def load(self, address: int, size: int) -> int:
-        if is_outside(address := address & ALL, size):
-            return int.from_bytes(self.read(address, size), self.order)
-        return Memory.load(self, address, size)
-
-    def store(self, address: int, size: int, value: int) -> None:
-        if self.stacks_start <= (address := address & ALL) and not is_outside(address, size):
-            Memory.store(self, address, size, value)
-            return
-        for at, old in enumerate(self.read(address, size), address):
-            self.overwritten.setdefault(at, old)
-        self.write(address, (value & ones(8 * size)).to_bytes(size, self.order))
-
-
-class _Replay(Process):
+class _Replay:
     def __init__(self, image: Image, scenario: Scenario) -> None:
-        self._bytes = _Memory(image.memory)
-        machine = Machine(self._bytes, _STEPS_FOR_EACH * scenario.steps + _SPARE_STEPS)
-        super().__init__(image, machine, {}, scenario.steps)
+        self._image, self._bytes = image, VisibleMemory(image.memory)
+        machine = Machine(self._bytes.stacks, _STEPS_FOR_EACH * scenario.steps + _SPARE_STEPS)
+        self._process = process = Process(image, machine, {}, scenario.steps)
+        process.other_call, process.packet = self._call, bytearray(PACKET_BYTES)
+        # Room for whole locals, as well aligned as the backend takes any of them to be.
+        process.spare_stack = min(scenario.local_bytes, _LARGEST_LOCALS)
+        process.stack_align = _STACK_ALIGN
         self._scenario, self._made = scenario, 0
         self._places: dict[Storage, int] = {}
         self._noise = Random(len(scenario.calls))
-        self.packet = bytearray(PACKET_BYTES)
         # Whether the reference has written a variable that the object has no symbol for.
         self._has_unplaced_writes = False
 
@@ -98,19 +60,13 @@ class _Replay(Process):
         scenario = self._scenario
         self._install(scenario.sources)
         arguments = [self._with_garbage(register) for register in scenario.arguments]
-        returned = self.enter(self._image.functions[scenario.function], 0, arguments)
+        returned = self._process.enter(self._image.functions[scenario.function], 0, arguments)
         if self._made < len(scenario.calls):
             raise Difference(self._call_name(scenario.calls[self._made].callee), "a return")
         self._compare_registers(scenario.result or [], [returned & ALL, returned >> 64], "")
         self._compare_memory(scenario.memory, "at the return")
 
-    def new_stack(self, code: Code) -> Region:
-        """With room for whole locals, and as well aligned as the backend takes any local to be."""
-        size = code.stack_bytes + min(self._scenario.local_bytes, 1 << 20) + 64 & ~7
-        garbage = self._noise.randbytes(size)
-        return self.memory.add(f"stack of {code.function.name}", garbage, -size % _STACK_ALIGN)
-
-    def call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
+    def _call(self, callee: int | str, arguments: list[int]) -> int:
         calls = self._scenario.calls
         if self._made == len(calls):
             raise Difference("a return", self._call_name(callee))
@@ -150,7 +106,7 @@ class _Replay(Process):
             start = self._address(source.storage)
             for offset, data in source.chosen.items():
                 if source.storage.place is Place.PACKET:
-                    self.packet[offset : offset + len(data)] = data
+                    self._process.packet[offset : offset + len(data)] = data
                 elif start is not None:
                     self._bytes.write(start + offset, data)
                 elif not source.storage.has_symbol:  # Else no code of the object names it.
@@ -202,7 +158,7 @@ class _Replay(Process):
         for address, old in memory.overwritten.items():
             is_checked = is_outside(address, 1) or not self._has_unplaced_writes
             if is_checked and (new := memory.read(address, 1)[0]) != old:
-                name = f"[{address:#x}]" if is_outside(address, 1) else memory.name_of(address)
+                name = memory.name_of(address)
                 raise Difference(f"{name} unchanged {when}", f"{name} = {new:02x} {when}")
         memory.overwritten.clear()
 
@@ -213,7 +169,7 @@ class _Replay(Process):
             if isinstance(cell, Piece):
                 whole = [Piece(cell.address, position) for position in range(8)]
                 if not cell.position and cells[at : at + 8] == whole:
-                    held = int.from_bytes(found[at : at + 8], self.memory.order)
+                    held = int.from_bytes(found[at : at + 8], self._bytes.order)
                     if not self._points_to(cell.address, held):
                         return at
             elif cell != byte and not _matches(cell, byte):
@@ -231,4 +187,4 @@ def _matches(right: object, held: int) -> bool:
 def _shown_byte(cell: Cell) -> str:
     if isinstance(cell, Piece):
         return f"&{cell.address.storage.name}" if not cell.position else ".."
-    return f"{cast('int', cell):02x}" if type(cell) is int else "??"
+    return f"{cell:02x}" if type(cell) is int else "??"

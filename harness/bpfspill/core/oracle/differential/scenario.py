@@ -18,6 +18,7 @@ from bpfspill.llvm.formats.ir import Type
 REGISTER_BITS = 64
 # `signext` and `zeroext` fill at least this much of a register, at every CPU.
 _EXTENDED_BITS = 32
+_EXTENSIONS = frozenset(("signext", "zeroext"))
 
 
 class Register(NamedTuple):
@@ -77,7 +78,7 @@ def in_registers(
         for shift in shifts if order == "little" else reversed(shifts):
             part_of = value >> shift & ones(REGISTER_BITS) if isinstance(value, int) else None
             yield Register(part_of or 0, 0 if part_of is None else REGISTER_BITS)
-    elif bits < _EXTENDED_BITS and not {"signext", "zeroext"}.isdisjoint(attributes):
+    elif bits < _EXTENDED_BITS and not _EXTENSIONS.isdisjoint(attributes):
         extended = resize(bits, _EXTENDED_BITS, "signext" in attributes)(value)
         yield Register(extended, _EXTENDED_BITS)
     elif bits:
@@ -88,8 +89,7 @@ def as_given(
     value: Value, held: Type, attributes: Sequence[str], order: ByteOrder
 ) -> list[Register]:
     """The same for a value that the code is handed. It may rely on an extension to 64 bits."""
-    if held.kind == "integer" and held.bits < REGISTER_BITS:
-        if not {"signext", "zeroext"}.isdisjoint(attributes):
-            extended = resize(held.bits, REGISTER_BITS, "signext" in attributes)(value)
-            return [Register(extended, REGISTER_BITS)]
+    if 0 < held.bits < REGISTER_BITS and not _EXTENSIONS.isdisjoint(attributes):
+        extended = resize(held.bits, REGISTER_BITS, "signext" in attributes)(value)
+        return [Register(extended, REGISTER_BITS)]
     return list(in_registers(value, held, (), order))

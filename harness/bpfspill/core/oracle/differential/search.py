@@ -11,7 +11,7 @@ from bpfspill.core.oracle.differential.scenario import Scenario
 from bpfspill.core.oracle.differential.steering import Steering
 from bpfspill.core.oracle.differential.wording import describe_input, shown
 from bpfspill.core.oracle.differential.world import World
-from bpfspill.core.oracle.execute import Fault
+from bpfspill.core.oracle.execute import WrongBehaviour
 from bpfspill.core.oracle.execute.image import Image
 from bpfspill.core.oracle.reference import Discarded, Interpreter, TooLong
 from bpfspill.llvm.formats.elf import BpfObject
@@ -122,7 +122,7 @@ def _difference(image: Image, scenario: Scenario) -> Difference | None:
         replay(image, scenario)
     except Difference as difference:
         return difference
-    except Fault as fault:
+    except WrongBehaviour as fault:
         results = [shown(register.value) for register in scenario.result or ()]
         return Difference(f"the result {results[0]}" if results else "a normal end", str(fault))
     return None

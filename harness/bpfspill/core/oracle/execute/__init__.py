@@ -1,7 +1,7 @@
 """The interpreter. It runs any function of an object, or a case's copy with every byte checked."""
 
 from bpfspill.core.oracle.execute.executable import Buffer, Executable, Packet, Run
-from bpfspill.core.oracle.execute.memory import Fault, OutOfSteps, StrayAccess
+from bpfspill.core.oracle.execute.memory import OutOfSteps, StrayAccess, WrongBehaviour
 from bpfspill.core.oracle.execute.operation import wrong_behaviour
 from bpfspill.core.oracle.execute.process import Call, Mock, Pointer, Process
 
@@ -9,7 +9,6 @@ __all__ = [
     "Buffer",
     "Call",
     "Executable",
-    "Fault",
     "Mock",
     "OutOfSteps",
     "Packet",
@@ -17,5 +16,6 @@ __all__ = [
     "Process",
     "Run",
     "StrayAccess",
+    "WrongBehaviour",
     "wrong_behaviour",
 ]

@@ -2,7 +2,7 @@
 
 import operator
 
-from bpfspill.core.oracle.execute.memory import Fault, Memory
+from bpfspill.core.oracle.execute.memory import Memory, WrongBehaviour
 from bpfspill.llvm.formats.instructions import ACCESS_BYTES, Instruction
 
 _FETCH = 0x01
@@ -19,7 +19,7 @@ def run_atomic(instruction: Instruction, registers: list[int], memory: Memory) -
     elif operation == _STORE_RELEASE:
         memory.store(address, size, operand)
     elif size < 4:
-        raise Fault(f"opcode {opcode:#04x}", f"an atomic update of {8 * size} bits")
+        raise WrongBehaviour(f"opcode {opcode:#04x}", f"an atomic update of {8 * size} bits")
     elif operation == _COMPARE_AND_EXCHANGE:
         old = memory.load(address, size)
         memory.store(address, size, operand if old == registers[0] % (1 << 8 * size) else old)
@@ -33,4 +33,6 @@ def run_atomic(instruction: Instruction, registers: list[int], memory: Memory) -
         if operation & _FETCH:
             registers[src] = old
     else:
-        raise Fault(f"opcode {opcode:#04x}", f"the unknown atomic operation {operation:#x}")
+        raise WrongBehaviour(
+            f"opcode {opcode:#04x}", f"the unknown atomic operation {operation:#x}"
+        )

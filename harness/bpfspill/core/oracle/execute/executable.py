@@ -68,8 +68,8 @@ class Executable:
     ) -> Run:
         """Each run starts from the object's own data, with `variables` written over it.
 
-        `seed` picks the garbage. Raises Fault for a stray or misaligned access, a call that has no
-        mock or an invalid instruction, and OutOfSteps at the limit.
+        `seed` picks the garbage. Raises WrongBehaviour for a stray or misaligned access, a call
+        that has no mock or an invalid instruction, and OutOfSteps at the limit.
         """
         code = self._code(function)
         memory = self._image.memory.fork(self._strict_alignment)

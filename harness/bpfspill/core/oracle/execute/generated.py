@@ -12,14 +12,14 @@ from bpfspill.core.inputs.generator.outcomes import describe_inputs, first_diffe
 from bpfspill.core.inputs.generator.tree import External, Program
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.oracle.execute.executable import Executable
-from bpfspill.core.oracle.execute.memory import Fault, Region
+from bpfspill.core.oracle.execute.memory import Region, WrongBehaviour
 from bpfspill.core.oracle.execute.process import Mock, Pointer, Process
 
 _NAMES: Final = {callee.number or callee.name: callee.name for callee in EXTERNALS}
 
 
 def run_generated(executable: Executable, program: Program, inputs: Inputs) -> Outcome:
-    """For right code it equals `evaluate(program, inputs, big_endian)`. It may raise Fault."""
+    """For right code it equals `evaluate(program, inputs, big_endian)`. Raises WrongBehaviour."""
     return _Runner(executable).run(program, program.entry.name, inputs)
 
 
@@ -38,7 +38,7 @@ def witnesses(
                 if observed == expected:
                     continue
                 right, wrong = first_difference(program, expected, observed, big_endian)
-            except Fault as fault:
+            except WrongBehaviour as fault:
                 right, wrong = f"the result {expected.result:#x}", str(fault)
             yield name, Witness(describe_inputs(program, inputs, big_endian), right, wrong, number)
             break

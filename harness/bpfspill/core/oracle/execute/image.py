@@ -43,7 +43,9 @@ class Code:
     @property
     def coverage(self) -> float:
         """The share of its instructions that runs have reached."""
-        reached = sum(self.reached)
+        reached = self.reached.count(1)
+        if reached == len(self.reached):
+            return 1.0
         return reached / (reached + len(self.unreached)) if reached else 0.0
 
     @cached_property

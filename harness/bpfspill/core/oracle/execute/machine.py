@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Final
 
-from bpfspill.core.oracle.execute.memory import Fault, Memory, OutOfSteps
+from bpfspill.core.oracle.execute.memory import Memory, OutOfSteps, WrongBehaviour
 from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
     ALU,
@@ -82,7 +82,7 @@ class Machine:
         memory, length, count = self.memory, len(code), len(registers)
         while self.steps < self.step_limit:
             if not 0 <= index < length:
-                raise Fault(f"instruction {index}", "control outside the function")
+                raise WrongBehaviour(f"instruction {index}", "control outside the function")
             instruction = code[index]
             opcode, dst, src, offset, imm = instruction
             kind, mode = opcode & 7, opcode & 0xE0
@@ -90,7 +90,7 @@ class Machine:
             index += 1
             self.steps += 1
             if dst >= count or src >= count:
-                raise Fault(f"instruction {index - 1}", "a register that doesn't exist")
+                raise WrongBehaviour(f"instruction {index - 1}", "a register that doesn't exist")
             if kind in (ST, STX) and mode == PLAIN_ACCESS:
                 value = registers[src] if kind == STX else imm
                 memory.store(registers[dst] + offset, ACCESS_BYTES[opcode >> 3 & 3], value)
@@ -122,17 +122,20 @@ def run(
     frame_pointer: int,
     addresses: Mapping[int, int],
     call: Callable[[int, list[int]], int],
+    reached: bytearray | None = None,
 ) -> int:
     """Runs one function of copies and returns r0. `call` gets a call's index and r1 to r5."""
 
     def only_calls(index: int, registers: list[int]) -> int:
         if code[index].opcode != CALL:
-            raise Fault(f"instruction {index}", f"the unexpected opcode {code[index].opcode:#04x}")
+            raise WrongBehaviour(
+                f"instruction {index}", f"the unexpected opcode {code[index].opcode:#04x}"
+            )
         registers[:6] = [call(index, registers[1:6]), *[JUNK] * 5]
         return index + 1
 
     first = [JUNK, *arguments, *[JUNK] * (9 - len(arguments)), frame_pointer]
-    Machine(memory).run(code, 0, first, addresses, bytearray(len(code)), only_calls)
+    Machine(memory).run(code, 0, first, addresses, reached or bytearray(len(code)), only_calls)
     return first[0]
 
 
@@ -183,5 +186,5 @@ def _compute(instruction: Instruction, registers: list[int], order: str) -> int:
         swaps = bits == 64 or bool(opcode & FROM_REGISTER) != (order == "big")
         return int.from_bytes(kept, "big" if swaps else "little")
     else:
-        raise Fault(f"opcode {opcode:#04x}", "an unknown operation")
+        raise WrongBehaviour(f"opcode {opcode:#04x}", "an unknown operation")
     return value & (1 << bits) - 1

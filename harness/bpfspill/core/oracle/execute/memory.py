@@ -1,23 +1,30 @@
 """Memory for the interpreter: separate regions, with every access bounded and aligned."""
 
+from collections.abc import Callable
 from typing import Final, Literal, NamedTuple
 
 _REGION_BITS: Final = 32
 
 
-class Fault(Exception):
+class WrongBehaviour(Exception):
     """The program did something that no correct one does."""
 
-    def __init__(self, position: str, what: str) -> None:
-        super().__init__(f"{what} at {position}")
-        self.position, self.what = position, what
+    def __init__(self, position: str, what: str, right: str = "", wrong: str = "") -> None:
+        """`right` and `wrong` show the bytes, where it is bytes that are wrong."""
+        super().__init__(position, what, right, wrong)
+        self.position, self.what, self.right, self.wrong = position, what, right, wrong
+        # The input, in words.
+        self.given = ""
+
+    def __str__(self) -> str:
+        return f"{self.what} at {self.position}"
 
 
-class StrayAccess(Fault):
+class StrayAccess(WrongBehaviour):
     """An access that is out of bounds or misaligned, or a store to a constant."""
 
 
-class OutOfSteps(Fault):
+class OutOfSteps(WrongBehaviour):
     """The code may be right, but it didn't end within the limit."""
 
 
@@ -35,6 +42,9 @@ class Memory:
         self._regions: dict[int, Region] = {}
         self._originals: dict[int, Region] = {}
         self._last_number = 0
+        # If set, these take the loads and stores at addresses that no region has.
+        self.other_load: Callable[[int, int], int] | None = None
+        self.other_store: Callable[[int, int, int], None] | None = None
 
     def add(self, name: str, data: bytes, align: int, writable: bool = True) -> Region:
         """A new region whose address has this alignment and no better one."""
@@ -52,16 +62,18 @@ class Memory:
     def fork(self, strict_alignment: bool) -> "Memory":
         """A memory that starts as this one is, and copies each region when it first uses it."""
         forked = Memory(self.order == "big", strict_alignment)
-        forked.inherit(self)
+        forked._originals = self._originals | self._regions if self._originals else self._regions
+        forked._last_number = self._last_number
         return forked
 
-    def inherit(self, other: "Memory") -> None:
-        self._originals = other._originals | other._regions if other._originals else other._regions
-        self._last_number = other._last_number
+    def above(self) -> "Memory":
+        """An empty memory whose regions will lie above all of this one's."""
+        empty = Memory(self.order == "big", self.strict_alignment)
+        empty._last_number = self._last_number
+        return empty
 
-    def next_address(self) -> int:
-        """Every region so far lies below it, and every later one above."""
-        return self._last_number + 1 << _REGION_BITS
+    def holds(self, address: int) -> bool:
+        return address >> _REGION_BITS in self._regions
 
     def name_of(self, address: int) -> str:
         region, start = self._locate(address, 1, "use", False)
@@ -79,10 +91,15 @@ class Memory:
         del self._regions[region.address >> _REGION_BITS]
 
     def load(self, address: int, size: int) -> int:
+        if self.other_load is not None and address >> _REGION_BITS not in self._regions:
+            return self.other_load(address, size)
         region, start = self._locate(address, size, "load", self.strict_alignment)
         return int.from_bytes(region.data[start : start + size], self.order)
 
     def store(self, address: int, size: int, value: int) -> None:
+        if self.other_store is not None and address >> _REGION_BITS not in self._regions:
+            self.other_store(address, size, value)
+            return
         region, start = self._locate(address, size, "store", self.strict_alignment)
         if not region.writable:
             raise StrayAccess(f"{region.name}+{start}", "a store to a constant")
@@ -108,7 +125,12 @@ class Memory:
         return region, start
 
 
-def compare_bytes(name: str, found: bytearray, wanted: bytearray) -> None:
+def compare_bytes(name: str, found: bytes | bytearray, wanted: bytes | bytearray) -> None:
     if found != wanted:
         wrong = [at for at, (a, b) in enumerate(zip(found, wanted, strict=True)) if a != b]
-        raise Fault(f"{name}+{wrong[0]}", f"{len(wrong)} of {len(wanted)} bytes wrong, the first")
+        place, what = f"{name}+{wrong[0]}", f"{len(wrong)} of {len(wanted)} bytes wrong, the first"
+        raise WrongBehaviour(place, what, *(excerpt(place, b[wrong[0] :]) for b in (wanted, found)))
+
+
+def excerpt(place: str, data: bytes | bytearray, most: int = 8) -> str:
+    return f"{place} = {data[:most].hex(' ')}" + " ..." * (len(data) > most)

@@ -9,17 +9,22 @@ import random
 from collections.abc import Mapping
 from functools import cache
 
-from bpfmodel.case import FILL_BYTE, MAX_SIZE, Case, constant_byte
+from bpfmodel.case import MAX_SIZE, Case
 from bpfspill.core.inputs.case_source import operands
 from bpfspill.core.oracle.execute import machine
-from bpfspill.core.oracle.execute.memory import Fault, Memory, Region, compare_bytes
+from bpfspill.core.oracle.execute.memory import (
+    Memory,
+    Region,
+    WrongBehaviour,
+    compare_bytes,
+    excerpt,
+)
+from bpfspill.core.oracle.right_bytes import FILL_ARGUMENT, after_case, fixed_source, overlaps
 from bpfspill.core.verifier.depth import stack_depth
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, Symbol
 
 # No source byte has this value, so a byte that is never stored shows.
 _UNWRITTEN = b"\xfe"
-_FILL_ARGUMENT = 0x1234565A
-_FILL_BYTES = {"zero": 0, "byte": FILL_BYTE, "var": _FILL_ARGUMENT & 0xFF}
 
 
 def wrong_behaviour(
@@ -28,21 +33,23 @@ def wrong_behaviour(
     function: ObjectFunction,
     symbols: Mapping[str, str] | None = None,
     strict_alignment: bool = True,
-) -> Fault | None:
-    """What the function does wrong, or None. `symbols` names the global of each role."""
+    reached: bytearray | None = None,
+) -> WrongBehaviour | None:
+    """What the function does wrong, or None. `symbols` names the global of each role.
+
+    Each instruction that runs is marked in `reached`.
+    """
     symbols = symbols or {role: f"{function.name}_{role}" for role in ("dst", "src", "x")}
-    distances: list[int | None] = [None]
-    if (case.op, case.dst.kind, case.src.kind) == ("memmove", "ptr", "ptr"):
-        nearest = min(case.dst.align, case.src.align)
-        distances += [nearest, -nearest] if nearest < case.size else []
     depth = stack_depth(function.instructions)
-    for distance in distances:
-        memory = Memory(built.big_endian, strict_alignment)
+    for distance in overlaps(case):
+        trial = _Trial(case, built, function, Memory(built.big_endian, strict_alignment))
         try:
-            _Trial(case, built, function, memory).run(symbols, distance, depth)
-        except Fault as fault:
+            trial.run(symbols, distance, depth, reached)
+        except WrongBehaviour as wrong:
             overlap = f" (source at dst{distance:+})" if distance else ""
-            return type(fault)(fault.position + overlap, fault.what)
+            wrong.position += overlap
+            wrong.given = trial.operands() + overlap
+            return wrong
     return None
 
 
@@ -65,7 +72,16 @@ class _Trial:
         # What each call of use() is for, in order.
         self.uses: list[str] = []
 
-    def run(self, symbols: Mapping[str, str], distance: int | None, depth: int) -> None:
+    def operands(self) -> str:
+        return "; ".join(excerpt(role, self._initial(role)) for role in self.length)
+
+    def run(
+        self,
+        symbols: Mapping[str, str],
+        distance: int | None,
+        depth: int,
+        reached: bytearray | None,
+    ) -> None:
         arguments = self._place(symbols) if distance is None else self._place_overlapping(distance)
         roles = {symbols.get(role): address for role, address in self.address.items()}
         relocated = {
@@ -75,14 +91,16 @@ class _Trial:
             for index, symbol in self.function.relocations.items()
         }
         if self.case.src.kind == "var":
-            arguments.append(_FILL_ARGUMENT)
+            arguments.append(FILL_ARGUMENT)
         expected = self._expected_buffers()
         # An even number of slots, so that r10 is 8-aligned and no better.
         stack = self.memory.add("stack", _UNWRITTEN * (depth + depth % 16), 8)
         top = stack.address + len(stack.data)
-        machine.run(self.function.instructions, self.memory, arguments, top, relocated, self._use)
+        machine.run(
+            self.function.instructions, self.memory, arguments, top, relocated, self._use, reached
+        )
         if self.uses:
-            raise Fault("the exit", "a local that never reached use()")
+            raise WrongBehaviour("the exit", "a local that never reached use()")
         for region, wanted in zip(self.buffers, expected, strict=True):
             compare_bytes(region.name, region.data, wanted)
 
@@ -128,21 +146,13 @@ class _Trial:
         return [dst, dst + distance]
 
     def _initial(self, role: str) -> bytes:
-        return _UNWRITTEN * self.length[role] if role == "dst" else _noise()[: self.length[role]]
+        if role == "dst":
+            return _UNWRITTEN * self.length[role]
+        return fixed_source(self.case.src.kind, self.case.size) or _noise()[: self.length[role]]
 
     def _final(self) -> bytes:
         """What the operand that is written must hold at the end."""
-        size, src = self.case.size, self.case.src
-        if src.kind in _FILL_BYTES:
-            return bytes([_FILL_BYTES[src.kind]]) * size
-        if src.kind == "const":
-            return bytes(map(constant_byte, range(size)))
-        if src.kind != "self":
-            return self._initial("src")
-        buffer = bytearray(self._initial("x"))
-        to, start = max(0, -src.shift), max(0, src.shift)
-        buffer[to : to + size] = buffer[start : start + size]
-        return bytes(buffer)
+        return after_case(self.case, self._initial(self.target), _noise())
 
     def _expected_buffers(self) -> list[bytearray]:
         expected = [bytearray(region.data) for region in self.buffers]
@@ -154,11 +164,11 @@ class _Trial:
 
     def _use(self, index: int, arguments: list[int]) -> int:
         if not self.uses:
-            raise Fault(f"instruction {index}", "a call that the source doesn't make")
+            raise WrongBehaviour(f"instruction {index}", "a call that the source doesn't make")
         if self.uses.pop(0) == "fill":
             role = "x" if self.target == "x" else "src"
             self.memory.view(arguments[0], self.length[role])[:] = self._initial(role)
         else:
             found = self.memory.view(arguments[0], self.length[self.target])
-            compare_bytes(self.target, bytearray(found), bytearray(self._final()))
+            compare_bytes(self.target, bytes(found), self._final())
         return machine.JUNK

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from bpfspill.core.oracle.execute.atomics import run_atomic
 from bpfspill.core.oracle.execute.image import Code, Image
 from bpfspill.core.oracle.execute.machine import ALL, Machine, signed
-from bpfspill.core.oracle.execute.memory import Fault, Region
+from bpfspill.core.oracle.execute.memory import Region, WrongBehaviour
 from bpfspill.llvm.formats import instructions as isa
 from bpfspill.llvm.formats.instructions import ARGUMENT_POINTER, SLOT_BYTES
 
@@ -61,6 +61,10 @@ class Process:
         self.calls: list[Call] = []
         # What the legacy packet loads read.
         self.packet = bytearray()
+        # The bytes that each frame has below what its code reaches directly.
+        self.spare_stack, self.stack_align = 0, 8
+        # If set, it takes each call that has no mock, and gives r2:r0.
+        self.other_call: Callable[[int | str, list[int]], int] | None = None
         self._image, self._machine, self._mocks = image, machine, mocks
         self._garbage = Random(seed)
         self._frames = 0
@@ -69,17 +73,17 @@ class Process:
         """Runs the BPF function at an address, as a mock may for a callback. Gives r2:r0."""
         found = self._image.code_at(address)
         if found is None:
-            raise Fault(f"address {address:#x}", "a call to what is no function")
+            raise WrongBehaviour(f"address {address:#x}", "a call to what is no function")
         return self.enter(*found, arguments)
 
     def enter(self, code: Code, index: int, arguments: Sequence[int]) -> int:
         name, memory = code.function.name, self.memory
         if self._frames == _MAX_FRAMES:
-            raise Fault(name, f"a chain of more than {_MAX_FRAMES} calls")
+            raise WrongBehaviour(name, f"a chain of more than {_MAX_FRAMES} calls")
         registers = self._junk(10)
         passed = [value & ALL for value in arguments[:_REGISTER_ARGUMENTS]]
         registers[1 : 1 + len(passed)] = passed
-        frame = [self.new_stack(code)]
+        frame = [self._new_stack(code)]
         registers.append(frame[0].address + len(frame[0].data))
         if code.has_stack_arguments:
             slots = self._garbage.randbytes(SLOT_BYTES * (2 * _STACK_ARGUMENTS + 1))
@@ -104,10 +108,11 @@ class Process:
             memory.remove(region)
         return registers[2] << 64 | registers[0]
 
-    def new_stack(self, code: Code) -> Region:
-        """Its end, which is the frame pointer, is 8-aligned and no better."""
-        garbage = self._garbage.randbytes(code.stack_bytes)
-        return self.memory.add(f"stack of {code.function.name}", garbage, 8)
+    def _new_stack(self, code: Code) -> Region:
+        """Its end is the frame pointer, which has the alignment asked for and no better."""
+        size = code.stack_bytes + self.spare_stack
+        garbage, align = self._garbage.randbytes(size), self.stack_align
+        return self.memory.add(f"stack of {code.function.name}", garbage, align + -size % align)
 
     def _junk(self, count: int) -> list[int]:
         return [self._garbage.getrandbits(64) for _ in range(count)]
@@ -132,7 +137,9 @@ class Process:
             value = int.from_bytes(self.packet[start : start + size], "big")
             registers[:6] = [value, *self._junk(5)]
         elif opcode != isa.MAY_GOTO:  # The kernel's budget outlasts the step limit.
-            raise Fault(f"{code.function.name}+{index}", f"the unknown opcode {opcode:#04x}")
+            raise WrongBehaviour(
+                f"{code.function.name}+{index}", f"the unknown opcode {opcode:#04x}"
+            )
         return index + 1
 
     def _call(self, code: Code, index: int, registers: list[int]) -> None:
@@ -140,7 +147,9 @@ class Process:
         if opcode == isa.CALL_REGISTER:
             # Older releases put the register's number in the immediate.
             if not 0 <= (dst or imm) < len(registers):
-                raise Fault(f"{code.function.name}+{index}", "a register that doesn't exist")
+                raise WrongBehaviour(
+                    f"{code.function.name}+{index}", "a register that doesn't exist"
+                )
             target = registers[dst or imm]
         elif index in code.relocated or src == isa.LOCAL_CALL:
             base = code.relocated.get(index, code.address + SLOT_BYTES * index)
@@ -154,16 +163,18 @@ class Process:
         # No region has an address as low as a helper's number.
         if target < 1 << 32 or target in self._image.undefined:
             callee = self._image.undefined.get(target, target)
-            result = self.call_out(callee, arguments, f"{code.function.name}+{index}")
+            result = self._call_out(callee, arguments, f"{code.function.name}+{index}")
         else:
             result = self.call(target, arguments)
         registers[:6] = [result & ALL, *self._junk(5)]
         registers[2] = result >> 64
 
-    def call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
+    def _call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
         """Stands for a helper or an extern function. Gives r2:r0."""
         if callee not in self._mocks:
-            raise Fault(position, f"a call to {callee_name(callee)}, which has no mock")
+            if self.other_call is not None:
+                return self.other_call(callee, arguments)
+            raise WrongBehaviour(position, f"a call to {callee_name(callee)}, which has no mock")
         parameters, answer, bits = self._mocks[callee]
         recorded: list[int | bytes] = []
         for index, parameter in enumerate(parameters):

@@ -9,7 +9,7 @@ import random
 import sys
 from typing import NamedTuple
 
-from bpfmodel.case import FILL_BYTE, Case, constant_byte
+from bpfmodel.case import Case
 from bpfspill.core.inputs.case_source import operands
 from bpfspill.core.oracle.kernel.syscall import (
     MOVE_IMMEDIATE,
@@ -18,6 +18,7 @@ from bpfspill.core.oracle.kernel.syscall import (
     map_value,
     unavailable,
 )
+from bpfspill.core.oracle.right_bytes import FILL_ARGUMENT, after_case, fixed_source, overlaps
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, Symbol
 from bpfspill.llvm.formats.instructions import CALL, EXIT, LOAD_IMMEDIATE, Instruction
 
@@ -25,8 +26,6 @@ _LOAD_BYTE, _STORE_BYTE = 0x71, 0x73
 # What the source register of a wide load or of a call says that its immediate is.
 _MAP_VALUE, _SUBPROGRAM = 2, 1
 _RETURN = [Instruction(MOVE_IMMEDIATE, 0, 0, 0, 0), Instruction(EXIT, 0, 0, 0, 0)]
-_FILL_ARGUMENT = 0x1234565A
-_FILL_BYTES = {"zero": 0, "byte": FILL_BYTE, "var": _FILL_ARGUMENT & 0xFF}
 # Between buffers, so that a stray store shows. A multiple of every alignment.
 _GAP = 128
 # An access reaches this far from its register, and no kernel gives a local anywhere near it.
@@ -52,12 +51,8 @@ def ask_kernel_about(case: Case, built: BpfObject, function: ObjectFunction) -> 
         return Opinion("unavailable", "the code is for the other byte order")
     if made_up := [callee for callee in function.undefined_calls if callee != "use"]:
         return Opinion("refused", f"it calls {made_up[0]}, which no loader can resolve")
-    distances: list[int | None] = [None]
-    if (case.op, case.dst.kind, case.src.kind) == ("memmove", "ptr", "ptr"):
-        nearest = min(case.dst.align, case.src.align)
-        distances += [nearest, -nearest]
     try:
-        opinions = [_Run(case, built, function, distance).opinion() for distance in distances]
+        opinions = [_Run(case, built, function, distance).opinion() for distance in overlaps(case)]
     except Refused as refusal:
         return Opinion("refused", str(refusal))
     except OSError as error:
@@ -110,25 +105,17 @@ class _Run:
         return self.homes[home] + offset
 
     def _place(self, role: str, kind: str, length: int) -> int:
-        if kind == "const":
-            return self._add(bytes(map(constant_byte, range(length))))
+        if fixed := fixed_source(kind, length):
+            return self._add(fixed)
         symbol = self.built.symbols.get(f"{self.function.name}_{role}")
         if kind == "global" and symbol:
             return self._symbol(symbol)
         return self._add(self.noise.randbytes(length))
 
-    def _expected(self) -> bytearray:
-        size, src = self.case.size, self.case.src
-        if src.kind == "self":
-            to, start = (self.address["x"] + max(0, shift) for shift in (-src.shift, src.shift))
-        else:
-            to, start = self.address["dst"], self.address.get("src", 0)
-        expected = bytearray(self.memory)
-        if src.kind in _FILL_BYTES:
-            expected[to : to + size] = bytes([_FILL_BYTES[src.kind]]) * size
-        else:
-            expected[to : to + size] = self.memory[start : start + size]
-        return expected
+    def _expected(self) -> bytes:
+        before = bytes(self.memory)
+        to, start = self.address.get("dst") or self.address["x"], self.address.get("src", 0)
+        return before[:to] + after_case(self.case, before[to:], before[start:])
 
     def _program(self, descriptor: int) -> list[Instruction]:
         def address(register: int, offset: int) -> list[Instruction]:
@@ -139,7 +126,7 @@ class _Run:
         code = []
         for register, role in enumerate(pointers, 1):
             code += address(register, self.address[role])
-        code.append(Instruction(MOVE_IMMEDIATE, len(pointers) + 1, 0, 0, _FILL_ARGUMENT))
+        code.append(Instruction(MOVE_IMMEDIATE, len(pointers) + 1, 0, 0, FILL_ARGUMENT))
         code += [Instruction(CALL, 0, _SUBPROGRAM, 0, len(_RETURN)), *_RETURN]
         start = len(code)
         code += self.function.instructions

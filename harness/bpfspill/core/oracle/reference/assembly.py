@@ -191,9 +191,10 @@ class _Execution:
                 for name, other in self.registers.items()
             )
             self.has_overwritten |= may_share and "&" not in snippet.constraints[key]
-        elif not {key, key.replace("r", "w")} & snippet.clobbers:
-            if value != self.registers.get(key):
-                raise Discarded("inline asm changes a register that is no output or clobber")
+        elif (
+            value != self.registers.get(key) and not {key, key.replace("r", "w")} & snippet.clobbers
+        ):
+            raise Discarded("inline asm changes a register that is no output or clobber")
         self.registers[key] = value
 
     def _holds(self, left: str, operator: str, right: str) -> bool:

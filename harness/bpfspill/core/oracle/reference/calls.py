@@ -60,6 +60,8 @@ def call(
 
 
 def _dispatch(run: "Interpreter", site: CallSite) -> Operation:
+    shape = [*(each.type.size for each in site.arguments), site.result.type.size]
+
     def operation(*values: Value) -> Value:
         *arguments, callee = values
         if isinstance(callee, int) and callee in _HELPERS:
@@ -70,7 +72,7 @@ def _dispatch(run: "Interpreter", site: CallSite) -> Operation:
         if name not in run.module.functions:
             return run.environment.call(site, name, arguments)
         routine = run.routine(name)
-        if routine.shape != [each.type.size for each in (*site.arguments, site.result)]:
+        if routine.shape != shape:
             raise Discarded(f"it calls {name} as a function of another type")
         return run.enter(routine, arguments)
 

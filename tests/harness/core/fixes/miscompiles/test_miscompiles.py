@@ -18,7 +18,7 @@ from bpfspill.core.fixes.miscompiles import (
     work_around,
     wrapped_jumps,
 )
-from bpfspill.core.oracle.execute import Buffer, Executable, Fault
+from bpfspill.core.oracle.execute import Buffer, Executable, WrongBehaviour
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import Unit, backend_flags, build, optimised_ir, select
 from bpfspill.llvm.formats.elf import read_object
@@ -69,7 +69,7 @@ class Right(NamedTuple):
         arguments = [Buffer(FIRST, 4096), self.number, Buffer(SECOND, 4096)]
         try:
             run = Executable(elf, False).run(self.function, arguments, variables=self.variables)
-        except Fault:
+        except WrongBehaviour:
             return False
         page = self.start + FIRST[len(self.start) :]
         return (run.result, run.buffers[0]) == (self.result % 2**64, page)

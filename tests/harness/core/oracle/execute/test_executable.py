@@ -6,11 +6,11 @@ from bpfspill.core.oracle.execute import (
     Buffer,
     Call,
     Executable,
-    Fault,
     Mock,
     OutOfSteps,
     Packet,
     Pointer,
+    WrongBehaviour,
 )
 from bpfspill.llvm.compiler import Unit, build
 from bpfspill.system.errors import InputError
@@ -170,7 +170,7 @@ def test_faults(load):
         ("overwrite", [], "a store to a constant"),
         ("recursive", [], "a chain of more than 64 calls"),
     ]:
-        with pytest.raises(Fault, match=what):
+        with pytest.raises(WrongBehaviour, match=what):
             program.run(name, arguments)
     with pytest.raises(OutOfSteps):
         program.run("endless", step_limit=100)

@@ -1,0 +1,89 @@
+"""Runs the functions of a file beside the IR that they were compiled from."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bpfmodel.outcome import Outcome
+from bpfspill.core.faults import Fault, Kind, Witness, why_unrunnable
+from bpfspill.core.fixes.miscompiles import wrapped_jumps
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.examining import as_compiled
+from bpfspill.core.measure.observation import Observation
+from bpfspill.llvm.compiler import build, run_clang
+from bpfspill.llvm.formats.elf import read_object
+
+if TYPE_CHECKING:
+    from bpfspill.core.oracle.differential import Differential, Execution
+
+# An instruction's offset reaches no further.
+_LARGEST_FRAME = 1 << 15
+
+
+class FileRunner:
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+
+    def executed(self, seen: Observation) -> Observation:
+        """A wrong run adds a fault. A known miscompile of a callee that it entered names it."""
+        use = seen.use
+        if seen.executed or seen.not_run:
+            return seen
+        if reason := why_unrunnable(use.figures.problems):
+            return seen._replace(not_run=reason)
+        found = self._execute(use.name)
+        if found.witness:
+            use = use.adding(*self._faults(seen, found.witness, found.callees))
+        reached = found.reached if found.inputs else None
+        return seen._replace(use=use, executed=found.inputs, reached=reached, not_run=found.not_run)
+
+    def _execute(self, name: str) -> "Execution":
+        compiled = self._compiled
+        found = self._differential.execute(name, compiled.elf)
+        if found.witness and self._reads_the_clock:
+            # The IR is from a later run of clang than the object, so the two differ in __TIME__.
+            unit = compiled.unit.with_ir(compiled.unfixed_ir.text)
+            if again := build(compiled.toolchain, unit).object:
+                return self._differential.execute(name, read_object(again))
+        return found
+
+    def _faults(self, seen: Observation, witness: Witness, callees: tuple[str, ...]) -> list[Fault]:
+        use, compiled = seen.use, self._compiled
+        message = f"{witness.wrong}, but the IR gives {witness.right}"
+        found = Fault(Kind.WRONG_RESULT, use.name, message, use.file, use.line, witness=witness)
+        if any(fault.outcome == Outcome.MISCOMPILE for fault in use.findings):
+            return [found]
+        inherited = [
+            fault._replace(function=use.name, message=f"in {fault.function}: {fault.message}")
+            for fault in (*compiled.miscompiles, *wrapped_jumps(compiled.elf))
+            if fault.function in callees
+        ]
+        return [*inherited, found]
+
+    @cached_property
+    def _differential(self) -> "Differential":
+        from bpfspill.core.oracle.differential import Differential
+
+        compiled, barred = self._compiled, {}
+        frames = compiled.built.frames
+        blamed = {error for frame in frames.values() for error in frame.errors}
+        has_stray_error = any(
+            error not in blamed and not error.is_stack_limit for error in compiled.built.errors
+        )
+        for name, code in compiled.elf.functions.items():
+            use = as_compiled(name, code, frames.get(name), compiled.btf)
+            if reason := why_unrunnable(use.figures.problems):
+                barred[name] = reason
+            elif has_stray_error:
+                barred[name] = "the backend reported an error that may be in its code"
+            elif (use.figures.frame or 0) > _LARGEST_FRAME:
+                barred[name] = "its frame is larger than an instruction can address"
+        # The IR from before any fix, so that the fix is tested too.
+        return Differential(compiled.unfixed_ir, barred)
+
+    @cached_property
+    def _reads_the_clock(self) -> bool:
+        unit = self._compiled.unfixed
+        if unit.is_ir:
+            return False
+        finished = run_clang(self._compiled.toolchain, unit, "-E", "-Wdate-time")
+        return "date-time]" in finished.stderr
