@@ -129,6 +129,8 @@ FOLLOWS_100_USES: Final = Behaviour(first=15)
 SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 # That pressure is measured against the allocatable registers, not against the whole class.
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
+# A load doesn't sink past an instruction with unknown side effects.
+SIDE_EFFECTS_STOP_SINKING: Final = Behaviour(first=23)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
 # The search for a copy's earlier value remembers past a copy that it is after the low half.
