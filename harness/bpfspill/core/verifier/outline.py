@@ -16,15 +16,13 @@ from bpfspill.llvm.formats.instructions import (
     JUMP_REGISTER,
     LDX,
     LONG_JUMP,
+    MAY_GOTO,
     ST,
     STX,
     Instruction,
 )
 
-# Arguments after the fifth lie at offsets from this register.
-ARGUMENT_POINTER: Final = 11
 LOAD_WORD: Final = 0x61
-MAY_GOTO: Final = 0xE5
 NO_FALL_THROUGH: Final = (EXIT, JUMP, LONG_JUMP, JUMP_REGISTER)
 
 

@@ -4,7 +4,7 @@ from typing import Final
 
 from bpfspill.core.verifier import arithmetic, truncation
 from bpfspill.core.verifier.arithmetic import ADD, MOVE, OR, SUBTRACT, SWAP
-from bpfspill.core.verifier.outline import ARGUMENT_POINTER, LOAD_WORD
+from bpfspill.core.verifier.outline import LOAD_WORD
 from bpfspill.core.verifier.program import Body, Program
 from bpfspill.core.verifier.state import State
 from bpfspill.core.verifier.trace import MISALIGNED, Trace, site_of
@@ -32,6 +32,8 @@ from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
     ALU,
     ALU64,
+    ARGUMENT_POINTER,
+    ATOMIC_ACCESS,
     FRAME_POINTER,
     FROM_REGISTER,
     JMP,
@@ -39,14 +41,13 @@ from bpfspill.llvm.formats.instructions import (
     LDX,
     LOAD_IMMEDIATE,
     MOV64_REGISTER,
+    SIGN_EXTENDING_ACCESS,
     ST,
     STX,
     Instruction,
 )
 
-# The mode bits of a load or a store, and the atomic operations that differ from the rest.
-_SIGN_EXTENDING: Final = 0x80
-_ATOMIC: Final = 0xC0
+# The atomic operations that differ from the rest.
 _FETCH: Final = 0x01
 _COMPARE_EXCHANGE: Final = 0xF1
 _LOAD_ACQUIRE: Final = 0x100
@@ -203,7 +204,7 @@ class Stepper:
         if value is None:
             is_opaque = base is not None and base.kind < DATA and not base.doubts & VAGUE
             value = _any_of_width(size * 8, 0 if is_opaque else VAGUE)
-        signed = opcode & 0xE0 == _SIGN_EXTENDING
+        signed = opcode & 0xE0 == SIGN_EXTENDING_ACCESS
         return arithmetic.sign_extended(value, size * 8) if signed else value
 
     def _read(self, index: int, base: Value, opcode: int, at: int, state: State) -> Value | None:
@@ -223,11 +224,11 @@ class Stepper:
         base, value = state.registers[dst], state.registers[src]
         if opcode & 7 == ST:
             value = constant(imm) if self.numbers else None
-        elif opcode & 0xE0 == _ATOMIC and imm == _LOAD_ACQUIRE:
+        elif opcode & 0xE0 == ATOMIC_ACCESS and imm == _LOAD_ACQUIRE:
             load = Instruction(opcode & 0x18 | LOAD_WORD, dst, src, offset, 0)
             state.registers[dst] = self._load(index, load, state)
             return
-        elif opcode & 0xE0 == _ATOMIC and imm != _STORE_RELEASE:
+        elif opcode & 0xE0 == ATOMIC_ACCESS and imm != _STORE_RELEASE:
             value = None
             if imm & _FETCH:
                 # An exchange can fetch a spilled pointer.

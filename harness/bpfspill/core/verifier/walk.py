@@ -17,7 +17,6 @@ from bpfspill.core.verifier.helpers import (
     argument_count,
     deferred_callback_register,
 )
-from bpfspill.core.verifier.outline import MAY_GOTO
 from bpfspill.core.verifier.program import Body, Program, members
 from bpfspill.core.verifier.state import (
     CHECKED_BYTES,
@@ -53,6 +52,7 @@ from bpfspill.llvm.formats.instructions import (
     JUMP,
     JUMP_REGISTER,
     LONG_JUMP,
+    MAY_GOTO,
 )
 
 POINTERS: Final = 0
