@@ -157,7 +157,7 @@ class Job:
         command = self.command
         writes_btf = command.may_have_debug_info and not command.writes_ir
         return not (
-            (writes_btf and not self.settings.one_run)
+            (writes_btf and self.can_run_again and not self.settings.one_run)
             or command.level in ("", "0")
             or command.uses_lto
             or any(option.name.startswith(_QUOTE_THE_FLAGS) for option in command.options)

@@ -10,12 +10,10 @@ from bpfspill.cc.strategies import STRATEGIES, Request, Strategy
 from bpfspill.cc.trial import Draft, Trial
 from bpfspill.core.triage.severity import State, Trend, trend
 from bpfspill.core.uses import FunctionUse
+from bpfspill.llvm.compiler import WITH_USE_ORDERS, without_asm_use_orders
 from bpfspill.llvm.formats.diagnostics import parse_errors
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.system.errors import InputError
-
-# With the order of each value's uses, without which the backend makes other code of it.
-_AS_TEXT = ("-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists")
 
 
 class Change(NamedTuple):
@@ -116,12 +114,12 @@ class Search:
 
     def _ir(self, flags: tuple[str, ...]) -> str:
         if flags not in self._front_ends:
-            self._front_ends[flags] = self._job.again(*_AS_TEXT, *flags)
+            self._front_ends[flags] = self._job.again("-S", "-emit-llvm", *WITH_USE_ORDERS, *flags)
         ran = self._front_ends[flags]
         if ran.status or b"\ntarget triple = " not in ran.output:
             errors = parse_errors(ran.messages.decode(errors="replace"))
             raise InputError("clang gives no IR for it" + "".join(f": {e}" for e in errors[:1]))
-        return ran.output.decode(errors="surrogateescape")
+        return without_asm_use_orders(ran.output.decode(errors="surrogateescape"))
 
 
 def _helps(before: Trial, after: Trial, name: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from bpfmodel.outcome import Outcome
+from bpfmodel.outcome import DEATHS, Outcome
 from bpfspill.cc import messages
 from bpfspill.cc.child import Ran
 from bpfspill.cc.first_look import examine_object, examine_own, failures, is_clear_of_wrong_code
@@ -32,6 +32,9 @@ def best_result(job: Job, own: Ran) -> Ran:
         if not job.can_run_again:
             raise InputError("it can't be read again; give it as standard input")
         search = Search(job)
+        dies = any(fault.outcome in DEATHS for fault in search.own.faults)
+        if dies and not (own.status or job.command.writes_ir):
+            raise InputError("the backend crashes on its IR")
     except InputError as error:
         return _from_the_object_alone(job, own, str(error))
     search.run()

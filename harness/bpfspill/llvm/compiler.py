@@ -27,6 +27,8 @@ _PLAIN_DIAGNOSTICS = (
     "-Qunused-arguments",
 )
 _BACKEND_ONLY = ("-Xclang", "-disable-llvm-passes", "-Wno-override-module")
+# Text IR with the order of each value's uses, without which the backend makes other code of it.
+WITH_USE_ORDERS = ("-Xclang", "-emit-llvm-uselists")
 
 
 class Unit(NamedTuple):
@@ -128,14 +130,17 @@ def build(toolchain: Toolchain, unit: Unit, confirm_crash: bool = False) -> Buil
         if death_of(plain):
             return built
         # From IR the backend makes the same code, and tracks no location that the IR lacks.
-        ir = optimised_ir(toolchain, unit.with_flags("-Xclang", "-emit-llvm-uselists"))
-        # LLVM can't read back the order that it writes for the uses of inline assembly.
-        ir = re.sub(r'(?m)^ *uselistorder [^"\n]* asm .*$', "", ir)
+        ir = without_asm_use_orders(optimised_ir(toolchain, unit.with_flags(*WITH_USE_ORDERS)))
         reported = read_build(generate(toolchain, reporting.with_ir(ir), "obj", remarks))
     except CompilerDied as died:
         return Build(b"", {}, [], died.death)
     errors = parse_errors(plain.stderr) if plain.status else []
     return Build(plain.stdout, {}, errors, None) if reported.death else reported
+
+
+def without_asm_use_orders(ir: str) -> str:
+    """LLVM can't read back the order that it writes for the uses of inline assembly."""
+    return re.sub(r'\n *uselistorder [^"\n]* asm .*', "", ir)
 
 
 def build_from_mir(toolchain: Toolchain, unit: Unit, mir: str) -> Build:

@@ -68,6 +68,23 @@ def test_a_budget_shrinks_only_what_is_over_it(shop):
     assert ours.stderr.endswith("over the budget of 128 bytes\n") and ours.stderr.count("\n") == 1
 
 
+def test_a_file_that_repeats_its_inline_assembly_is_fixed(shop):
+    shop.write(
+        "f.c",
+        shop.read("t.c").decode()
+        + """#define HIDE(x) asm volatile("" : "+r"(x))
+        static long hidden(long x) { HIDE(x); return x; }
+        long f(long a) { return hidden(a); }
+        long g(long a) { HIDE(a); return a + 1; }
+        long h(long a) { HIDE(a); return hidden(a + 2); }""",
+    )
+    ir = shop.clang(
+        "-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists", "f.c", "-o-", release="18"
+    )
+    assert b"uselistorder ptr asm" in ir.stdout
+    assert shop.stacks(shop.both(release="18")[0].stdout)["cpy"] == 0
+
+
 def test_a_missed_budget_is_no_error(shop):
     shop.write("f.c", "void use(void *); void f(long *d) { long l[12]; use(l); *d = l[3]; }")
     ours, theirs = shop.both(**SHRINK)
