@@ -170,6 +170,9 @@ REMATERIALISE_WITH_OPERANDS: Final = Behaviour(first=22)
 LONG_BY_ALLOCATABLE: Final = Behaviour(first=14)
 # Even an interval that can't be spilled doesn't evict one of its own cascade.
 SAME_CASCADE_NEVER_YIELDS: Final = Behaviour(first=15)
+# A store, or a copy that will become one, is hoisted only to a block that is laid out after the
+# value's definition.
+HOISTS_AFTER_DEFINITION: Final = Behaviour(first=13)
 # A region is given up once it has looked at 10,000 blocks.
 BOUNDED_REGION_GROWTH: Final = Behaviour(first=15)
 # A spill weight divides a block's frequency by the entry's in double precision.

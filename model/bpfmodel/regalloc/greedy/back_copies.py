@@ -35,7 +35,7 @@ def plan_back_copies(state: State, parent: Interval, value: Value, copies: list[
     if len(dominated) == len(copies) - 1:
         return Plan(dominated)
     target = _out_of_loops(common, value.point.block, tree, state.function.analysis(Loops))
-    is_too_early = state.blocks.last_insert_point(parent, target).n <= value.point.n
+    is_too_early = state.is_too_early(state.blocks.last_insert_point(parent, target), value)
     if is_too_early or state.blocks.frequency[target.number] > saving:
         return Plan(dominated)
     return Plan(list(copies), target)

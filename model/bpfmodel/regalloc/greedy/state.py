@@ -1,5 +1,6 @@
 """What the parts of the allocator share, kept in step as they add and delete code."""
 
+from bpfmodel.behaviours import HOISTS_AFTER_DEFINITION
 from bpfmodel.machine.code import Block, Instruction
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.edit import Editor
@@ -8,7 +9,7 @@ from bpfmodel.regalloc.greedy.queue import ASSIGN, Queue
 from bpfmodel.regalloc.greedy.registers import RegisterFile
 from bpfmodel.regalloc.greedy.weights import Scales
 from bpfmodel.regalloc.intervals import Intervals
-from bpfmodel.regalloc.ranges import UNASSIGNED, Interval
+from bpfmodel.regalloc.ranges import UNASSIGNED, Interval, Value
 from bpfmodel.regalloc.remat import is_rematerialisable
 
 
@@ -38,6 +39,10 @@ class State(Editor):
     ) -> Point:
         block.insert(instruction, before)
         return self.intervals.indexes.insert(instruction, late)
+
+    def is_too_early(self, point: Point, value: Value) -> bool:
+        """For hoisting to. LLVM compares places in the layout, whatever the control flow."""
+        return point.n < value.point.n and self.profile.has(HOISTS_AFTER_DEFINITION)
 
     def will_shrink(self, interval: Interval) -> None:
         """It competes for a register again, at the priority of its old size."""

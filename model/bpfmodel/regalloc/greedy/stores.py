@@ -93,7 +93,9 @@ class StoreHoister(Editor):
         if sum([blocks.frequency[site.block.number] for site in sites]) > cost:
             original = stored.slot.original
             limit = blocks.last_insert_point(original, block)
+            if self.state.is_too_early(limit, stored.value):
+                return sites
             for sibling in self.siblings.get(original.reg.number, []):
-                if limit.n >= stored.value.point.n and sibling.live_at(limit):
+                if sibling.live_at(limit):
                     return [_Site(block, None, sibling)]
         return sites
