@@ -93,7 +93,9 @@ class Intervals:
     def clobbered_during(self, interval: Interval) -> int:
         """The registers, as bits, that some call's mask gives up while the interval is live."""
         points, clobbered = self.mask_points, 0
-        for segment in interval.segments if points else []:
+        if not points:
+            return 0
+        for segment in interval.segments:
             position = self.first_mask_from(segment.start.n)
             while position < len(points) and points[position].n < segment.end.n:
                 clobbered |= self.mask_clobbers[position]

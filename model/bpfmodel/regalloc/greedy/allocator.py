@@ -85,7 +85,7 @@ class _Allocator:
                 for displaced in self.displaced:
                     if displaced.is_named():
                         queue.push(displaced)
-                self.displaced = []
+                self.displaced.clear()
             if self.evictor.pinned:
                 self.evictor.pinned, self.moved = [], []
 
@@ -121,7 +121,7 @@ class _Allocator:
     def _go_for_hint(self, interval: Interval, hint: Physical, clobbered: int) -> bool:
         eviction = self.evictor.for_hint(interval, hint, clobbered)
         if eviction is not None:
-            self._evict(interval, eviction)
+            self._evict(eviction)
         elif self.splits_for_hints and self.splitter.split_for_hint(interval, hint):
             self.displaced += self.state.made
         else:
@@ -137,15 +137,14 @@ class _Allocator:
         hints = interval.physical_hints
         if hints[0] != eviction.register.number if hints else interval.virtual_hints:
             self.missed_hints[interval] = None
-        self._evict(interval, eviction)
+        self._evict(eviction)
         return True
 
-    def _evict(self, interval: Interval, eviction: Eviction) -> None:
-        self.evictor.carry_out(interval, eviction)
-        eviction.register.take(interval)
+    def _evict(self, eviction: Eviction) -> None:
+        self.evictor.carry_out(eviction)
         for victim in eviction.victims:
-            self.spills.note_eviction(victim, interval, eviction.register)
-        self.displaced += eviction.victims
+            self.spills.evictions[victim.origin()] = eviction
+            self.displaced.append(victim)
 
     def _last_chance(self, interval: Interval, order: Order, clobbered: int, depth: int) -> bool:
         """Predicts tryLastChanceRecoloring."""

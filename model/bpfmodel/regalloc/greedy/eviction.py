@@ -27,7 +27,8 @@ ANY_WEIGHT: Final = float("nan")
 
 
 class Eviction:
-    def __init__(self, register: Physical, victims: list[Interval]) -> None:
+    def __init__(self, winner: Interval, register: Physical, victims: list[Interval]) -> None:
+        self.winner = winner
         self.register = register
         self.victims = victims
         self.broken_hints = 0
@@ -81,19 +82,21 @@ class Evictor:
                     too_heavy = best.heaviest
         return best
 
-    def carry_out(self, interval: Interval, eviction: Eviction) -> None:
-        if not interval.cascade:
-            interval.cascade = self.next_cascade
+    def carry_out(self, eviction: Eviction) -> None:
+        winner = eviction.winner
+        if not winner.cascade:
+            winner.cascade = self.next_cascade
             self.next_cascade += 1
         for victim in eviction.victims:
             eviction.register.release(victim)
-            victim.cascade = interval.cascade
+            victim.cascade = winner.cascade
+        eviction.register.take(winner)
 
     def _quote(self, interval: Interval, register: Physical, too_heavy: float) -> Eviction | None:
         victims = register.holders_against(interval, _TOO_MANY, too_heavy)
         if victims is None:
             return None
-        eviction = Eviction(register, victims)
+        eviction = Eviction(interval, register, victims)
         cascade = interval.cascade or self.next_cascade
         for victim in victims:
             if victim.stage == DONE or (self.pinned and victim in self.pinned):

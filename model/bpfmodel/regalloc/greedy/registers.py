@@ -45,8 +45,10 @@ class Physical:
         self.fixed = intervals.unit(number)
         # The segments of the intervals that have it, in order.
         self.segments: list[Segment] = []
-        # Where the last search ended. The next one often ends there too, or just after.
+        # Where the last search ended. The next one often ends there too.
         self.finger = 0
+        # The last segment that was found in the way, while it is still here.
+        self.seen: Segment | None = None
         # The first interval that is in the way of the one whose turn it is.
         self.blocker: Interval | None = None
         self._fixed_obstacles: list[Obstacle | None] = []
@@ -55,11 +57,10 @@ class Physical:
         """The position of the first segment that ends after that point."""
         segments = self.segments
         low, high = 0, len(segments)
-        for probe in range(max(0, self.finger - 1), min(self.finger + 2, high)):
-            if segments[probe].end.n > number:
-                high = probe
-                break
-            low = probe + 1
+        if 0 < self.finger <= high and segments[self.finger - 1].end.n <= number:
+            low = self.finger
+            if low == high or segments[low].end.n > number:
+                return low
         while low < high:
             middle = (low + high) >> 1
             if segments[middle].end.n <= number:
@@ -73,26 +74,34 @@ class Physical:
         for segment in interval.segments:
             segment.holder = interval
             self.segments.insert(self.search(segment.start.n), segment)
+        if interval.segments:
+            self.seen = interval.segments[0]
         interval.assigned = self.number
 
     def release(self, interval: Interval) -> None:
         for segment in interval.segments:
             self.segments.pop(self.search(segment.start.n))
-        interval.assigned = UNASSIGNED
+        interval.assigned, self.seen = UNASSIGNED, None
 
     def is_free_for(self, interval: Interval, clobbered: int) -> bool:
-        if clobbered & self.bit or self.first_holder_against(interval) is not None:
+        if clobbered & self.bit or self.first_against(interval) is not None:
             return False
         return self.fixed_conflict(interval) is None
 
-    def first_holder_against(self, interval: Interval) -> Interval | None:
+    def first_against(self, interval: Interval) -> Segment | None:
+        """The first segment of another interval that is in the way."""
         for segment in interval.segments:
-            position = self.search(segment.start.n)
-            if position == len(self.segments):
-                break
-            if self.segments[position].start.n < segment.end.n:
-                return self.segments[position].holder
+            found = self.first_from(segment.start.n)
+            if found is None or found.start.n < segment.end.n:
+                return found
         return None
+
+    def first_from(self, number: int) -> Segment | None:
+        seen = self.seen
+        if seen is None or not seen.start.n <= number < seen.end.n:
+            position = self.search(number)
+            self.seen = seen = self.segments[position] if position < len(self.segments) else None
+        return seen
 
     def holders_against(
         self, interval: Interval, too_many: int, too_heavy: float
@@ -116,6 +125,8 @@ class Physical:
     def fixed_conflict(self, interval: Interval) -> Point | None:
         """The first point where the code's own use of it is in the way."""
         fixed = self.fixed.segments
+        if not fixed:
+            return None
         for segment in interval.segments:
             position = self.fixed.search(segment.start.n)
             if position == len(fixed):
@@ -130,14 +141,13 @@ class Physical:
 
     def first_conflict(self, interval: Interval) -> Point | None:
         """The first point where anything keeps the interval out."""
-        holder = self.first_holder_against(interval)
-        held = None if holder is None else interval.first_overlap(holder)
+        other = self.first_against(interval)
+        held = None if other is None else interval.first_overlap(other.holder)
         return _earliest(held, _earliest(self.fixed_conflict(interval), self._clobber(interval)))
 
     def holder_at(self, point: Point) -> Interval | None:
-        position = self.search(point.n)
-        is_held = position < len(self.segments) and self.segments[position].start.n <= point.n
-        return self.segments[position].holder if is_held else None
+        found = self.first_from(point.n)
+        return found.holder if found is not None and found.start.n <= point.n else None
 
     def _clobber(self, interval: Interval) -> Point | None:
         intervals, points = self.intervals, self.intervals.mask_points
@@ -211,7 +221,7 @@ class RegisterFile:
         self.registers = [Physical(number, intervals) for number in range(REGISTER_COUNT)]
         self.first, self.last = intervals.indexes.first, intervals.indexes.last
         self.unhinted = Order([self.registers[number] for number in ALLOCATION_ORDER], 0)
-        self.singly_hinted = [self._starting_with([register]) for register in self.registers]
+        self.singly_hinted: list[Order | None] = [None] * REGISTER_COUNT
         # The latest start and the earliest end among the segments of the registers' blockers. A
         # segment that reaches past both meets every one. None unless each register has a blocker.
         self.full_from: Point | None = None
@@ -223,9 +233,9 @@ class RegisterFile:
         start, end, blocked = self.first, self.last, 0
         for place, register in enumerate(order.registers):
             is_clobbered = clobbered & register.bit != 0
-            register.blocker = None if is_clobbered else register.first_holder_against(interval)
-            if register.blocker is not None:
-                segment = register.segments[register.finger]
+            segment = None if is_clobbered else register.first_against(interval)
+            register.blocker = None if segment is None else segment.holder
+            if segment is not None:
                 start = segment.start if segment.start.n > start.n else start
                 end = segment.end if segment.end.n < end.n else end
                 blocked += 1
@@ -242,9 +252,11 @@ class RegisterFile:
         for partner in interval.virtual_hints:
             if partner.assigned != UNASSIGNED and self.registers[partner.assigned] not in hints:
                 hints.append(self.registers[partner.assigned])
-        if len(hints) > 1:
-            return self._starting_with(hints)
-        return self.singly_hinted[hints[0].number] if hints else self.unhinted
+        if len(hints) != 1:
+            return self._starting_with(hints) if hints else self.unhinted
+        order = self.singly_hinted[hints[0].number] or self._starting_with(hints)
+        self.singly_hinted[hints[0].number] = order
+        return order
 
     def _starting_with(self, hints: list[Physical]) -> Order:
         others = [register for register in self.unhinted.registers if register not in hints]
@@ -258,7 +270,7 @@ class RegisterFile:
                 if segment.start.n < end.n and segment.end.n > start.n:
                     return False
         return any(
-            register.number != interval.assigned and register.first_holder_against(interval) is None
+            register.number != interval.assigned and register.first_against(interval) is None
             for register in self.registers
         )
 

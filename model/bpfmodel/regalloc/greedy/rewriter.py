@@ -10,7 +10,7 @@ No later pass relies on kill flags, so they aren't predicted.
 
 from bpfmodel.machine.code import Instruction, Operand, Register, read, write
 from bpfmodel.machine.function import MachineFunction
-from bpfmodel.machine.opcodes import KILL
+from bpfmodel.machine.opcodes import COPY, KILL
 from bpfmodel.machine.points import BASE_SLOT
 from bpfmodel.regalloc.intervals import Intervals
 from bpfmodel.regalloc.ranges import Interval
@@ -18,21 +18,44 @@ from bpfmodel.regalloc.ranges import Interval
 
 def rewrite(function: MachineFunction) -> None:
     intervals = function.analysis(Intervals)
+    copies: list[Instruction] = []
+    for block in function.blocks:
+        instruction = block.first
+        while instruction is not None:
+            if any(operand.low_half for operand in instruction.operands):
+                _describe_whole_registers(instruction, intervals)
+            if instruction.opcode is COPY:
+                copies.append(instruction)
+            instruction = instruction.next
     for register in function.virtuals:
         if register.defs or register.uses:
-            interval = intervals.of(register)
-            _list_live_ins(interval, function.physical(interval.assigned, register.wide))
-            register.defs, register.uses = [], []
+            _replace(intervals.of(register), function)
     for block in function.blocks:
         if len(block.live_ins) > 1:
             block.live_ins = sorted(set(block.live_ins), key=_enumerated)
-        for instruction in block.instructions():
-            _rewrite_operands(instruction, intervals)
-            if instruction.is_identity_copy():
-                if instruction.operands[1].is_undef or len(instruction.operands) > 2:
-                    instruction.opcode = KILL
-                else:
-                    intervals.erase(instruction)
+    for copy in copies:
+        if copy.is_identity_copy():
+            if copy.operands[1].is_undef or len(copy.operands) > 2:
+                copy.opcode = KILL
+            else:
+                intervals.erase(copy)
+
+
+def _replace(interval: Interval, function: MachineFunction) -> None:
+    virtual, half = interval.reg, function.physical(interval.assigned, False)
+    whole = function.physical(interval.assigned, virtual.wide)
+    _hand_over(virtual.defs, whole, half)
+    _hand_over(virtual.uses, whole, half)
+    if not interval.is_local:
+        _list_live_ins(interval, whole)
+
+
+def _hand_over(operands: list[Operand], whole: Register, half: Register) -> None:
+    for operand in operands:
+        operand.register = half if operand.low_half else whole
+        operand.low_half, operand.is_renamable = False, True
+        operand.enlist()
+    operands.clear()
 
 
 def _enumerated(register: Register) -> tuple[bool, int]:
@@ -48,28 +71,22 @@ def _list_live_ins(interval: Interval, physical: Register) -> None:
             top = top.block.end
 
 
-def _rewrite_operands(instruction: Instruction, intervals: Intervals) -> None:
-    function = intervals.function
+def _describe_whole_registers(instruction: Instruction, intervals: Intervals) -> None:
     last_reads: list[Operand] = []
     results: list[Operand] = []
-    for operand in instruction.operands:
-        if not operand.register.is_virtual:
-            continue
-        interval = intervals.of(operand.register)
-        if operand.low_half:
-            whole = function.physical(interval.assigned, True)
-            if _ends_whole(operand, interval, intervals.unit(interval.assigned)):
+    for half in reversed(instruction.operands):
+        if half.low_half:
+            interval = intervals.of(half.register)
+            whole = intervals.function.physical(interval.assigned, True)
+            if _ends_whole(half, interval, intervals.unit(interval.assigned)):
                 last_reads.append(read(whole))
-            if operand.is_def:
+            if half.is_def:
                 results.append(write(whole))
-                results[-1].is_dead, operand.is_undef = operand.is_dead, False
-        is_wide, operand.low_half = interval.reg.wide and not operand.low_half, False
-        operand.register = function.physical(interval.assigned, is_wide)
-        operand.is_renamable = True
-        operand.enlist()
-    if last_reads or results:
-        for operand in last_reads[::-1] + results[::-1]:
-            _add_implicit(instruction, operand)
+                results[-1].is_dead, half.is_undef = half.is_dead, False
+    for operand in last_reads + results:
+        if not any(_says_as_much(other, operand, intervals) for other in instruction.operands):
+            operand.is_implicit, operand.is_kill = True, not operand.is_def
+            instruction.add_operand(operand)
 
 
 def _ends_whole(half: Operand, interval: Interval, fixed: Interval) -> bool:
@@ -84,11 +101,14 @@ def _ends_whole(half: Operand, interval: Interval, fixed: Interval) -> bool:
     return half.reads() and interval.kills_at(point) and (kept is None or kept.start is point.reg)
 
 
-def _add_implicit(instruction: Instruction, operand: Operand) -> None:
-    """Unless the instruction already says as much."""
-    for other in instruction.operands:
-        is_alike = other.register is operand.register and other.is_def == operand.is_def
-        if is_alike and not other.is_undef:
-            return
-    operand.is_implicit, operand.is_kill = True, not operand.is_def
-    instruction.add_operand(operand)
+def _says_as_much(operand: Operand, implicit: Operand, intervals: Intervals) -> bool:
+    register = operand.register
+    if (
+        operand.is_def != implicit.is_def
+        or operand.is_undef
+        or operand.low_half
+        or not register.wide
+    ):
+        return False
+    number = intervals.of(register).assigned if register.is_virtual else register.number
+    return number == implicit.register.number

@@ -40,6 +40,7 @@ class _Group:
         self.state = state
         self.intervals = state.intervals
         self.original = interval.origin()
+        self.traces_copies = state.profile.has(REMAKES_FROM_PIECES)
         self.members = [interval]
         # The copies between members.
         self.inner: set[Instruction] = set()
@@ -67,6 +68,8 @@ class _Group:
 
     def rematerialise(self) -> None:
         """Members that are no longer named leave the group."""
+        if not self._may_rematerialise():
+            return
         still_read: list[tuple[Interval, Value]] = []
         for member in self.members:
             for user in instructions_of(member.reg):
@@ -92,6 +95,14 @@ class _Group:
                     self.state.discard(member)
             self.members = [member for member in self.members if member.is_named()]
 
+    def _may_rematerialise(self) -> bool:
+        """A quick test, which most registers fail."""
+        for value in self.original.values:
+            maker = value.point.instr
+            if maker.opcode.is_rematerialisable if maker else self.traces_copies:
+                return True
+        return False
+
     def _rematerialise_for(self, user: Instruction, member: Interval) -> bool:
         maker = self._maker(member, user)
         if maker is None or not maker.opcode.is_rematerialisable:
@@ -115,7 +126,7 @@ class _Group:
         """What made the original value, or else the instruction that copies lead back to."""
         value = self.original.value_at_number(user.point.n + 1)
         maker = None if value is None else value.point.instr
-        if maker is not None or not self.state.profile.has(REMAKES_FROM_PIECES):
+        if maker is not None or not self.traces_copies:
             return maker
         value = member.value_at_number(user.point.n + 1)
         while value is not None:
@@ -163,10 +174,12 @@ class _Group:
                     continue
                 if not self._fold(slot, user, member):
                     self._surround(slot, user, member)
-        self.state.remove_dead(dead, self.members)
+        if dead:
+            self.state.remove_dead(dead, self.members)
         for member in self.members:
-            for copy in instructions_of(member.reg):
-                self.intervals.erase(copy)
+            while member.reg.defs:
+                self.intervals.erase(member.reg.defs[-1].instruction)
+        for member in self.members:
             self.state.discard(member)
 
     def _store_at_source(self, slot: Slot, source: Interval, copy: Instruction) -> bool:

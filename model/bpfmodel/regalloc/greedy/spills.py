@@ -1,12 +1,13 @@
 """What the allocator spilled, into which slot, and why."""
 
 from enum import StrEnum
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from bpfmodel.machine.code import SYMBOL, Instruction
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.points import Point
-from bpfmodel.regalloc.greedy.registers import Physical, RegisterFile
+from bpfmodel.regalloc.greedy.eviction import Eviction
+from bpfmodel.regalloc.greedy.registers import RegisterFile
 from bpfmodel.regalloc.greedy.slots import Slot, StoredValue
 from bpfmodel.regalloc.ranges import Interval
 
@@ -19,10 +20,6 @@ class Cause(StrEnum):
     OCCUPIED = "occupied"
     CLOBBERED = "clobbered"
     RESERVED = "reserved"
-
-
-# Looking up a member is slow, and evictions are many.
-_EVICTED: Final = Cause.EVICTED
 
 
 class Site(NamedTuple):
@@ -77,7 +74,8 @@ class Spills:
         # Where each slot is in use, by frame index, as in LiveStacks.
         self.intervals: dict[int, Interval] = {}
         self.file: RegisterFile | None = None
-        self._evictions: dict[Interval, _Loss] = {}
+        # The last that any piece of each original suffered.
+        self.evictions: dict[Interval, Eviction] = {}
         self._losses: dict[Interval, _Loss] = {}
         self._definitions: dict[Interval, Instruction | None] = {}
 
@@ -88,18 +86,24 @@ class Spills:
                 self._definitions[original] = segment.start.instr
                 return
 
-    def note_eviction(self, victim: Interval, winner: Interval, register: Physical) -> None:
-        point = winner.first_overlap(victim) or winner.begin()
-        self._evictions[victim.origin()] = _Loss(_EVICTED, point, register.number, winner)
-
     def slot_for(self, piece: Interval) -> Slot:
         original = piece.origin()
         slot = self.slots.get(original)
         if slot is None:
             slot = self.slots[original] = Slot(self.function, original, self.stored)
             self.intervals[slot.index] = slot.interval
-            self._losses[original] = self._evictions.get(original) or self._last_loss(piece)
+            self._losses[original] = self._eviction(piece) or self._last_loss(piece)
         return slot
+
+    def _eviction(self, piece: Interval) -> _Loss | None:
+        """None if what evicted it is no longer in this piece's way."""
+        eviction = self.evictions.get(piece.origin())
+        if eviction is None or eviction.winner.assigned != eviction.register.number:
+            return None
+        point = piece.first_overlap(eviction.winner)
+        if point is None:
+            return None
+        return _Loss(Cause.EVICTED, point, eviction.register.number, eviction.winner)
 
     def _last_loss(self, piece: Interval) -> _Loss:
         """What takes the register that stays free for longest."""

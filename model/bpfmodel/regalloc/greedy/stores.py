@@ -43,7 +43,7 @@ class StoreHoister(Editor):
 
     def came_apart(self, interval: Interval, parts: list[Interval]) -> None:
         for part in parts:
-            part.assigned = interval.assigned
+            part.assigned, part.is_local = interval.assigned, interval.is_local
 
     def discard(self, interval: Interval) -> None:
         interval.segments, interval.values = [], []

@@ -98,9 +98,7 @@ class Scales:
         return read + written
 
     def _set_hints(self, interval: Interval, copied: dict[Register, float]) -> None:
-        ranked = list(copied)
-        if len(ranked) > 1:
-            ranked.sort(key=lambda partner: (-copied[partner], partner.number))
+        ranked = _ranked(copied) if len(copied) > 1 else list(copied)
         interval.physical_hints = [partner.number for partner in ranked if not partner.is_virtual]
         interval.virtual_hints = [self.intervals.of(other) for other in ranked if other.is_virtual]
 
@@ -144,6 +142,10 @@ class Scales:
             if maker is not None and not operands_available(self.intervals, maker, point):
                 return False
         return True
+
+
+def _ranked(copied: dict[Register, float]) -> list[Register]:
+    return sorted(copied, key=lambda partner: (-copied[partner], partner.number))
 
 
 def _has_copy(operands: list[Operand]) -> bool:

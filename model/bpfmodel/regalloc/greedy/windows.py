@@ -35,20 +35,12 @@ def best_window(state: State, usage: Usage, order: Order, must_shrink: bool) -> 
         return None
     uses = _Uses(state, usage, must_shrink)
     clobbered = state.intervals.clobbered_during(usage.interval)
-    candidates: list[Window] = []
     for register in order.registers:
-        is_open = False
         for gap in uses.gaps:
             is_clobbered = gap.has_call and clobbered & register.bit != 0
             gap.to_beat = UNSPILLABLE if is_clobbered else gap.heaviest_in(register)
-            is_open = is_open or gap.to_beat != UNSPILLABLE
-        if is_open:
-            uses.add_candidates(candidates)
-    best: Window | None = None
-    for window in candidates:
-        if window.margin > (0.0 if best is None else single(best.margin * _HYSTERESIS)):
-            best = window
-    return best
+        uses.offer_candidates()
+    return uses.best
 
 
 class _Gap:
@@ -61,7 +53,7 @@ class _Gap:
         # No window over it can weigh more.
         self.ceiling = ceiling
         self.has_call = False
-        # For the register in hand.
+        # The heaviest weight in the register in hand, from here to the end of the window in hand.
         self.to_beat = 0.0
 
     def heaviest_in(self, register: Physical) -> float:
@@ -76,7 +68,8 @@ class _Gap:
             if segment.end.n > self.next_use:
                 break
             position += 1
-        fixed, position = register.fixed.segments, register.fixed.search(self.start)
+        fixed = register.fixed.segments
+        position = register.fixed.search(self.start) if fixed else 0
         is_reserved = position < len(fixed) and fixed[position].start.n < self.end
         return UNSPILLABLE if is_reserved else heaviest
 
@@ -86,6 +79,7 @@ class _Uses:
         self.points = points = usage.points
         self.must_shrink = must_shrink
         self.runs = state.blocks.runs[points[0].block.number]
+        self.best: Window | None = None
         self.gaps: list[_Gap] = []
         for place in range(1, len(points)):
             use, next_use = points[place - 1], points[place]
@@ -98,36 +92,34 @@ class _Uses:
             gap.has_call = state.intervals.has_mask_between(start, min(end, points[-1].base.n))
             self.gaps.append(gap)
 
-    def add_candidates(self, candidates: list[Window]) -> None:
-        gaps = self.gaps
-        # From `top` on, the gaps in the window that no later one outweighs: the heaviest is first.
-        peaks: list[_Gap] = []
-        first = top = 0
-        for last, gap in enumerate(gaps):
-            while len(peaks) > top and peaks[-1].to_beat <= gap.to_beat:
-                peaks.pop()
-            peaks.append(gap)
-            if first == 0 and gap is gaps[-1]:
+    def offer_candidates(self) -> None:
+        gaps, first = self.gaps, 0
+        for last in range(1, len(gaps) + 1):
+            newest, earlier = gaps[last - 1].to_beat, last - 2
+            if first == 0 and last == len(gaps):
                 return
-            while first <= last:
-                window = self._winner(first, last + 1, peaks[top].to_beat)
-                if window is not None:
-                    candidates.append(window)
-                    break
-                top += 1 if peaks[top] is gaps[first] else 0
+            if newest == UNSPILLABLE:
+                first = last
+                continue
+            while earlier >= first and gaps[earlier].to_beat < newest:
+                gaps[earlier].to_beat = newest
+                earlier -= 1
+            while first < last and not self._offer(first, last):
                 first += 1
 
-    def _winner(self, first: int, last: int, to_beat: float) -> Window | None:
+    def _offer(self, first: int, last: int) -> bool:
+        """Whether the window would win the register."""
         copies = (1 if first else 0) + (1 if last < len(self.gaps) else 0)
         instructions = last - first + 1 + copies
         is_smaller = instructions < len(self.points)
-        if to_beat == UNSPILLABLE or (self.must_shrink and not is_smaller):
-            return None
-        start, end = self.points[first], self.points[last]
+        start, end, to_beat = self.points[first], self.points[last], self.gaps[first].to_beat
         weight = self._weight(instructions, end.n - start.n + copies * INSTRUCTION_DISTANCE)
-        if single(weight * _HYSTERESIS) < to_beat:
-            return None
-        return Window(start, end, is_smaller, single(weight - to_beat))
+        if single(weight * _HYSTERESIS) < to_beat or (self.must_shrink and not is_smaller):
+            return False
+        margin = single(weight - to_beat)
+        if margin > (0.0 if self.best is None else single(self.best.margin * _HYSTERESIS)):
+            self.best = Window(start, end, is_smaller, margin)
+        return True
 
     def _weight(self, instructions: int, size: int) -> float:
         return per_length(single(self.runs * instructions), size)
