@@ -247,5 +247,7 @@ XADD_RESULT_IS_ERROR: Final = Behaviour(first=19)
 FETCH_ADD_NEEDS_ALU32: Final = Behaviour(first=20)
 # A relaxed atomic gets the instruction without BPF_FETCH, and nothing checks that at v3 and v4.
 RELAXED_ATOMICS_DONT_FETCH: Final = Behaviour(first=20)
+# In a loop, a compare with a minimum or a maximum becomes two compares.
+SPLITS_MIN_MAX: Final = Behaviour(first=17)
 # A jump that is too long for its offset is cut off; later it is a fatal error.
 JUMPS_WRAP: Final = Behaviour(last=14)

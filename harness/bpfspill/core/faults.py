@@ -34,6 +34,7 @@ class Kind(Enum):
     LOST_SIGN = "lost sign", Outcome.MISCOMPILE
     ATOMIC_WITHOUT_FETCH = "atomic without fetch", Outcome.MISCOMPILE
     SELECT_IMMEDIATE = "select immediate", Outcome.MISCOMPILE
+    SPLIT_MIN_MAX = "split min/max", Outcome.MISCOMPILE
     WRAPPED_JUMP = "wrapped jump", Outcome.MISCOMPILE
     CAPTURED_LIBCALL = "captured libcall", Outcome.MISCOMPILE
 

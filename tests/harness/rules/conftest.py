@@ -11,7 +11,7 @@ from bpfspill.rules import check_rules
 
 @pytest.fixture(scope="session")
 def rules(toolchain):
-    """Checks a corpus source, or C or IR text. `model` is the profile that it is held against."""
+    """Checks a corpus source, or C or IR text. `model` is the profile that it is compared with."""
 
     def check(source, release, cpu="v3", flags=(), model=None):
         compiler, flags = toolchain(str(release)), (f"-mcpu={cpu}", *flags)

@@ -1,1 +1,1 @@
-"""The cures, as applied to real compiles."""
+"""The fixes, as applied to real compiles."""

@@ -41,14 +41,16 @@ class Selection:
         ]
 
     def fault(self, kind: Kind, name: str, at: Selected, message: str) -> Fault:
-        """Placed at the instruction's line, or else at its function's."""
-        places = self._locations.of(at.detail.location) or self._locations.of_function(name)
-        file, line = (places[0].file, places[0].line) if places else ("", 0)
-        return Fault(kind, name, message, file, line)
+        return Fault(kind, name, message, *self._locations.line_of(at.detail.location, name))
+
+    @cached_property
+    def ir(self) -> Module:
+        """As the backend's own IR passes have left it."""
+        return Module(embedded_ir(self._text))
 
     @cached_property
     def _locations(self) -> Locations:
-        return Locations(Module(embedded_ir(self._text)))
+        return Locations(self.ir)
 
 
 class Evidence(NamedTuple):
@@ -56,9 +58,6 @@ class Evidence(NamedTuple):
     backend: Backend
     # From IR to machine IR.
     run_backend: Callable[[str], str]
-
-    def optimises(self, function: Function) -> bool:
-        return self.backend.optimises and "optnone" not in function.attributes
 
     def select(
         self, functions: Iterable[Function], edits: Mapping[Span, str] | None = None

@@ -9,6 +9,7 @@ from bpfspill.core.fixes.miscompiles.backend import Backend
 
 # The first copy to need over 128 pieces of 8, 4, 2 and 1 bytes.
 SHORTEST_PSEUDO = 1015
+SIGNED_MIN_MAX = ("@llvm.smin.", "@llvm.smax.")
 _COPIES = ("@llvm.memcpy.", "@llvm.memmove.", "@mempcpy(")
 _GLOBAL = r'@(?:[-\w.$]+|"[^"\n]*")'
 # Past this size the generic code no longer reads a constant's bytes.
@@ -109,6 +110,24 @@ def used_atomic(backend: Backend, ir: str) -> bool:
             if use.search(ir, ir.rfind("\ndefine ", 0, at), ir.find("\n}", at)):
                 return True
         at = ir.find(" = atomicrmw ", at + 1)
+    return False
+
+
+def compared_min_max(backend: Backend, ir: str) -> bool:
+    """A signed minimum or maximum that is ordered as unsigned, itself or after a cast."""
+    for call in re.finditer(r"@llvm\.s(?:min|max)\.", ir):
+        line = _line_at(ir, call.start())
+        body = ir[ir.rfind("\ndefine ", 0, call.start()) : ir.find("\n}", call.start())]
+        pending = [] if line.startswith("declare") else [(line.split()[0], False)]
+        while pending:
+            value, is_zero_extended = pending.pop()
+            for mention in re.finditer(rf"{re.escape(value)}(?![-\w.$]| =)", body):
+                use = _line_at(body, mention.start())
+                order = "[su]" if is_zero_extended else "u"
+                if re.search(rf" = icmp (?:samesign )?{order}[lg]|@llvm\.bpf\.compare", use):
+                    return True
+                if re.search(r" = [sz]ext |@llvm\.bpf\.passthrough", use):
+                    pending.append((use.split()[0], is_zero_extended or " = zext " in use))
     return False
 
 

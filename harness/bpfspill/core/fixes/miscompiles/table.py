@@ -95,6 +95,14 @@ MISCOMPILES = (
         flags=("-Xclang", "-target-feature", "-Xclang", "-alu32"),
     ),
     Miscompile(
+        Kind.SPLIT_MIN_MAX,
+        behaviours.SPLITS_MIN_MAX,
+        signs.compared_min_max,
+        "min_max",
+        workaround="kept the backend from splitting the compare",
+        advice="pass the minimum or maximum through an empty asm",
+    ),
+    Miscompile(
         Kind.WRAPPED_JUMP,
         behaviours.JUMPS_WRAP,
         None,

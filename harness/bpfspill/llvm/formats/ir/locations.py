@@ -40,12 +40,13 @@ class Locations:
             node = fields.get("inlinedAt", "")
         return found
 
-    def of_function(self, name: str) -> list[Location]:
-        """Where the function is defined. Empty without debug info."""
-        function = self._module.functions.get(name)
-        words = function.signature.suffix if function else ()
+    def line_of(self, node: str, function: str) -> tuple[str, int]:
+        """The node's file and line, or else the function's. ("", 0) without debug info."""
+        defined = self._module.functions.get(function)
+        words = defined.signature.suffix if defined else ()
         fields = self._fields(words[words.index("!dbg") + 1] if "!dbg" in words else "")
-        return self._place(fields, fields)
+        places = self.of(node) or self._place(fields, fields)
+        return (places[0].file, places[0].line) if places else ("", 0)
 
     def _place(self, fields: dict[str, str], scope: dict[str, str]) -> list[Location]:
         file = self._fields(scope.get("file", ""))

@@ -96,6 +96,11 @@ UNOPTIMISED_LOAD = """__attribute__((weak)) const struct { long a, b; } k = { 1,
         long v = k.b; *p = v; return 0; }"""
 OVERFLOW = """long f(void *p, long n) {
     unsigned sum; return __builtin_add_overflow((unsigned)n, 5u, &sum); }"""
+SHORT_LIMIT = """long f(volatile char *text, long n, unsigned short *most) {
+    if (n <= 0) return 0;
+    long limit = *most < n ? *most : n, sum = 0;
+    _Pragma("nounroll") for (int i = 0; i < 30; i++) sum += (unsigned char)text[i] < 1ul * limit;
+    return sum; }"""
 OWN_MEMSET = """static __attribute__((noinline, %s)) void *memset(void *to, int c, unsigned long n)
     { for (unsigned long i = 0; i < n; i++) ((volatile char *)to)[i] = c; return to; }
     long f(char *to, long n, char *other) {
@@ -151,6 +156,8 @@ WRONG = [
     (Kind.ATOMIC_WITHOUT_FETCH, 4, "relaxed-ticket.c", 23, ("-O0",), TICKET),
     (Kind.SELECT_IMMEDIATE, 2, "error-range.c", 23, ALU32, Right("is_error", 2**32 - 2, 1)),
     (Kind.SELECT_IMMEDIATE, 2, OVERFLOW, 22, ALU32, Right("f", 2**32 - 2, 1)),
+    (Kind.SPLIT_MIN_MAX, 9, "clamped-scan.c", 17, (), Right("scan", -1, 30)),
+    (Kind.SPLIT_MIN_MAX, 9, "clamped-scan.c", 23, (), Right("scan", -1, 30)),
     (Kind.CAPTURED_LIBCALL, 14, "own-memcpy.c", 23, (), FORWARDED),
     (Kind.CAPTURED_LIBCALL, 4, OWN_MEMSET % ("", 1, 300), 23, (), Right("f", start=bytes(300))),
 ]
@@ -187,6 +194,9 @@ def test_wrong_code_is_found_and_avoided(toolchain, kind, line, source, release,
         ("relaxed-ticket.c", 23, ("-O0",), TICKET._replace(function="count_visit", result=0)),
         ("error-range.c", 23, ALU32, Right("is_small", 9, 1)),
         ("error-range.c", 23, (), Right("is_error", 2**32 - 2, 1)),
+        ("clamped-scan.c", 16, (), Right("scan", -1, 30)),
+        ("clamped-scan.c", 23, (), Right("guarded_scan", 50, 7)),
+        (SHORT_LIMIT, 22, (), Right("f", 50, 17)),
         (OWN_MEMSET % ("used", 1, 300), 23, (), Right("f", start=bytes(300))),
         (OWN_MEMSET % ("", "n", 300), 23, (), Right("f", start=bytes(300))),
     ],
