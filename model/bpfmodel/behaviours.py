@@ -117,8 +117,6 @@ HOISTS_COPIES: Final = Behaviour(first=18)
 WEIGHS_HOISTED_COPIES: Final = Behaviour(first=19)
 # Machine passes ask alias analysis whether a load reads a constant; later, selection marks it.
 ASKS_FOR_CONSTANT_MEMORY: Final = Behaviour(last=14)
-# Work that two blocks repeat is only put in their dominator if that runs no more often than both.
-PARTIAL_REDUNDANCY_BY_FREQUENCY: Final = Behaviour(first=9)
 # A load can sink to where paths join, if nothing on the way may write what it reads.
 SINKS_LOADS_PAST_BRANCHES: Final = Behaviour(first=12)
 # Alias analysis bounds a variable index on both sides; before, it only knows its sign.
@@ -131,6 +129,8 @@ SINKS_TO_SHORTEN_RANGES: Final = Behaviour(first=12)
 SINKS_BY_ALLOCATABLE: Final = Behaviour(first=20)
 # A load doesn't sink past an instruction with unknown side effects.
 SIDE_EFFECTS_STOP_SINKING: Final = Behaviour(first=23)
+# Nothing sinks in a function that has a cycle with several entries.
+SINKS_ONLY_IN_REDUCIBLE_FLOW: Final = Behaviour(14, 14)
 # Sinking goes by cycles, which may have several entries, and no longer by natural loops.
 SINKS_BY_CYCLES: Final = Behaviour(first=15)
 # The search for a copy's earlier value remembers past a copy that it is after the low half.

@@ -157,7 +157,7 @@ class Header(NamedTuple):
     offsets: tuple[tuple[int, int], ...] = ()
     # Including those that are dead.
     slot_count: int = 0
-    # Pairs of a virtual register and a source variable that it holds: a name, or a tag like `!34`.
+    # Pairs of a virtual register and the name of a source variable that it holds.
     variables: tuple[tuple[int, str], ...] = ()
     # Serialised MIR holds the IR too.
     ir: Ir | None = None

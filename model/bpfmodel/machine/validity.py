@@ -9,6 +9,8 @@ from bpfmodel.profile import OutsideModel
 
 def require_ssa(function: MachineFunction) -> None:
     """Each virtual register must have one writer, which comes before each reader on every path."""
+    if function.blocks[0].predecessors:
+        raise OutsideModel("a branch leads back to its entry block")
     dominators = Dominators(function)
     written: set[Register] = set()
     for block in function.blocks:

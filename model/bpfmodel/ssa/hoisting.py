@@ -1,7 +1,9 @@
 """Predicts the early MachineLICM: work whose inputs a loop doesn't change moves to its preheader.
 
-Constants always move, unless a phi would have to copy them. Other work moves if it frees as many
-registers as it takes, or if it is costly and the estimated pressure on the way to it stays low.
+A move is free if it frees as many registers as it takes, or if the value is a constant that can be
+made again. Costly work moves when that is free or pressure is low. Anything else moves only if no
+phi would have to copy it, and then either for free, or as a load of a constant or a copy that would
+have been run anyway.
 """
 
 from typing import Final
@@ -107,41 +109,40 @@ class _Hoister:
         for instruction in block.instructions():
             for loop in nest:
                 facts = self.facts[loop]
-                if facts.preheader is not None and self._should_leave(instruction, facts):
+                if facts.preheader is None or not self._can_leave(instruction, facts):
+                    continue
+                if self._pays(instruction, facts):
                     self._hoist(instruction, facts.preheader)
                     break
             if instruction.block is block or (tries_inner and not instruction.is_erased()):
                 self.pressure.count(instruction)
 
-    def _should_leave(self, instruction: Instruction, facts: _Facts) -> bool:
+    def _can_leave(self, instruction: Instruction, facts: _Facts) -> bool:
         past_store = facts.may_write or not self.profile.has(HOISTS_PLAIN_LOADS)
-        if not can_move(instruction, past_store, self.profile):
-            return False
         may_fault = instruction.may_load() and " from constant-pool" not in instruction.access
-        if may_fault and not self._always_runs(instruction.block, facts):
-            return False
-        if not _is_invariant(instruction, facts.loop, None):
-            return False
-        if instruction.opcode is IMPLICIT_DEF:
-            return True
-        is_cheap = instruction.opcode.is_as_cheap_as_move or instruction.is_copy_like()
-        needs_copy = _feeds_phi(instruction, facts)
-        if is_cheap and needs_copy:
-            return False
+        return (
+            can_move(instruction, past_store, self.profile)
+            and (not may_fault or self._always_runs(instruction.block, facts))
+            and _is_invariant(instruction, facts.loop, None)
+        )
+
+    def _pays(self, instruction: Instruction, facts: _Facts) -> bool:
         cost = added_pressure(instruction)
-        if _is_constant(instruction) or cost <= 0:
-            return True
+        is_free = cost <= 0 or _is_constant(instruction)
         is_tight = self.pressure.would_be_high(cost)
-        if not is_cheap and not is_tight:
+        is_costly = not instruction.opcode.is_as_cheap_as_move and not instruction.is_copy_like()
+        if instruction.opcode is IMPLICIT_DEF or (is_costly and (is_free or not is_tight)):
             return True
-        if needs_copy:
+        if _feeds_phi(instruction, facts):
             return False
-        if not self._always_runs(instruction.block, facts) and self._twin(instruction) is None:
-            return False
+        return is_free or self._is_worth_a_register(instruction, facts, is_tight)
+
+    def _is_worth_a_register(self, instruction: Instruction, facts: _Facts, is_tight: bool) -> bool:
+        is_needed = self._always_runs(instruction.block, facts) or bool(self._twin(instruction))
         if instruction.opcode is COPY and self.profile.has(HOISTS_COPIES):
             must_follow = is_tight and self.profile.has(WEIGHS_HOISTED_COPIES)
-            return _helps_reader(instruction, facts.loop, must_follow)
-        return instruction.is_invariant
+            return is_needed and _helps_reader(instruction, facts.loop, must_follow)
+        return is_needed and instruction.is_invariant
 
     def _always_runs(self, block: Block, facts: _Facts) -> bool:
         if self.always_runs is None:

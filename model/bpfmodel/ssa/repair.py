@@ -95,31 +95,26 @@ class Repair:
     def _reuse_phi(self, join: Block, owners: dict[Block, Block]) -> bool:
         """Takes over a phi there, and those that feed it, if they join the right versions."""
         for phi in join.phis():
-            web = self._matching_web(phi, owners)
-            for block, member in web.items():
-                self.leaving[block] = member.operands[0].register
-            if web:
+            if versions := self._versions_if(phi.operands[0].register, join, owners):
+                self.leaving.update(versions)
                 return True
         return False
 
-    def _matching_web(
-        self, phi: Instruction, owners: dict[Block, Block]
-    ) -> dict[Block, Instruction]:
-        web, pending = {phi.block: phi}, [phi]
-        while pending:
-            for value, source in _sources(pending.pop()):
-                owner, writer = owners[source], value.definition()
-                if owner in self.leaving:
-                    if self.leaving[owner] is not value:
-                        return {}
-                elif writer is None or writer.opcode is not PHI or writer.block is not owner:
-                    return {}
-                elif owner not in web:
-                    web[owner] = writer
-                    pending.append(writer)
-                elif web[owner] is not writer:
-                    return {}
-        return web
+    def _versions_if(
+        self, guess: Register, join: Block, owners: dict[Block, Block]
+    ) -> dict[Block, Register]:
+        """What follows if a join ends with the guessed register. Empty on a contradiction."""
+        assumed: dict[Block, Register] = {}
+        claims = [(guess, join)]
+        for value, block in claims:
+            phi = value.definition()
+            if block not in self.leaving and phi and phi.opcode is PHI and phi.block is block:
+                if block not in assumed:
+                    claims += [(each, owners[source]) for each, source in _sources(phi)]
+                assumed.setdefault(block, value)
+            if (self.leaving.get(block) or assumed.get(block)) is not value:
+                return {}
+        return assumed
 
     def _new_phi(self, block: Block) -> Instruction:
         version = self.function.new_virtual(self.register.wide)

@@ -1,12 +1,12 @@
 """Predicts MachineCSE: an instruction gives way to an equal one that dominates it.
 
 First, costly work that two blocks repeat, when one can follow the other, is also done in their
-common dominator, which makes both redundant. On the way, operands come to read through copies.
+common dominator if that runs no more often, which makes both redundant.
+On the way, operands come to read through copies.
 """
 
 from typing import Final
 
-from bpfmodel.behaviours import PARTIAL_REDUNDANCY_BY_FREQUENCY
 from bpfmodel.machine.branches import can_hoist_into
 from bpfmodel.machine.code import REGISTER, Block, Instruction, Register
 from bpfmodel.machine.dominators import Dominators
@@ -79,25 +79,28 @@ def _read_through_copies(instruction: Instruction) -> bool:
 
 
 def _is_worth_sharing(instruction: Instruction, earlier: Register) -> bool:
-    """Whether the longer life of the earlier value is thought to cost less than the work."""
-    block, result = instruction.block, instruction.operands[0].register
-    if all(_reads(use.instruction, earlier) for use in result.uses):
-        return True
+    """The earlier value lives longer, unless it already reaches every reader of this one."""
+    readers = [use.instruction for use in instruction.operands[0].register.uses]
+    lives_longer = not all(_reads(reader, earlier) for reader in readers)
+    return not lives_longer or not (
+        _is_cheaper_than_its_distance(instruction, earlier)
+        or _is_only_copied_constant(instruction)
+        or _would_outlive_phi(earlier, instruction.block)
+    )
+
+
+def _is_cheaper_than_its_distance(instruction: Instruction, earlier: Register) -> bool:
+    """Cheap work is only shared within a block, or across one edge."""
     home = earlier.defs[0].instruction.block
-    if (
-        instruction.opcode.is_as_cheap_as_move
-        and home is not block
-        and block not in home.successors
-    ):
+    is_near = instruction.block is home or instruction.block in home.successors
+    return instruction.opcode.is_as_cheap_as_move and not is_near
+
+
+def _would_outlive_phi(value: Register, block: Block) -> bool:
+    """Whether a phi reads it, and nothing in this block does yet."""
+    if any(use.instruction.block is block for use in reversed(value.uses)):
         return False
-    if _is_only_copied_constant(instruction):
-        return False
-    feeds_phi = False
-    for use in reversed(earlier.uses):
-        if use.instruction.block is block:
-            return True
-        feeds_phi = feeds_phi or use.instruction.opcode is PHI
-    return not feeds_phi
+    return any(use.instruction.opcode is PHI for use in value.uses)
 
 
 def _reads(instruction: Instruction, register: Register) -> bool:
@@ -135,9 +138,7 @@ def _anticipate(function: MachineFunction, order: list[Block]) -> None:
 def _may_anticipate(function: MachineFunction, above: Block, first: Block, second: Block) -> bool:
     if not can_hoist_into(above):
         return False
-    if function.profile.has(PARTIAL_REDUNDANCY_BY_FREQUENCY) and not function.has_attribute(
-        "minsize"
-    ):
+    if not function.has_attribute("minsize"):
         runs = function.analysis(Frequencies).of_block
         if runs[above.number] > runs[first.number] + runs[second.number]:
             return False

@@ -11,6 +11,7 @@ from bpfmodel.behaviours import (
     SIDE_EFFECTS_STOP_SINKING,
     SINKS_BY_ALLOCATABLE,
     SINKS_BY_CYCLES,
+    SINKS_ONLY_IN_REDUCIBLE_FLOW,
     SINKS_TO_SHORTEN_RANGES,
 )
 from bpfmodel.machine.branches import can_split_edge, split_edge
@@ -34,6 +35,8 @@ _Edge = tuple[Block, Block]
 def sink_instructions(function: MachineFunction) -> None:
     if all(len(block.successors) < 2 for block in function.blocks):
         return
+    if function.profile.has(SINKS_ONLY_IN_REDUCIBLE_FLOW) and _is_irreducible(function):
+        return
     sinker = _Sinker(function)
     while sinker.sweep():
         if sinker.edges_to_split:
@@ -41,6 +44,11 @@ def sink_instructions(function: MachineFunction) -> None:
                 split_edge(function, source, target)
             function.forget_analyses()
             sinker = _Sinker(function)
+
+
+def _is_irreducible(function: MachineFunction) -> bool:
+    cycles = {function.analysis(Cycles).loop_of(block) for block in function.blocks}
+    return any(cycle is not None and not cycle.is_reducible() for cycle in cycles)
 
 
 class _Sinker:

@@ -64,11 +64,6 @@ def _whole(name: str, body: str | None) -> str:
     return body
 
 
-def embedded_ir(text: str) -> str:
-    """The module that opens serialised MIR: the IR as selection saw it."""
-    return text.partition("--- |")[2].partition("\n...")[0].replace("\n  ", "\n")
-
-
 def _cut(text: str, start: re.Pattern[str], end_mark: str) -> list[tuple[str, str | None]]:
     found: list[tuple[str, str | None]] = []
     heads = list(start.finditer(text))
@@ -84,7 +79,8 @@ def parse_function(name: str, body: str, module: Module | None = None) -> Functi
     first_block = _FIRST_BLOCK.search(body)
     if not first_block:
         raise InputError(f"the machine code of {name} has no block")
-    reader = _Reader(name, body[: first_block.start()])
+    names = module.source_names if module and "DBG_VALUE" in body else {}
+    reader = _Reader(name, body[: first_block.start()], names)
     for raw in body[first_block.start() :].split("\n"):
         line = raw.strip()
         try:
@@ -101,8 +97,9 @@ def _unreadable(name: str, line: str) -> InputError:
 
 
 class _Reader:
-    def __init__(self, name: str, header: str) -> None:
+    def __init__(self, name: str, header: str, source_names: dict[str, str]) -> None:
         self.name = name
+        self.source_names = source_names
         self.header = header
         self.declared = {int(number): kind for number, kind in _DECLARED.findall(header)}
         self.classes: dict[int, str] = {}
@@ -117,7 +114,9 @@ class _Reader:
             slot_index, line = int(numbered[1]), numbered[2]
         if line.startswith("DBG_"):
             if value := _DEBUG_VALUE.match(line):
-                self.variables[int(value[1]), value[2] or value[3] or ""] = None
+                variable = value[2] or self.source_names.get(value[3] or "")
+                if variable:
+                    self.variables[int(value[1]), variable] = None
         elif line.startswith("bb."):
             self._start_block(line, slot_index)
         elif line.startswith((";", "successors:", "liveins:")):

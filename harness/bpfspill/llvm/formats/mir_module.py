@@ -14,6 +14,7 @@ _DERIVATIONS: Final = ("getelementptr", "bitcast", "addrspacecast", "phi", "sele
 
 
 def embedded_module(text: str) -> Module | None:
+    """The module that opens serialised MIR: the IR as selection saw it."""
     _, marker, rest = text.partition("--- |")
     return Module(rest.partition("\n...")[0].replace("\n  ", "\n")) if marker else None
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bpfmodel.backend import allocate
 from bpfmodel.machine.build import build
-from bpfmodel.machine.spelling import spell_function
+from bpfmodel.machine.spelling import spell, spell_function
 from bpfmodel.mir import Instr, Local, Reg, Slot
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc.pressure import pressure
@@ -104,6 +104,31 @@ def test_both_forms_of_mir_give_the_same_function(toolchain, release):
         ("volatile",),
         ("dereferenceable",),
     ]
+
+
+def test_both_forms_name_the_variable_that_a_register_holds(toolchain):
+    unit = Unit(b"long f(long width, long height) { return width * height; }", ("-g",))
+    printed = backend_log(toolchain("22"), unit, "-print-before=finalize-isel").stderr
+    for text in (printed, machine_ir(toolchain("22"), unit)):
+        arguments = build(parse_mir(text)[0], Profile(22, "v3")).live_ins
+        assert [virtual.variables for _, virtual in arguments] == [("width",), ("height",)]
+
+
+def test_a_debug_location_may_be_spelled_out():
+    line = "%9:gpr = IMPLICIT_DEF debug-location !DILocation(line: 0, scope: !7)"
+    (function,) = parse_mir(PRINTED.replace("$r0 = COPY %3:gpr", line))
+    assert function.blocks[1].instrs[2] == Instr("IMPLICIT_DEF", (virtual(9),), ())
+    assert function.blocks[1].details[2].location == "!DILocation(line: 0, scope: !7)"
+
+
+def test_reads_code_from_within_allocation():
+    text = PRINTED.replace("bb.1:", "64B\tbb.1:").replace(
+        "  $r0 = COPY %3:gpr", "96B\t  undef %5.sub_32:gpr = COPY killed renamable $w2"
+    )
+    block = build(parse_mir(text)[0], Profile(22, "v3")).blocks[1]
+    copy = block.instructions()[2]
+    assert (block.slot_index, copy.slot_index) == (64, 96)
+    assert spell(copy) == "undef %5.sub_32:gpr = COPY killed $w2"
 
 
 def test_a_fast_call_lists_the_registers_that_it_leaves_alone(toolchain):

@@ -10,7 +10,8 @@ from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles.backend import Backend
 from bpfspill.llvm.formats.ir import Function, Locations, Module
 from bpfspill.llvm.formats.ir.module import Span
-from bpfspill.llvm.formats.mir import embedded_ir, parse_function, split_functions
+from bpfspill.llvm.formats.mir import parse_function, split_functions
+from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.system.errors import InputError
 
 
@@ -46,7 +47,7 @@ class Selection:
     @cached_property
     def ir(self) -> Module:
         """As the backend's own IR passes have left it."""
-        return Module(embedded_ir(self._text))
+        return embedded_module(self._text) or Module("")
 
     @cached_property
     def _locations(self) -> Locations:
