@@ -9,7 +9,7 @@ from bpfmodel.regalloc import shrinking
 from bpfmodel.regalloc.components import split_off
 from bpfmodel.regalloc.extension import Extender
 from bpfmodel.regalloc.indexes import Indexes
-from bpfmodel.regalloc.ranges import Interval, Segment, Value
+from bpfmodel.regalloc.ranges import NO_RUNS, Interval, Segment, Value
 
 # r0 to r9. Each wN shares its one register unit with rN.
 REGISTER_COUNT: Final = 10
@@ -39,6 +39,7 @@ class Intervals:
         for interval in self.by_number:
             if interval is not None:
                 interval.segments.clear()
+                interval.runs = NO_RUNS
                 interval.virtual_hints.clear()
 
     def has(self, register: Register) -> bool:

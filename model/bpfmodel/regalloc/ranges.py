@@ -52,8 +52,10 @@ class Interval:
         self.assigned = UNASSIGNED
         self.stage = 0
         self.cascade = 0
-        # Its rank in the queue, and whether it lay within one block when it was last queued.
         self.rank = 0
+        # Its segments with those that touch made one, and whether they lie within one block. The
+        # allocator works these out when it needs them, and forgets them when the segments change.
+        self.runs: list[Segment] = NO_RUNS
         self.is_local = False
         self.physical_hints = _NO_PHYSICAL_HINTS
         self.virtual_hints: list[Interval] = _NO_VIRTUAL_HINTS
@@ -288,12 +290,14 @@ class Interval:
 
 
 # Shared by the many intervals that have none, and never changed.
+NO_RUNS: Final[list[Segment]] = []
 _NO_PHYSICAL_HINTS: Final[list[int]] = []
 _NO_VIRTUAL_HINTS: Final[list[Interval]] = []
 
 
 def in_order(segments: list[Segment]) -> list[Segment]:
-    segments.sort(key=_start)
+    if any(segments[n - 1].start.n > segments[n].start.n for n in range(1, len(segments))):
+        segments.sort(key=_start)
     return segments
 
 

@@ -18,7 +18,7 @@ from bpfmodel.profile import OutsideModel
 from bpfmodel.regalloc.greedy.eviction import ANY_WEIGHT, Eviction, Evictor
 from bpfmodel.regalloc.greedy.queue import DONE, NEW, SPILL, SPLIT, Queue
 from bpfmodel.regalloc.greedy.recolouring import recolour_from
-from bpfmodel.regalloc.greedy.registers import NO_PLACE, Order, Physical
+from bpfmodel.regalloc.greedy.registers import NO_PLACE, Order, Physical, outline
 from bpfmodel.regalloc.greedy.spiller import spill
 from bpfmodel.regalloc.greedy.spills import Spills
 from bpfmodel.regalloc.greedy.splitting import Splitter
@@ -92,6 +92,7 @@ class _Allocator:
     def _take_turn(self, interval: Interval, depth: int) -> bool:
         """Predicts selectOrSplit. False if there is nothing at all to be done."""
         state = self.state
+        outline(interval, state.intervals)
         order, clobbered = (
             state.file.order_for(interval),
             state.intervals.clobbered_during(interval),

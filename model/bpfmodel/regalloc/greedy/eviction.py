@@ -88,9 +88,8 @@ class Evictor:
             winner.cascade = self.next_cascade
             self.next_cascade += 1
         for victim in eviction.victims:
-            eviction.register.release(victim)
             victim.cascade = winner.cascade
-        eviction.register.take(winner)
+        eviction.register.exchange(eviction.victims, winner)
 
     def _quote(self, interval: Interval, register: Physical, too_heavy: float) -> Eviction | None:
         victims = register.holders_against(interval, _TOO_MANY, too_heavy)

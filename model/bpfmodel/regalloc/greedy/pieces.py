@@ -135,7 +135,6 @@ class Split:
 
     def finish(self) -> list[int]:
         """Leaves the new intervals in `state.made`, and returns the piece that each came from."""
-        self.spans.close()
         for value in self.parent.values:
             if not value.unused:
                 self._define(self.spans.piece_at(value.point), value, value.point)

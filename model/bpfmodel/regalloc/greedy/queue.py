@@ -9,7 +9,7 @@ from typing import Final
 
 from bpfmodel.behaviours import LONG_BY_ALLOCATABLE
 from bpfmodel.machine.function import PHYSICAL_COUNT
-from bpfmodel.regalloc.greedy.registers import preferred_register
+from bpfmodel.regalloc.greedy.registers import outline, preferred_register
 from bpfmodel.regalloc.indexes import INSTRUCTION_DISTANCE
 from bpfmodel.regalloc.intervals import REGISTER_COUNT, Intervals
 from bpfmodel.regalloc.ranges import UNASSIGNED, Interval
@@ -62,8 +62,7 @@ class Queue:
     def _rank(self, interval: Interval) -> None:
         if interval.stage == NEW:
             interval.stage = ASSIGN
-        is_empty = len(interval.segments) == 0
-        interval.is_local = not is_empty and self.intervals.single_block(interval) is not None
+        outline(interval, self.intervals)
         interval.rank = (self._priority(interval) << _NUMBER_BITS) - interval.reg.number
         self.newest = max(self.newest, interval.reg.number)
 

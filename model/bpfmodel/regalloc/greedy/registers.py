@@ -13,7 +13,7 @@ from bpfmodel.machine.opcodes import COPY
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.extension import block_ending_at
 from bpfmodel.regalloc.intervals import REGISTER_COUNT, Intervals
-from bpfmodel.regalloc.ranges import UNASSIGNED, Interval, Segment
+from bpfmodel.regalloc.ranges import NO_RUNS, UNASSIGNED, Interval, Segment
 
 # Registers that a call clobbers are tried first.
 ALLOCATION_ORDER: Final = (1, 2, 3, 4, 5, 0, 6, 7, 8, 9)
@@ -43,7 +43,7 @@ class Physical:
         self.bit = 1 << number
         self.intervals = intervals
         self.fixed = intervals.unit(number)
-        # The segments of the intervals that have it, in order.
+        # The runs of the intervals that have it, in order.
         self.segments: list[Segment] = []
         # Where the last search ended. The next one often ends there too.
         self.finger = 0
@@ -71,17 +71,26 @@ class Physical:
         return low
 
     def take(self, interval: Interval) -> None:
-        for segment in interval.segments:
-            segment.holder = interval
-            self.segments.insert(self.search(segment.start.n), segment)
-        if interval.segments:
-            self.seen = interval.segments[0]
+        for run in interval.runs:
+            run.holder = interval
+            self.segments.insert(self.search(run.start.n), run)
         interval.assigned = self.number
 
     def release(self, interval: Interval) -> None:
-        for segment in interval.segments:
-            self.segments.pop(self.search(segment.start.n))
+        for run in interval.runs:
+            self.segments.pop(self.search(run.start.n))
         interval.assigned, self.seen = UNASSIGNED, None
+
+    def exchange(self, leaving: list[Interval], interval: Interval) -> None:
+        """Gives it to an interval, in place of all that are in its way."""
+        if len(leaving) == len(leaving[0].runs) == len(interval.runs) == 1:
+            self.seen = run = interval.runs[0]
+            self.segments[self.search(run.start.n)] = run
+            run.holder, interval.assigned, leaving[0].assigned = interval, self.number, UNASSIGNED
+            return
+        for other in leaving:
+            self.release(other)
+        self.take(interval)
 
     def is_free_for(self, interval: Interval, clobbered: int) -> bool:
         if clobbered & self.bit or self.first_against(interval) is not None:
@@ -89,19 +98,17 @@ class Physical:
         return self.fixed_conflict(interval) is None
 
     def first_against(self, interval: Interval) -> Segment | None:
-        """The first segment of another interval that is in the way."""
-        for segment in interval.segments:
-            found = self.first_from(segment.start.n)
-            if found is None or found.start.n < segment.end.n:
+        """The first run of another interval that is in the way."""
+        for run in interval.runs:
+            found = self.seen
+            if found is None or not found.start.n <= run.start.n < found.end.n:
+                position = self.search(run.start.n)
+                if position == len(self.segments):
+                    return None
+                self.seen = found = self.segments[position]
+            if found.start.n < run.end.n:
                 return found
         return None
-
-    def first_from(self, number: int) -> Segment | None:
-        seen = self.seen
-        if seen is None or not seen.start.n <= number < seen.end.n:
-            position = self.search(number)
-            self.seen = seen = self.segments[position] if position < len(self.segments) else None
-        return seen
 
     def holders_against(
         self, interval: Interval, too_many: int, too_heavy: float
@@ -109,9 +116,9 @@ class Physical:
         """The intervals in the way, or None if their number or one's weight reaches its limit."""
         found: list[Interval] = []
         segments = self.segments
-        for segment in interval.segments:
-            position = self.search(segment.start.n)
-            while position < len(segments) and segments[position].start.n < segment.end.n:
+        for run in interval.runs:
+            position = self.search(run.start.n)
+            while position < len(segments) and segments[position].start.n < run.end.n:
                 holder = segments[position].holder
                 if holder.weight >= too_heavy:
                     return None
@@ -141,13 +148,16 @@ class Physical:
 
     def first_conflict(self, interval: Interval) -> Point | None:
         """The first point where anything keeps the interval out."""
-        other = self.first_against(interval)
-        held = None if other is None else interval.first_overlap(other.holder)
+        other, held = self.first_against(interval), None
+        if other is not None:
+            start = interval.segments[interval.search(other.start.n)].start
+            held = start if start.n > other.start.n else other.start
         return _earliest(held, _earliest(self.fixed_conflict(interval), self._clobber(interval)))
 
     def holder_at(self, point: Point) -> Interval | None:
-        found = self.first_from(point.n)
-        return found.holder if found is not None and found.start.n <= point.n else None
+        position = self.search(point.n)
+        is_held = position < len(self.segments) and self.segments[position].start.n <= point.n
+        return self.segments[position].holder if is_held else None
 
     def _clobber(self, interval: Interval) -> Point | None:
         intervals, points = self.intervals, self.intervals.mask_points
@@ -266,8 +276,8 @@ class RegisterFile:
         """Predicts canReassign, which overlooks calls and the code's own use of registers."""
         start, end = self.full_from, self.full_until
         if start is not None and end is not None:
-            for segment in interval.segments:
-                if segment.start.n < end.n and segment.end.n > start.n:
+            for run in interval.runs:
+                if run.start.n < end.n and run.end.n > start.n:
                     return False
         return any(
             register.number != interval.assigned and register.first_against(interval) is None
@@ -278,6 +288,21 @@ class RegisterFile:
         """Takes its register away, if it has one."""
         if interval.assigned != UNASSIGNED:
             self.registers[interval.assigned].release(interval)
+
+
+def outline(interval: Interval, intervals: Intervals) -> None:
+    """Works out its runs, unless they are known."""
+    segments = interval.segments
+    if interval.runs is not NO_RUNS or not segments:
+        return
+    interval.is_local = intervals.single_block(interval) is not None
+    interval.runs = runs = [segments[0]]
+    for position in range(1, len(segments)):
+        segment = segments[position]
+        if segment.start is runs[-1].end:
+            runs[-1] = Segment(runs[-1].start, segment.end, segment.value)
+        else:
+            runs.append(segment)
 
 
 def preferred_register(interval: Interval) -> int:

@@ -16,23 +16,25 @@ class Span:
 
 
 class Spans:
-    """They are added in any order, and asked about once closed."""
-
     def __init__(self) -> None:
+        # In order. Those of one piece that touch are one.
         self.spans: list[Span] = []
 
     def add(self, piece: int, start: Point, end: Point) -> None:
-        if start is not end:
-            self.spans.append(Span(piece, start, end))
-
-    def close(self) -> None:
-        added, self.spans = sorted(self.spans, key=_start), []
-        for span in added:
-            last = self.spans[-1] if self.spans else None
-            if last is not None and last.end is span.start and last.piece == span.piece:
-                last.end = span.end
-            else:
-                self.spans.append(span)
+        if start is end:
+            return
+        spans, position = self.spans, self._search(start.n)
+        if (
+            position < len(spans)
+            and spans[position].piece == piece
+            and spans[position].start is end
+        ):
+            end = spans.pop(position).end
+        before = spans[position - 1] if position else None
+        if before is not None and before.piece == piece and before.end is start:
+            before.end = end
+        else:
+            spans.insert(position, Span(piece, start, end))
 
     def piece_at(self, point: Point) -> int:
         position = self._search(point.n)
@@ -71,7 +73,3 @@ class Spans:
             else:
                 high = middle
         return low
-
-
-def _start(span: Span) -> int:
-    return span.start.n

@@ -9,7 +9,7 @@ from bpfmodel.regalloc.greedy.queue import ASSIGN, Queue
 from bpfmodel.regalloc.greedy.registers import RegisterFile
 from bpfmodel.regalloc.greedy.weights import Scales
 from bpfmodel.regalloc.intervals import Intervals
-from bpfmodel.regalloc.ranges import UNASSIGNED, Interval, Value
+from bpfmodel.regalloc.ranges import NO_RUNS, UNASSIGNED, Interval, Value
 from bpfmodel.regalloc.remat import is_rematerialisable
 
 
@@ -49,6 +49,7 @@ class State(Editor):
         if interval.assigned != UNASSIGNED:
             self.file.release(interval)
             self.queue.push(interval)
+        interval.runs, interval.is_local = NO_RUNS, False
 
     def came_apart(self, interval: Interval, parts: list[Interval]) -> None:
         """All parts start afresh. Those of a register that was never split are originals."""
@@ -62,7 +63,7 @@ class State(Editor):
 
     def discard(self, interval: Interval) -> None:
         self.file.release(interval)
-        interval.segments, interval.values = [], []
+        interval.segments, interval.values, interval.runs = [], [], NO_RUNS
 
     def shelve(self, instruction: Instruction) -> bool:
         if not is_rematerialisable(instruction, self.profile):

@@ -52,15 +52,27 @@ class Usage:
 
 def _points(interval: Interval) -> list[Point]:
     """Where each instruction names it, in order."""
-    found = {o.instruction.point: o.instruction.point.reg for o in interval.reg.uses if o.reads()}
+    found: list[Point] = []
     for value in interval.values:
         if not value.unused and not value.is_phi():
-            found[value.point.base] = value.point
-    return sorted(found.values(), key=_number)
+            _add(found, value.point)
+    for operand in interval.reg.uses:
+        if operand.reads():
+            _add(found, operand.instruction.point.reg)
+    return found
 
 
-def _number(point: Point) -> int:
-    return point.n
+def _add(points: list[Point], point: Point) -> None:
+    """Unless its instruction has one already."""
+    low, high = 0, len(points)
+    while low < high:
+        middle = (low + high) >> 1
+        if points[middle].n < point.base.n:
+            low = middle + 1
+        else:
+            high = middle
+    if low == len(points) or points[low].base is not point.base:
+        points.insert(low, point)
 
 
 def _cut(interval: Interval) -> list[Stretch]:

@@ -2,6 +2,7 @@ import pytest
 
 from bpfmodel.machine.build import build
 from bpfmodel.profile import Profile
+from bpfmodel.regalloc.greedy.registers import outline
 from bpfmodel.regalloc.greedy.state import State
 from bpfmodel.regalloc.intervals import Intervals
 from bpfspill.llvm.formats.mir import parse_function
@@ -20,6 +21,7 @@ class Bench:
         self.named = [self[reg.number] for reg in self.function.virtuals if reg.defs or reg.uses]
         for interval in self.named:
             self.state.scales.weigh(interval)
+            outline(interval, self.state.intervals)
 
     def __getitem__(self, number):
         return self.state.intervals.of(self.function.virtuals[number])
