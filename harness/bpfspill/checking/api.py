@@ -79,7 +79,7 @@ def check(
 
 def _read(inputs: Inputs, flags: Sequence[str], file: Files, base: Setup) -> Reading:
     """An object counts among the other files, so that it is refused as no source and no log."""
-    found = read_inputs(inputs, base.flags, file)
+    found = read_inputs(inputs, base.flags, file, every_run=True)
     found.require_readable()
     entries = [each for each in found.subjects if isinstance(each, Entry)]
     for word in Arguments(flags).inputs:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfspill.core.inputs.entries import Entry, Failure, shown
-from bpfspill.core.inputs.flags import code_runners, sanitise_flags
+from bpfspill.core.inputs.flags import code_runners, opt_options, sanitise_flags
 from bpfspill.core.inputs.shell import split_arguments, split_command
 from bpfspill.llvm.arguments import Arguments, is_bpf, words_of
 from bpfspill.llvm.arguments.llc import clang_flags, later_llc, llc_runs_in_makefile
@@ -23,7 +23,6 @@ _TOOL = re.compile(
     r"(?:(?P<target>.+?)-)??(?P<name>clang(?:\+\+)?|gcc|[gc]\+\+|cc|llc|opt|llvm-dis)(?:-[\d.]+)?"
 )
 _HOST = f"{platform.machine()}-linux-gnu"
-_OPT_OPTION = re.compile(r"--?(O[0-3sz]|mtriple=[\w-]+|passes=default<O[0-3sz]>)")
 
 
 class Database(NamedTuple):
@@ -235,11 +234,7 @@ def _opt(steps: list[_Step]) -> tuple[str, ...] | None:
     options, tools = None, [step.tool for step in steps]
     for step in steps[1 : tools.index("llc") if "llc" in tools else 0]:
         if step.tool == "opt" and options is None:
-            options = tuple(
-                w for w in step.words if w.startswith("-") and w not in ("-", "-o", "-S")
-            )
-            if unknown := [word for word in options if not _OPT_OPTION.fullmatch(word)]:
-                raise InputError(f"opt {unknown[0]} can't be replayed; give the IR instead")
+            options = opt_options(step.words)
         elif step.tool != "llvm-dis":
             raise InputError("a step between clang and llc can't be replayed; give the IR instead")
     return options

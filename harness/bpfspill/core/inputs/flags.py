@@ -41,6 +41,11 @@ _RUNS_CODE = re.compile(
     r"|--(offload|cuda|hip|[\w-]+-arch-tool).*|-fopenmp-targets=.*"
     r"|(-x|--language=)(?!(c|c\+\+|(c\+\+-)?cpp-output|ir|assembler(-with-cpp)?|none)$).+"
 )
+# Other passes and options of opt's can write files.
+_PASS = r"default<O[0-3sz]>|bpf-[\w-]+(<[\w;-]*>)?|sroa|mem2reg|inline|instcombine|simplifycfg"
+_OPT_OPTION = re.compile(
+    rf"--?(O[0-3sz]|mtriple=[\w-]+|mcpu=\w+|bpf-[\w-]+(=\w+)?|passes=(?:(?:{_PASS})(?:,|$))+)"
+)
 _HANDED_ON = ("-Xclang", "-Xpreprocessor", "-mllvm")
 
 
@@ -59,6 +64,14 @@ def code_runners(flags: Sequence[str]) -> list[str]:
         for option in _spelled_out(Arguments(flags).options)
     )
     return [flag for flag in spelled if _RUNS_CODE.fullmatch(flag)]
+
+
+def opt_options(words: Sequence[str]) -> tuple[str, ...]:
+    """Those of an opt command that choose what it does. Raises InputError for any unsafe one."""
+    options = tuple(w for w in words if w.startswith("-") and w not in ("-", "-o", "-S"))
+    if unknown := [word for word in options if not _OPT_OPTION.fullmatch(word)]:
+        raise InputError(f"opt {unknown[0]} can't be replayed; give the IR instead")
+    return options
 
 
 def _require_whole(option: Option, folder: Path) -> None:

@@ -9,6 +9,7 @@ from bpfmodel.case import Case
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.database import read_database
 from bpfspill.core.inputs.entries import Entry, Failure, file_entry
+from bpfspill.core.inputs.run_lines import run_entries
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.inputs.subjects import Input, Inputs, listed, require_few_enough, subjects_of
 from bpfspill.llvm.compiler import SOURCE_SUFFIXES
@@ -41,10 +42,13 @@ class Reading(NamedTuple):
             raise InputError(self.unreadable[0].reason)
 
 
-def read_inputs(inputs: Inputs, flags: Sequence[str] = (), files: Files = None) -> Reading:
+def read_inputs(
+    inputs: Inputs, flags: Sequence[str] = (), files: Files = None, every_run: bool = False
+) -> Reading:
     """The distinct subjects. A folder stands for the database in it.
 
-    `files` chooses among the entries of databases. `flags` are those that the user adds.
+    `files` chooses among the entries of databases. `flags` are those that the user adds. An LLVM
+    test is compiled as its first RUN line says, or with `every_run` in each way that one does.
     """
     found = Reading([], [], [], [], 0)
     for given in listed(inputs):
@@ -60,7 +64,8 @@ def read_inputs(inputs: Inputs, flags: Sequence[str] = (), files: Files = None) 
                     others = found.other_targets + database.other_targets
                     found = found._replace(other_targets=others, is_whole=not files)
                 elif entry := file_entry(item):
-                    found.subjects.append(entry)
+                    runs = [entry] if entry.is_object else run_entries(entry)
+                    found.subjects.extend(runs if every_run or files else runs[:1])
                 else:
                     found.others.append(item)
         except InputError as error:

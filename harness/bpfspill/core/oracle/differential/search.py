@@ -57,6 +57,8 @@ class Differential:
         if name not in self._module.functions or name not in built.functions:
             lacking = "IR" if name in built.functions else "object"
             return Execution(not_run=f"the {lacking} has no function of that name")
+        if built.big_endian != (self._run.order == "big"):
+            return Execution(not_run="the IR is for the other byte order")
         image, inputs = self._image(built), 0
         code = image.functions[name]
         code.reached[:] = bytes(len(code.reached))

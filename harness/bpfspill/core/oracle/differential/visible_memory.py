@@ -36,7 +36,10 @@ class VisibleMemory:
             self._view(address, len(data))[:] = data
 
     def name_of(self, address: int) -> str:
-        return f"[{address:#x}]" if is_outside(address, 1) else self._sections.name_of(address)
+        if is_outside(address, 1):
+            return f"[{address:#x}]"
+        region = self._sections.region_at(address)
+        return f"{region.name}+{address - region.address}"
 
     def _view(self, address: int, size: int) -> memoryview:
         return (self.stacks if self.stacks.holds(address) else self._sections).view(address, size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from bpfspill.core.faults import Witness
 from bpfspill.core.inputs.generator.evaluation import Evaluator
@@ -15,16 +15,21 @@ from bpfspill.core.oracle.execute.executable import Executable
 from bpfspill.core.oracle.execute.memory import Region, WrongBehaviour
 from bpfspill.core.oracle.execute.process import Mock, Pointer, Process
 
+if TYPE_CHECKING:
+    from bpfspill.core.oracle.reference.running import IrExecutable
+
 _NAMES: Final = {callee.number or callee.name: callee.name for callee in EXTERNALS}
 
 
-def run_generated(executable: Executable, program: Program, inputs: Inputs) -> Outcome:
+def run_generated(
+    executable: "Executable | IrExecutable", program: Program, inputs: Inputs
+) -> Outcome:
     """For right code it equals `evaluate(program, inputs, big_endian)`. Raises WrongBehaviour."""
     return _Runner(executable).run(program, program.entry.name, inputs)
 
 
 def witnesses(
-    executable: Executable, samples: dict[str, Sample], big_endian: bool
+    executable: "Executable | IrExecutable", samples: dict[str, Sample], big_endian: bool
 ) -> Iterator[tuple[str, Witness]]:
     """The first wrong run of each sample that has one. They go by their names in the code."""
     runner = _Runner(executable)
@@ -45,7 +50,7 @@ def witnesses(
 
 
 class _Runner:
-    def __init__(self, executable: Executable) -> None:
+    def __init__(self, executable: "Executable | IrExecutable") -> None:
         self._executable = executable
         self._inputs = Inputs((), b"", ())
         self._map_value: Region | None = None

@@ -13,8 +13,8 @@ from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction, Symbol
 from bpfspill.llvm.formats.instructions import ARGUMENT_POINTER, SLOT_BYTES
 
 _READ_ONLY = (".rodata", ".jumptables")
-# An object doesn't say how large an extern variable is.
-_EXTERN_BYTES = 4096
+# An object doesn't say how large an extern variable is, nor how it is aligned.
+EXTERN_BYTES = 4096
 # By relocation type. Before LLVM 13, data used the types of instructions, 1 and 10.
 _DATA_RELOCATION_BYTES = {1: 8, 2: 8, 3: 4, 10: 4}
 _KERNEL_STACK_BYTES = 512
@@ -80,8 +80,9 @@ class Image:
             return self._section(symbol.section).address + symbol.value
         if symbol.name not in self.regions:
             # A common symbol has a size, and its value is its alignment.
-            zeros = bytes(symbol.size or _EXTERN_BYTES)
-            self.regions[symbol.name] = self.memory.add(symbol.name, zeros, symbol.value or 8)
+            zeros = bytes(symbol.size or EXTERN_BYTES)
+            align = symbol.value or EXTERN_BYTES
+            self.regions[symbol.name] = self.memory.add(symbol.name, zeros, align)
             self.undefined[self.regions[symbol.name].address] = symbol.name
         return self.regions[symbol.name].address
 

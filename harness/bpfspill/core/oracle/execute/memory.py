@@ -75,9 +75,8 @@ class Memory:
     def holds(self, address: int) -> bool:
         return address >> _REGION_BITS in self._regions
 
-    def name_of(self, address: int) -> str:
-        region, start = self._locate(address, 1, "use", False)
-        return f"{region.name}+{start}"
+    def region_at(self, address: int) -> Region:
+        return self._locate(address, 0, "use", False)[0]
 
     def changed(self) -> list[tuple[Region, Region]]:
         """Each region of a fork that differs from its original, and that original."""

@@ -46,7 +46,9 @@ class Call(NamedTuple):
 
 
 def callee_name(callee: int | str) -> str:
-    return f"helper {callee}" if isinstance(callee, int) else callee
+    if isinstance(callee, str):
+        return callee
+    return f"helper {callee}" if callee < 1 << 32 else f"the function at {callee:#x}"
 
 
 class _Exit(Exception):
@@ -161,15 +163,16 @@ class Process:
             below = range(SLOT_BYTES, SLOT_BYTES * _STACK_ARGUMENTS + 1, SLOT_BYTES)
             arguments += [self.memory.load(registers[ARGUMENT_POINTER] - at, 8) for at in below]
         # No region has an address as low as a helper's number.
-        if target < 1 << 32 or target in self._image.undefined:
+        is_outside = self.other_call is not None and self._image.code_at(target) is None
+        if target < 1 << 32 or target in self._image.undefined or is_outside:
             callee = self._image.undefined.get(target, target)
-            result = self._call_out(callee, arguments, f"{code.function.name}+{index}")
+            result = self.call_out(callee, arguments, f"{code.function.name}+{index}")
         else:
             result = self.call(target, arguments)
         registers[:6] = [result & ALL, *self._junk(5)]
         registers[2] = result >> 64
 
-    def _call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
+    def call_out(self, callee: int | str, arguments: list[int], position: str) -> int:
         """Stands for a helper or an extern function. Gives r2:r0."""
         if callee not in self._mocks:
             if self.other_call is not None:

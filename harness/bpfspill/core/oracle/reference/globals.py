@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Callable
 
+from bpfspill.core.oracle.execute.image import EXTERN_BYTES
 from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Storage, to_cells
 from bpfspill.core.oracle.reference.values import (
     POISON,
@@ -24,8 +25,6 @@ from bpfspill.llvm.formats.ir.tokens import Cursor, plain_name, string_bytes
 
 # A CO-RE relocation is a load from such a global. The name holds its value at compile time.
 _RELOCATION = re.compile(r"llvm\..*:[0-9]+:(-?[0-9]+)\$[0-9:]*(?:\.[0-9]+)?")
-# An object doesn't say how large an extern variable is. The loader gives each this much.
-_EXTERN_BYTES = 4096
 _MAX_INITIALISER_BYTES = 1 << 22
 _FILLERS: dict[str, Callable[[int], Value]] = {
     "zeroinitializer": lambda bits: 0,
@@ -89,6 +88,10 @@ class Globals:
         is_plain = not has_pointers and storage not in self._holding_addresses
         return storage.has_symbol and is_plain
 
+    def is_visible(self, storage: Storage) -> bool:
+        """Whether other files can name it."""
+        return self._variables[storage].keywords.isdisjoint(("private", "internal"))
+
     def _address(self, spelled: str) -> Value:
         if spelled.startswith("blockaddress"):
             block = Storage(Place.CODE, spelled, 1)
@@ -104,7 +107,7 @@ class Globals:
             return Address(storage)
         size, keywords = variable.type.size, variable.keywords
         if not variable.initialiser:
-            size = min(size or _EXTERN_BYTES, _EXTERN_BYTES)
+            size = min(size or EXTERN_BYTES, EXTERN_BYTES)
         align = variable.align if "align" in keywords else variable.type.align
         storage = Storage(Place.GLOBAL, name, size, 8 if name.startswith("llvm.") else align)
         storage.is_writable = "global" in keywords

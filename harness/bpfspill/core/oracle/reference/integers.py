@@ -20,8 +20,8 @@ Exact = Callable[[int, int], int | Poison]
 _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _WRAPPING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SHIFTS = ("shl", "lshr", "ashr")
-_DIVISIONS = ("udiv", "sdiv", "urem", "srem")
-ARITHMETIC = frozenset((*_BITWISE, *_WRAPPING, *_SHIFTS, *_DIVISIONS))
+DIVISIONS = ("udiv", "sdiv", "urem", "srem")
+ARITHMETIC = frozenset((*_BITWISE, *_WRAPPING, *_SHIFTS, *DIVISIONS))
 # The flags that make a result poison when what they promise isn't so.
 PROMISES = frozenset(("nsw", "nuw", "exact", "disjoint", "nneg", "samesign"))
 _TESTS = {
@@ -41,7 +41,7 @@ def binary(opcode: str, bits: int, flags: frozenset[str] = frozenset()) -> Opera
     def operation(left: Value, right: Value) -> Value:
         if type(left) is int and type(right) is int:
             return exact(left, right)
-        if opcode in _DIVISIONS:
+        if opcode in DIVISIONS:
             return inexact.divided(left, right, bits, opcode[0] == "s", bool(flags))
         return inexact.binary(opcode, left, right, bits, flags)
 
@@ -97,7 +97,7 @@ def _exact(opcode: str, bits: int, flags: frozenset[str]) -> Exact:
         return _wrapping(_WRAPPING[opcode], bits, flags)
     if opcode in _SHIFTS:
         return _shift(opcode, bits, flags)
-    if opcode in _DIVISIONS:
+    if opcode in DIVISIONS:
         return _division(opcode, bits, bool(flags))
     if flags:
         return lambda left, right: POISON if left & right else left | right

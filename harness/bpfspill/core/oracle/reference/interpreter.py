@@ -90,7 +90,7 @@ class Interpreter:
             block = blocks.get(label) or routine.translate(label)
             if len(frame) < len(template):
                 frame += template[len(frame) :]
-            self.spend(len(block.instructions))
+            self.spend(block.cost)
             if block.entries:
                 slots, read = block.entries[previous]
                 for slot, value in zip(slots, read(frame), strict=True):

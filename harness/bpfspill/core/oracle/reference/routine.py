@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from bpfspill.core.oracle.reference import accesses, calls
 from bpfspill.core.oracle.reference.environment import Site
+from bpfspill.core.oracle.reference.integers import DIVISIONS
 from bpfspill.core.oracle.reference.memory import Access
 from bpfspill.core.oracle.reference.operations import computation
 from bpfspill.core.oracle.reference.promises import as_attributes, promise_of
@@ -33,6 +34,7 @@ Frame: TypeAlias = list[Value]
 Reader: TypeAlias = Callable[[Frame], Sequence[Value]]
 # It takes what no instruction names.
 _UNUSED_SLOT = 0
+_CASTS = ("bitcast", "getelementptr")
 
 
 class Step(NamedTuple):
@@ -53,6 +55,9 @@ class Block:
     def __init__(self, routine: "Routine", instructions: list[Instruction]) -> None:
         self.routine, self.label, self.last = routine, instructions[0].block, instructions[-1]
         self.instructions = instructions
+        # The backend expands a division that no register holds into a long loop.
+        wide = [i for i in instructions if i.opcode in DIVISIONS and i.type.size > 8]
+        self.cost = len(instructions) + sum(8 * each.type.size for each in wide)
         self.phis = [each for each in instructions if each.opcode == "phi"]
         self.steps = [routine.step(each) for each in instructions[len(self.phis) : -1]]
         # Gives the label of the next block; None where the function returns.
@@ -73,6 +78,8 @@ class Routine:
         signature = function.signature
         if "naked" in function.attributes:
             raise Unsupported("a naked function")
+        if any(each.has("byval") for each in signature.parameters.values()):
+            raise Unsupported("a function that takes a struct by value")
         self.parameters = [
             Site(function, name, each.type, promise_of(each.type, each.attributes))
             for name, each in signature.parameters.items()
@@ -199,9 +206,6 @@ class Routine:
         if not label or label not in labels:
             raise Discarded("an indirect branch goes to none of its labels")
         return label
-
-
-_CASTS = ("bitcast", "getelementptr")
 
 
 def _unreachable(frame: Frame) -> str:
