@@ -10,6 +10,7 @@ from bpfmodel.machine.points import Point
 from bpfmodel.profile import Profile
 from bpfmodel.regalloc.greedy.blocks import single
 from bpfmodel.regalloc.ranges import Interval, Segment
+from bpfspill.accuracy.straight_line import observe_allocations, predicted
 from bpfspill.llvm.compiler import Unit, build, machine_ir
 from bpfspill.llvm.formats.mir import parse_mir
 
@@ -54,3 +55,34 @@ def test_each_slot_gets_the_lowest_colour_that_no_live_slot_has(shapes):
     for place, colour in enumerate(colours):
         taken = {colours[other] for other in range(place) if points[other] & points[place]}
         assert colour == min(set(range(len(shapes))) - taken)
+
+
+LONG_LIVED_CONSTANTS = b"""
+static long (*const fast)(void) __attribute__((bpf_fastcall)) = (void *)8;
+long hoisted(volatile long *p) {
+    long last = p[3];
+    while (p[0]) {
+        p[1] = fast();
+        last = 7;
+    }
+    p[4] = last;
+    return p[5];
+}
+long inherited(volatile long *p) {
+    long a = 0, b = 0;
+    switch (p[0]) {
+    case 1: fast(); break;
+    case 5: a = p[1]; break;
+    case 9: b = p[2]; p[3] = 1;
+    }
+    p[4] = a;
+    return b;
+}
+"""
+
+
+def test_constants_that_stay_in_their_registers_are_saved_too(toolchain):
+    pairs = observe_allocations(toolchain("22"), Unit(LONG_LIVED_CONSTANTS, ("-mcpu=v1",)))
+    for function, real in pairs:
+        assert predicted(function, Profile(22, "v1")) == real
+        assert real.stack > real.frame

@@ -23,7 +23,8 @@ _NO_IR = "there is no IR with it, so what some passes ask of the IR is guessed"
 class SavedMir:
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        self.text = text = read_text(path)
+        lines = read_text(path).replace("\N{NO-BREAK SPACE}", " ").split("\n")
+        self.text = text = "\n".join([line.rstrip() for line in lines])
         if "--- |" not in text and "# Machine code for" not in text and "\nbody:" not in text:
             raise InputError(
                 f"{path} isn't machine IR, which clang writes with "
