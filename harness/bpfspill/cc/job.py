@@ -84,9 +84,13 @@ class Job:
         if self._ir_pipe >= 0:
             with open(self._ir_pipe, "rb") as pipe:
                 ir = read_up_to_metadata(pipe)
-                # The attributes follow the last function, so with them it wasn't cut short.
-                self.ir = ir if "\nattributes #" in ir else None
-                self._children[1].stop(_KILL)  # Printing the metadata would take a while.
+                # The attributes follow the last function, so with them no code is missing.
+                is_whole = "\nattributes #" in ir
+                if is_whole:
+                    self._children[1].stop(_KILL)  # Printing the metadata would take a while.
+                else:
+                    pipe.read()
+                self.ir = ir if is_whole or not self._children[1].wait().status else None
         own = self._children[0].wait()
         if self._dump_folder:
             self.ir = read_dump(self._dump_folder)

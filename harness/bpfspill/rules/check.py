@@ -131,7 +131,7 @@ def _compare_selection(ir: IrAccesses, code: Function, profile: Profile) -> Iter
 def _add_extensions(
     toolchain: Toolchain, unit: Unit, profile: Profile, evidence: dict[str, _Evidence]
 ) -> None:
-    enabled = not any(flag.endswith(PEEPHOLE_OFF) for flag in unit.flags)
+    enabled = not unit.arguments.has_backend_switch(PEEPHOLE_OFF.lstrip("-"))
     for name, real in observe_peephole(toolchain, unit).items():
         if name in evidence and evidence[name].extends:
             for comparison in compare_extensions(real, profile, enabled):

@@ -180,10 +180,12 @@ def test_it_never_takes_itself_for_clang(shop):
     assert through_script.returncode in (2, 3)
 
 
-def test_a_sound_file_imports_nothing_slow(shop):
+@pytest.mark.parametrize("words", [["fine.c"], ["-g", "fine.c"], ["-g", "data.c"]])
+def test_a_sound_file_imports_nothing_slow(shop, words):
+    shop.write("data.c", "int only_data;")
     shop.cc("--version")
     code = "import sys; from bpfspill.cc.main import main; print(main(), *sys.modules)"
-    status, *loaded = shop.run(sys.executable, "-c", code, *shop.bpf, "-c", "fine.c").stdout.split()
+    status, *loaded = shop.run(sys.executable, "-c", code, *shop.bpf, "-c", *words).stdout.split()
     assert status == b"0"
     assert not {b"elftools", b"subprocess", b"tempfile", b"bpfspill.cc.search"} & set(loaded)
 
