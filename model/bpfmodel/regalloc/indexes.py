@@ -60,15 +60,6 @@ class Indexes:
         new.point.occupant = new
         return new.point
 
-    def next_instruction(self, point: Point) -> Point:
-        """The same slot of the next instruction in any block, or else the function's end."""
-        place = point.base.next
-        while place is not None and place.occupant is None:
-            place = place.next
-        if place is None:
-            return self.last
-        return (place, place.early(), place.reg, place.dead())[point.n & 3]
-
     def pack(self) -> None:
         """Spaces all places evenly, the empty ones included."""
         place: Point | None = self.first

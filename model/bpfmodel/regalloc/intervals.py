@@ -9,7 +9,7 @@ from bpfmodel.regalloc import shrinking
 from bpfmodel.regalloc.components import split_off
 from bpfmodel.regalloc.extension import Extender
 from bpfmodel.regalloc.indexes import Indexes
-from bpfmodel.regalloc.ranges import NO_RUNS, Interval, Segment, Value
+from bpfmodel.regalloc.ranges import NO_RUNS, Interval, Segment
 
 # r0 to r9. Each wN shares its one register unit with rN.
 REGISTER_COUNT: Final = 10
@@ -126,17 +126,6 @@ class Intervals:
         if start.n & 3 == BASE_SLOT or end.n & 3 == BASE_SLOT or start.block is not end.block:
             return None
         return start.block
-
-    def has_phi_kill(self, interval: Interval, value: Value) -> bool:
-        """Whether the value flows into a phi value. Past 100 predecessors LLVM assumes so."""
-        for phi in interval.values:
-            if phi.is_phi() and not phi.unused:
-                sources = phi.point.block.predecessors
-                if len(sources) > 100 or any(
-                    interval.value_before(b.end) is value for b in sources
-                ):
-                    return True
-        return False
 
     def extend_to(self, interval: Interval, points: list[Point]) -> None:
         self.extender.reset()

@@ -146,9 +146,6 @@ class Interval:
         """The segment of what the instruction writes, dead or not, or else of what it passes on."""
         return self.covering(point.base.n + 2)
 
-    def value_out(self, point: Point) -> Value | None:
-        return self.value_at_number(point.base.n + 3)
-
     def value_defined(self, point: Point) -> Value | None:
         value = self.value_at_number(point.base.n + 2)
         return value if value is not None and value.point.base is point.base else None
