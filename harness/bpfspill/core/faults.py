@@ -36,6 +36,7 @@ class Kind(Enum):
     SELECT_IMMEDIATE = "select immediate", Outcome.MISCOMPILE
     SPLIT_MIN_MAX = "split min/max", Outcome.MISCOMPILE
     WRAPPED_JUMP = "wrapped jump", Outcome.MISCOMPILE
+    RELOCATION_AS_ADDRESS = "relocation as address", Outcome.MISCOMPILE
     CAPTURED_LIBCALL = "captured libcall", Outcome.MISCOMPILE
 
     REPORTED_CALL = "reported call", Outcome.LIBCALL

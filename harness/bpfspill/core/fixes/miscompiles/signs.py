@@ -10,6 +10,7 @@ from bpfspill.core.fixes.miscompiles.backend import Backend
 # The first copy to need over 128 pieces of 8, 4, 2 and 1 bytes.
 SHORTEST_PSEUDO = 1015
 SIGNED_MIN_MAX = ("@llvm.smin.", "@llvm.smax.")
+RELOCATIONS = ('@"llvm.', "@llvm.preserve.", "@llvm.bpf.preserve.", "@llvm.bpf.btf.")
 _COPIES = ("@llvm.memcpy.", "@llvm.memmove.", "@mempcpy(")
 _GLOBAL = r'@(?:[-\w.$]+|"[^"\n]*")'
 # Past this size the generic code no longer reads a constant's bytes.
@@ -129,6 +130,11 @@ def compared_min_max(backend: Backend, ir: str) -> bool:
                 if re.search(r" = [sz]ext |@llvm\.bpf\.passthrough", use):
                     pending.append((use.split()[0], is_zero_extended or " = zext " in use))
     return False
+
+
+def unoptimised_relocation(backend: Backend, ir: str) -> bool:
+    is_unoptimised = not backend.optimises or " optnone" in ir
+    return is_unoptimised and any(mark in ir for mark in RELOCATIONS)
 
 
 def any_code(backend: Backend, ir: str) -> bool:

@@ -103,6 +103,14 @@ MISCOMPILES = (
         advice="pass the minimum or maximum through an empty asm",
     ),
     Miscompile(
+        Kind.RELOCATION_AS_ADDRESS,
+        _EVERY_RELEASE,
+        signs.unoptimised_relocation,
+        "relocations",
+        workaround="removed the load from the relocation",
+        advice="optimise the function",
+    ),
+    Miscompile(
         Kind.WRAPPED_JUMP,
         behaviours.JUMPS_WRAP,
         None,

@@ -109,6 +109,7 @@ OLD_VALUE = int.from_bytes(FIRST[:8], "little")
 TICKET = Right("take_ticket", 5, OLD_VALUE, (OLD_VALUE + 5).to_bytes(8, "little"))
 SESSION = Right("open_session", start=words(5, 0) + FIRST[8:16] + words(100, 20, 8, 3))
 FORWARDED = Right("forward", start=SECOND[:6] * 2 + SECOND[12:306])
+PID = Right("pid_of", result=int.from_bytes(FIRST[8:16], "little"))
 SETTINGS = {"ports": words(1, 2), "sizes": words(3, 4)}
 
 # The fault, its line, the source, the release, its flags, and what the code must do.
@@ -158,6 +159,8 @@ WRONG = [
     (Kind.SELECT_IMMEDIATE, 2, OVERFLOW, 22, ALU32, Right("f", 2**32 - 2, 1)),
     (Kind.SPLIT_MIN_MAX, 9, "clamped-scan.c", 17, (), Right("scan", -1, 30)),
     (Kind.SPLIT_MIN_MAX, 9, "clamped-scan.c", 23, (), Right("scan", -1, 30)),
+    (Kind.RELOCATION_AS_ADDRESS, 5, "unoptimised-core.c", 13, ("-O0",), PID),
+    (Kind.RELOCATION_AS_ADDRESS, 5, "unoptimised-core.c", 23, (), PID),
     (Kind.CAPTURED_LIBCALL, 14, "own-memcpy.c", 23, (), FORWARDED),
     (Kind.CAPTURED_LIBCALL, 4, OWN_MEMSET % ("", 1, 300), 23, (), Right("f", start=bytes(300))),
 ]
@@ -197,6 +200,7 @@ def test_wrong_code_is_found_and_avoided(toolchain, kind, line, source, release,
         ("clamped-scan.c", 16, (), Right("scan", -1, 30)),
         ("clamped-scan.c", 23, (), Right("guarded_scan", 50, 7)),
         (SHORT_LIMIT, 22, (), Right("f", 50, 17)),
+        ("unoptimised-core.c", 22, (), Right("state_of", result=OLD_VALUE)),
         (OWN_MEMSET % ("used", 1, 300), 23, (), Right("f", start=bytes(300))),
         (OWN_MEMSET % ("", "n", 300), 23, (), Right("f", start=bytes(300))),
     ],
