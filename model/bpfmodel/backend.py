@@ -20,6 +20,14 @@ PASSES: Final = (
     *greedy.PASSES,
     Pass("stack-slot-coloring", share_slots),
 )
+_FAILURES: Final = (
+    AssertionError,
+    AttributeError,
+    LookupError,
+    StopIteration,
+    TypeError,
+    ValueError,
+)
 
 
 def allocate(function: Function, profile: Profile) -> Allocation:
@@ -47,5 +55,5 @@ def _contained() -> Iterator[None]:
     """The passes trust each instruction to have its operands, which edited MIR needn't."""
     try:
         yield
-    except (LookupError, ValueError, AssertionError, AttributeError, StopIteration) as error:
+    except _FAILURES as error:
         raise OutsideModel(f"the passes fail on its machine IR: {error!r}") from error
