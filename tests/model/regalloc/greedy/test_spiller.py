@@ -1,3 +1,5 @@
+import pytest
+
 from bpfmodel.machine.spelling import spell
 from bpfmodel.regalloc.greedy import allocate, rewrite
 from bpfmodel.regalloc.greedy.spiller import spill
@@ -73,6 +75,49 @@ def test_stores_on_both_arms_of_a_branch_become_one_before_it(bench):
     assert [block.count("STD") for block in code.opcodes()] == [0, 1, 1, 0]
     StoreHoister(code.state).hoist(stored)
     assert [block.count("STD") for block in code.opcodes()] == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("release", "stores"), [(12, [0, 1, 0, 0, 0]), (13, [0, 0, 0, 1, 1])])
+def test_from_13_no_store_is_hoisted_to_earlier_in_the_layout(bench, release, stores):
+    text = f"""bb.0:
+        successors: %bb.2
+        JMP %bb.2
+      bb.1:
+        successors: %bb.3, %bb.4
+        JEQ_ri %0, 0, %bb.4
+        JMP %bb.3
+      bb.2:
+        successors: %bb.1, %bb.5
+        %2:gpr = LDB $r10, 0
+        {LOAD}
+        JEQ_ri %0, 1, %bb.1
+        JMP %bb.5
+      bb.3:
+        successors: %bb.6
+        %1:gpr = COPY %0
+        JMP %bb.6
+      bb.4:
+        successors: %bb.6
+        %1:gpr = COPY %0
+        JMP %bb.6
+      bb.5:
+        RET
+      bb.6:
+        STW %1, %2, 0
+        RET"""
+    code = bench(text, release=release)
+    (stored,) = spilled(code, 1, siblings=(0, 1)).stored
+    StoreHoister(code.state).hoist(stored)
+    assert [block.count("STD") for block in code.opcodes()[:5]] == stores
+
+
+@pytest.mark.parametrize(("release", "number"), [(17, 24), (18, 32)])
+def test_from_18_the_code_is_respaced_before_it_is_allocated(bench, release, number):
+    code = bench(LOAD, USE, release=release)
+    block = code.function.blocks[0]
+    added = code.state.insert(block.last.clone(), block, block.last)
+    allocate(code.function)
+    assert added.n == number
 
 
 def test_the_record_says_which_calls_a_value_crosses_and_what_took_its_register(bench):

@@ -3,7 +3,7 @@ import pytest
 from bpfmodel.regalloc.greedy.placement import Placement
 from bpfmodel.regalloc.greedy.queue import SPILL, SPLIT_AGAIN
 from bpfmodel.regalloc.greedy.regions import NO_LIMIT, Surveyor
-from bpfmodel.regalloc.greedy.registers import Order
+from bpfmodel.regalloc.greedy.registers import Order, outline
 from bpfmodel.regalloc.greedy.splitting import Splitter
 from bpfmodel.regalloc.greedy.usage import Usage, count_blocks
 from bpfmodel.regalloc.greedy.windows import best_window
@@ -123,3 +123,37 @@ def test_copies_back_to_the_remainder_go_if_it_holds_the_definition(bench):
         RET""")
     split(code)
     assert code.opcodes()[1] == ["JAL", "COPY", "STD", "STD", "JAL"]
+
+
+@pytest.mark.parametrize(("release", "has_region"), [(17, False), (18, True)])
+def test_from_18_a_loops_counter_has_a_compact_region_through_the_header(
+    bench, release, has_region
+):
+    text = f"""bb.0:
+        successors: %bb.1
+        {LOAD}
+      bb.1:
+        successors: %bb.2, %bb.3
+        JEQ_ri $r10, 0, %bb.3
+      bb.2:
+        successors: %bb.3
+        {CALL}
+      bb.3:
+        successors: %bb.1(0x7c000000), %bb.4(0x04000000)
+        %0:gpr = ADD_ri %0, 1
+        JNE_ri %0, 9, %bb.1
+      bb.4:
+        RET"""
+    code = bench(text, release=release)
+    placement = Placement(code.function.blocks, 5, code.state.blocks.entry)
+    compact = Surveyor(code.state, placement, Usage(code[0])).region_for(None, NO_LIMIT)
+    assert (compact is not None) == has_region
+
+
+def test_an_interval_that_is_trimmed_to_one_block_becomes_local(bench):
+    code = bench(f"bb.0:\nsuccessors: %bb.1\n{LOAD}\n{USE}\nbb.1:\ndead %1:gpr = COPY %0\nRET")
+    code.registers[1].take(code[0])
+    code.state.remove_dead([code.function.blocks[1].first])
+    assert code.state.queue.waiting == [code[0]]
+    outline(code[0], code.state.intervals)
+    assert code[0].is_local
