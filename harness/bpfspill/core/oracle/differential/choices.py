@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from bpfspill.core.inputs.generator.integers import Int, draw_integer
 from bpfspill.core.oracle.reference.environment import Site
-from bpfspill.core.oracle.reference.values import ones
+from bpfspill.core.oracle.reference.storage import Storage
+from bpfspill.core.oracle.reference.values import has_members, ones
 from bpfspill.core.verifier.helpers import PACKET_FIELDS
 from bpfspill.llvm.formats.ir import Function
 
 # As in the kernel: every byte of such a pointer matters, and a packet's IP header is aligned.
 _FIRST_POINTER = 0xFFFF_8880_9000_0000
-POINTER_SPACING = 1 << 32
+_POINTER_SPACING = 1 << 32
 _PACKET = 0x1000_0002
 _PACKET_LENGTHS = (1500, 1500, 1500, 128, 60, 14)
 _CONSTANT = re.compile(r"(?:\bi[0-9]+|,) (-?[0-9]{1,39})\b(?! x)")
@@ -31,6 +32,9 @@ class Choice(NamedTuple):
     key: Key
     value: int
     bits: int
+    # Where it lies, if it is the content of memory.
+    storage: Storage | None = None
+    offset: int = 0
 
 
 class Chooser:
@@ -51,7 +55,10 @@ class Chooser:
     def choose(self, key: Key, bits: int, offset: int | None, is_answer: bool) -> int:
         """`offset` is where it is loaded from, if it is."""
         site, rng = key.site, self.rng
-        if bits >= 32 and self.is_address(site):
+        if offset is not None and has_members(site.type):
+            # What a copy reads. Its fields' types aren't known, so some copies get only 0 and 1.
+            return rng.getrandbits(bits) & ones(bits) // (1 if rng.randrange(4) else 255)
+        if bits in (32, 64) and self._is_address(site):
             return self._address(key, bits, offset)
         roll = rng.random()
         if roll < 0.4 and site in self._farthest and not key.turn:
@@ -69,33 +76,27 @@ class Chooser:
             value = draw_integer(rng, Int(bits, False))
         return value & ones(bits)
 
-    def block(self, seed: int, size: int) -> bytes:
-        """What a copy reads. Its fields' types aren't known, so some copies get only 0 and 1."""
-        noise = Random(seed).randbytes(size)
-        return noise if seed % 4 != 1 else bytes(byte & 1 for byte in noise)
-
-    def pointer(self, key: Key) -> int:
-        """An address that no other choice has, and that is the same in every run."""
-        new = _FIRST_POINTER + POINTER_SPACING * len(self._pointers)
-        return self._pointers.setdefault(key, new)
-
-    def is_address(self, site: Site) -> bool:
-        if site not in self._addresses:
-            is_pointer = site.type.kind == "pointer"
-            self._addresses[site] = is_pointer or _becomes_pointer(site.function, site.name)
-        return self._addresses[site]
-
     def learn(self, choices: list[Choice]) -> None:
         """From a run that reached its end."""
         later: set[Site] = set()
-        for (site, turn), value, _ in reversed(choices):
+        for (site, turn), value, *_ in reversed(choices):
             if not turn and len(later) > self._farthest.get(site, (0, 0))[1]:
                 self._farthest[site] = value, len(later)
             later.add(site)
 
+    def _is_address(self, site: Site) -> bool:
+        if site not in self._addresses:
+            # A load in inline asm may have a narrower type than the asm's result.
+            made = site.function.definition(site.name)
+            is_pointer = "pointer" in (site.type.kind, made and made.type.kind)
+            self._addresses[site] = is_pointer or _becomes_pointer(site.function, site.name)
+        return self._addresses[site]
+
     def _address(self, key: Key, bits: int, offset: int | None) -> int:
         if bits == 64:
-            return self.pointer(key)
+            # One that no other choice has, and that is the same in every run.
+            new = _FIRST_POINTER + _POINTER_SPACING * len(self._pointers)
+            return self._pointers.setdefault(key, new)
         is_end = PACKET_FIELDS.get((offset or 0) % 4096) == "data_end"
         return _PACKET + is_end * self.rng.choice(_PACKET_LENGTHS)
 

@@ -101,15 +101,16 @@ class Differential:
             plan = None if is_free else steering.next_plan()
             if plan is None and not is_free and (len(seen) >= _INPUTS or number >= 2 * _INPUTS):
                 return
-            chooser.sets_globals = plan is not None or number % 8 != 0
-            world, scenario = World(run, chooser, plan or {}, steering.watch), None
+            plan = steering.free_plan() if plan is None else plan
+            chooser.sets_globals = bool(plan) or number % 4 != 0
+            world, scenario = World(run, chooser, plan, steering.watch), None
             try:
                 scenario = world.scenario(name, step_limit)
             except (Discarded, IrError) as reason:
                 reasons[str(reason)] += 1
                 was_too_long |= isinstance(reason, TooLong)
             budget -= run.steps
-            steering.end_run(counts=scenario is not None)
+            steering.end_run(world.choices, counts=scenario is not None)
             identity = tuple(choice.value for choice in world.choices)
             if scenario and identity not in seen:
                 seen.add(identity)

@@ -72,6 +72,7 @@ class World:
             result = list(in_registers(value, signature.result, signature.flags, run.order))
         except _NoReturn:
             result = None
+        run.memory.require_no_hazard()
         sources, written = run.memory.sources, self._written()
         local_bytes = max(run.local_bytes, sum(each.size for each in run.locals))
         return Scenario(
@@ -79,10 +80,8 @@ class World:
         )
 
     def read(self, site: Site, source: Source, offset: int, size: int) -> bytes:
-        if has_members(site.type):
-            seed = self._choose(site, 64, offset)
-            return self._chooser.block(seed, size)
-        return self._choose(site, width(site.type), offset).to_bytes(size, self._run.order)
+        bits = 8 * size if has_members(site.type) else width(site.type)
+        return self._choose(site, bits, source.storage, offset).to_bytes(size, self._run.order)
 
     def sets(self, variable: Storage) -> bool:
         return self._chooser.sets_globals
@@ -93,6 +92,7 @@ class World:
     def call(self, site: CallSite, callee: int | str, arguments: Sequence[Value]) -> Value:
         run = self._run
         run.spend(_STEPS_IN_A_CALL)
+        run.memory.require_no_hazard()
         registers = [
             register
             for value, each in zip(arguments, site.arguments, strict=True)
@@ -118,15 +118,22 @@ class World:
         return self._value(site.result, is_answer=True) if site.result.type.size else 0
 
     def _value(self, site: Site, is_answer: bool = False) -> Value:
-        return filled(site.type, lambda bits: self._choose(site, bits, None, is_answer))
+        return filled(site.type, lambda bits: self._choose(site, bits, is_answer=is_answer))
 
-    def _choose(self, site: Site, bits: int, offset: int | None, is_answer: bool = False) -> int:
+    def _choose(
+        self,
+        site: Site,
+        bits: int,
+        storage: Storage | None = None,
+        offset: int = 0,
+        is_answer: bool = False,
+    ) -> int:
         key = Key(site, self._turns[site])
         self._turns[site] += 1
         value = self._fixed.get(key)
         if value is None or value >> bits:
-            value = self._chooser.choose(key, bits, offset, is_answer)
-        self.choices.append(Choice(key, value, bits))
+            value = self._chooser.choose(key, bits, offset if storage else None, is_answer)
+        self.choices.append(Choice(key, value, bits, storage, offset))
         return value
 
     def _written(self) -> list[Content]:

@@ -128,8 +128,10 @@ class Process:
         elif kind == isa.STX and mode == isa.ATOMIC_ACCESS:
             run_atomic(instruction, registers, self.memory)
         elif opcode == isa.JUMP_REGISTER:
-            # A jump table holds offsets into the function's section.
-            target, misaligned = divmod(registers[instruction.dst] - code.function.start, 8)
+            # A jump table holds offsets into the function's section; a program's own, addresses.
+            held = registers[instruction.dst]
+            start = code.address if held >> 32 else code.function.start
+            target, misaligned = divmod(held - start, SLOT_BYTES)
             return -1 if misaligned else target
         elif kind == isa.LD and mode in (isa.PACKET_ABSOLUTE, isa.PACKET_INDIRECT):
             base = registers[instruction.src] if mode == isa.PACKET_INDIRECT else 0

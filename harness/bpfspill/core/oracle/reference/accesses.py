@@ -64,14 +64,12 @@ def store(run: "Interpreter", held: Type, access: Access) -> Operation:
 def atomic(run: "Interpreter", instruction: Instruction, site: Site) -> Operation:
     """An atomicrmw or a cmpxchg. `site` has the type of the value in memory."""
     held, bits = site.type, width(site.type)
-    access = Access(instruction.align or held.size, writes=True)
+    access = Access(instruction.align or held.size, writes=True, is_atomic=True)
     get, put = load(run, site, access), store(run, held, access)
     # A weak cmpxchg may fail for no reason, but BPF's never does.
     update = _update(instruction.flags[-1] if instruction.opcode == "atomicrmw" else "xchg", bits)
 
     def operation(pointer: Value, operand: Value, new: Value | None = None) -> Value:
-        if isinstance(pointer, int) and pointer % access.align:
-            raise Discarded("it makes a misaligned atomic access")
         old = get(pointer)
         if new is None:
             put(update(old, operand), pointer)

@@ -4,6 +4,7 @@ Any integer is an address of outside memory, but for the null page and the range
 sections and stacks lie in. So whatever the program takes for a pointer has memory behind it.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from bpfspill.core.oracle.reference.environment import Environment, Site
@@ -25,6 +26,7 @@ class Access(NamedTuple):
     is_volatile: bool = False
     # Inline asm that doesn't tell the compiler that it touches memory.
     is_hidden: bool = False
+    is_atomic: bool = False
 
 
 class Memory:
@@ -42,8 +44,9 @@ class Memory:
         self.writes: dict[tuple[Storage, int, int], None] = {}
         # The globals in use, and whether a loader has patched each.
         self._opened: dict[Storage, bool] = {}
-        self._accesses: set[tuple[int, int, Access]] = set()
-        self._has_broken_promise = False
+        # The offset and the size of each access, and what has had a misaligned or hidden one.
+        self._accesses: dict[Storage, set[tuple[int, int, Access]]] = defaultdict(set)
+        self._misused: set[Storage] = set()
 
     def load(self, pointer: Value, size: int, access: Access, site: Site) -> list[Cell]:
         storage, offset = self.locate(pointer, size, access)
@@ -60,27 +63,30 @@ class Memory:
             self.writes[storage, offset, len(cells)] = None
 
     def locate(self, pointer: Value, size: int, access: Access) -> tuple[Storage, int]:
-        if not isinstance(pointer, Address):
-            address = needed(pointer, "an address")
-            if not is_outside(address, size):
-                near = "a null pointer" if address < NULL_PAGE_BYTES else "a wild pointer"
+        if isinstance(pointer, Address):
+            storage, offset = pointer.storage, pointer.offset
+            self._require_access(storage, offset, size, access)
+        else:
+            storage, offset = self.outside, needed(pointer, "an address")
+            if not is_outside(offset, size):
+                near = "a null pointer" if offset < NULL_PAGE_BYTES else "a wild pointer"
                 raise Discarded(f"it uses {near}")
-            self._accesses.add((address, size, access))
-            if address % access.align or access.is_hidden:
-                self._has_broken_promise = True
-            return self.outside, address
-        storage, offset = pointer.storage, pointer.offset
+        self._accesses[storage].add((offset, size, access))
+        if offset % access.align or access.is_hidden:
+            if access.is_atomic:
+                raise Discarded("it makes a misaligned atomic access")
+            self._misused.add(storage)
+        return storage, offset
+
+    def _require_access(self, storage: Storage, offset: int, size: int, access: Access) -> None:
         if storage.place is Place.GLOBAL:
             self.open(storage, access.is_volatile)
         if not storage.is_alive:
             raise Discarded("it uses a local outside its lifetime")
         if not 0 <= offset <= storage.size - size or storage.place is Place.CODE:
             raise Discarded(f"it leaves the bounds of {_kind(storage)}")
-        if offset % access.align or storage.align < access.align:
-            raise Discarded(f"it makes a misaligned access to {_kind(storage)}")
-        if access.writes and (access.is_hidden or not storage.is_writable):
-            raise Discarded(f"it writes to {_kind(storage)} without leave")
-        return storage, offset
+        if access.writes and not storage.is_writable:
+            raise Discarded(f"it writes to {storage.name}, which is constant")
 
     def open(self, variable: Storage, is_volatile: bool) -> None:
         """Gives a global its content at its first use.
@@ -102,25 +108,16 @@ class Memory:
             raise Discarded("it reads a patched constant without volatile")
 
     def require_no_hazard(self) -> None:
-        """Real programs misalign their accesses to outside memory, and hide some in inline asm.
+        """Real programs misalign their accesses, and hide some from the compiler in inline asm.
 
         That is undefined, but all that the backend can make of it is to swap two accesses which
         it takes to be apart. So a run is discarded only if two such overlap and one is a write.
+        Nothing is moved across a call, so this is asked at each, and at the end.
         """
-        if not self._has_broken_promise:
-            return
-        reaching: list[tuple[int, int, Access]] = []
-        for start, size, access in sorted(self._accesses):
-            reaching = [each for each in reaching if each[0] + each[1] > start]
-            for other_start, other_size, other in reaching:
-                is_apart = access.is_hidden != other.is_hidden or (
-                    access.align == other.align
-                    and (start % access.align or other_start % other.align)
-                    and (start, size) != (other_start, other_size)
-                )
-                if is_apart and (access.writes or other.writes):
-                    raise Discarded("a misaligned or hidden access overlaps another")
-            reaching.append((start, size, access))
+        if any(_has_hazard(self._accesses[storage]) for storage in self._misused):
+            raise Discarded("a misaligned or hidden access overlaps another")
+        self._accesses.clear()
+        self._misused.clear()
 
     def _choose(self, cells: list[Cell], offset: int, site: Site) -> None:
         first = next(cell for cell in cells if isinstance(cell, Source))
@@ -136,6 +133,21 @@ class Memory:
 def is_outside(address: int, size: int) -> bool:
     is_low = NULL_PAGE_BYTES <= address <= LOW_ADDRESSES_END - size
     return is_low or FIRST_HIGH_ADDRESS <= address <= _END - size
+
+
+def _has_hazard(accesses: set[tuple[int, int, Access]]) -> bool:
+    reaching: list[tuple[int, int, Access]] = []
+    for start, size, access in sorted(accesses):
+        reaching = [each for each in reaching if each[0] + each[1] > start]
+        for other_start, _, other in reaching:
+            # Alias analysis parts two accesses by their offsets from one promised alignment.
+            seem_apart = access.is_hidden != other.is_hidden or (
+                access.align == other.align and (start - other_start) % access.align
+            )
+            if seem_apart and (access.writes or other.writes):
+                return True
+        reaching.append((start, size, access))
+    return False
 
 
 def _kind(storage: Storage) -> str:

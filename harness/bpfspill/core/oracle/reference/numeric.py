@@ -1,4 +1,4 @@
-"""The intrinsics that compute on integers."""
+"""The intrinsics that compute on the bits of their operands."""
 
 import operator
 from collections.abc import Callable
@@ -58,6 +58,8 @@ def numeric(name: str, bits: int, result_bits: int) -> Operation | None:
         return _permutation(_PERMUTATIONS[base], bits)
     if base in _COUNTING:
         return _on_numbers(lambda *values: _COUNTING[base](bits, *values), POISON)
+    if base == "fabs":
+        return lambda value: integers.binary("and", bits)(value, ones(bits - 1))
     if base in ("fshl", "fshr"):
         return _funnel_shift(bits, base == "fshl")
     if base in ("scmp", "ucmp"):

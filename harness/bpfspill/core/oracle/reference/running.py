@@ -50,6 +50,7 @@ class IrExecutable:
                 buffers.append(world.process.memory.add(site.name, data, align))
                 values.append(world.pointer(buffers[-1].address))
         result = needed(run.enter(routine, values), "the result") & ones(result_bits)
+        run.memory.require_no_hazard()
         world.write_out()
         after = tuple(bytes(buffer.data) for buffer in buffers)
         return Run(result, after, self._changed(), tuple(world.process.calls))

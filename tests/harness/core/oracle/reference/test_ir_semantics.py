@@ -59,6 +59,7 @@ def test_a_promise_holds_or_the_run_is_discarded(instruction, kept, result, brok
 
 
 LOCAL = "%p = alloca i32, align 4 ; "
+ODD = LOCAL + "%q = getelementptr i8, ptr %p, i64 1 ; store i16 7, ptr %q, align 2 ; "
 NUMBER = LOCAL + "%n = ptrtoint ptr %p to i64 ; "
 ORDER = "%c = call i32 @memcmp(ptr @table, ptr getelementptr (i8, ptr @table, i64 2), i64 2) ; "
 
@@ -72,6 +73,7 @@ ORDER = "%c = call i32 @memcmp(ptr @table, ptr getelementptr (i8, ptr @table, i6
         ("%x = and i8 undef, 7 ; %r = icmp ult i8 %x, 8", 1),
         ("%x = freeze i8 poison ; %r = and i8 %x, 0", 0),
         (LOCAL + "store i8 9, ptr %p ; %x = load i32, ptr %p ; %r = trunc i32 %x to i8", 9),
+        (ODD + "%r = load i16, ptr %q, align 2", 7),
         (NUMBER + "%r = and i64 %n, 3", 0),
         (NUMBER + "%m = add i64 %n, 3 ; %r = sub i64 %m, %n", 3),
         (LOCAL + "%r = icmp eq ptr %p, @table", 0),
@@ -99,7 +101,8 @@ def test_what_every_choice_of_the_unknown_agrees_on_is_known(body, result):
         (LOCAL + "%x = load i8, ptr %p, !noundef !1 ; %r = add i8 0, 0", "noundef"),
         (LOCAL + "store i8 2, ptr %p ; %r = load i8, ptr %p, !range !0", "poison"),
         (LOCAL + "%r = load i64, ptr %p, align 4", "leaves the bounds of a local"),
-        (LOCAL + "%q = getelementptr i8, ptr %p, i64 1 ; %r = load i16, ptr %q", "misaligned"),
+        (ODD + "store i16 1, ptr %p ; %r = add i8 0, 0", "misaligned or hidden access overlaps"),
+        (ODD + "%r = atomicrmw add ptr %q, i16 1 seq_cst, align 2", "misaligned atomic"),
         (LOCAL + "%q = getelementptr inbounds i8, ptr %p, i64 5 ; %r = load i8, ptr %q", "poison"),
         (LOCAL + "store i8 1, ptr %p ; call void @llvm.lifetime.start.p0(ptr %p)", "lifetime"),
         (LOCAL + "call void @llvm.lifetime.end.p0(ptr %p) ; store i8 1, ptr %p", "lifetime"),
