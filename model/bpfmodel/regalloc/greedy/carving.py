@@ -89,46 +89,51 @@ def _connect(split: Split, block: Block, top: _End, bottom: _End) -> None:
 
 
 def _serve_from_top(split: Split, stretch: Stretch, top: _End) -> None:
-    block, last = stretch.block, stretch.last
-    taken = top.taken_from(block)
-    if not stretch.is_live_out and (taken is None or taken.n >= last.n):
-        stops = last
-    elif taken is None or taken.base.n > last.n:
-        stops = _hand_back(split, stretch)
-    else:
+    taken = top.taken_from(stretch.block)
+    # Where the value lives on, the copy that hands it back needs the register a little longer.
+    needed_until = stretch.last.base.n + 4 if stretch.is_live_out else stretch.last.n
+    stops = end = _hand_back(split, stretch)
+    if taken is not None and taken.n < needed_until:
         local = split.new_piece()
-        end = _hand_back(split, stretch)
-        is_late = stretch.is_live_out and last.n >= split.limit(block).n
-        stops = split.copy_before(local, _earlier(taken, split.last_copy) if is_late else taken)
+        if _is_used_late(split, stretch):
+            taken = _earlier(taken, split.last_copy)
+        stops = split.copy_before(local, taken)
         split.assign(local, stops, end)
-    split.assign(top.piece, block.start, stops)
+    split.assign(top.piece, stretch.block.start, stops)
 
 
 def _serve_from_bottom(split: Split, stretch: Stretch, bottom: _End) -> None:
-    block, first = stretch.block, stretch.first
-    freed = bottom.taken_until(block)
-    if not stretch.is_live_in and (freed is None or freed.n <= first.n):
-        resumes = first
-    elif freed is None or freed.n < first.base.n:
-        resumes = split.copy_before(bottom.piece, _earlier(first, split.limit(block)))
-    else:
-        resumes = split.copy_after(bottom.piece, freed)
-        local = split.new_piece()
-        split.assign(local, split.copy_before(local, _earlier(first, resumes)), resumes)
-    split.assign(bottom.piece, resumes, block.end)
+    freed = bottom.taken_until(stretch.block)
+    # A value that arrives needs the register before its first use, and a new one only after.
+    needed_from = stretch.first.base.n - 1 if stretch.is_live_in else stretch.first.n
+    piece, end = bottom.piece, stretch.block.end
+    if freed is not None and freed.n > needed_from:
+        resumes = split.copy_after(piece, freed)
+        split.assign(piece, resumes, end)
+        piece, end = split.new_piece(), resumes
+    _serve_until(split, stretch, piece, end)
+
+
+def _serve_until(split: Split, stretch: Stretch, piece: int, end: Point) -> None:
+    start = _earlier(stretch.first, _earlier(end, split.limit(stretch.block)))
+    split.assign(piece, split.copy_before(piece, start), end)
 
 
 def _hand_back(split: Split, stretch: Stretch) -> Point:
-    """Gives the value to the remainder, if it lives on. Returns where the last use is served.
+    """Gives the value to the remainder, if it lives on. Returns how far the last use needs it.
 
     The copy goes before a last use that only reads, so that the piece ends as soon as it can. It
     must where that use ends the block.
     """
-    limit = split.limit(stretch.block)
-    if stretch.is_live_out and stretch.last.n >= limit.n:
-        split.copy_early(limit)
-        return stretch.last
-    return split.copy_back(stretch.last)
+    if _is_used_late(split, stretch):
+        split.copy_early(split.limit(stretch.block))
+    elif stretch.is_live_out:
+        return split.copy_back(stretch.last)
+    return stretch.last
+
+
+def _is_used_late(split: Split, stretch: Stretch) -> bool:
+    return stretch.is_live_out and stretch.last.n >= split.limit(stretch.block).n
 
 
 def _earlier(first: Point, second: Point) -> Point:

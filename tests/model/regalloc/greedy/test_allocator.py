@@ -17,7 +17,6 @@ from bpfspill.llvm.formats.mir import parse_function, parse_mir
 HEAD = "long g(long); typedef volatile long *P;\n"
 # `a` wants to stay in r1, which it can everywhere but around the unlikely call.
 COLD_CALL = """long f(long a, P p) { if (__builtin_expect(*p, 0)) *p = g(7); return g(a); }"""
-# The values must be back in their registers before the jump, not at the end of its block.
 ASM_GOTO = """long f(P p) {
     long a = p[0], b = p[1], c = p[2], d = p[3], e = p[4], h = p[5];
     do {

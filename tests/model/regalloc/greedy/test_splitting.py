@@ -157,3 +157,20 @@ def test_an_interval_that_is_trimmed_to_one_block_becomes_local(bench):
     assert code.state.queue.waiting == [code[0]]
     outline(code[0], code.state.intervals)
     assert code[0].is_local
+
+
+def test_no_copy_goes_after_an_asm_goto_whose_target_needs_the_value(bench):
+    code = bench(f"""bb.0:
+        successors: %bb.1, %bb.2
+        {LOAD}
+        %1:gpr = LDD $r10, 0
+        INLINEASM_BR &"", 1, 13, %bb.2
+        JMP %bb.1
+      bb.1:
+        STD %1, %0, 0
+        RET
+      bb.2 (inlineasm-br-indirect-target):
+        {USE}
+        RET""")
+    limits = [code.state.blocks.last_insert_point(code[n], code.function.blocks[0]) for n in (0, 1)]
+    assert [limit.instr.opcode.name for limit in limits] == ["INLINEASM_BR", "JMP"]
