@@ -5,16 +5,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bpfmodel.profile import STACK_LIMIT
+from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.reading import Files
 from bpfspill.core.inputs.subjects import Input
-from bpfspill.core.triage.badness import Badness, named_badness, outcome, settled, summary, worst
-from bpfspill.core.triage.signature import DISAGREEMENT
+from bpfspill.core.triage.badness import (
+    Badness,
+    depth,
+    named_badness,
+    outcome,
+    settled,
+    summary,
+    worst,
+)
+from bpfspill.core.triage.signature import DISAGREEMENT, REGRESSION
 from bpfspill.core.triage.trials import Trials, one_spec, trials_of
 from bpfspill.llvm.specs import DEFAULT_RELEASE, Spec
 from bpfspill.reducing.folder import fresh_folder, write_new
-from bpfspill.reducing.kept import KeptFault
-from bpfspill.reducing.lit_test import CONFIG_NAME, TEST_NAME
-from bpfspill.reducing.proof import good_compilers, prove
+from bpfspill.reducing.history import history_of
+from bpfspill.reducing.kept import KeptFault, is_broken
+from bpfspill.reducing.lit_test import TEST_NAME
+from bpfspill.reducing.proof import assembly_of, good_compilers, prove
 from bpfspill.reducing.reducers import C_REDUCERS, c_reducer
 from bpfspill.reducing.report import C_NAME, REPORT_NAME, Reduction, bug_report
 from bpfspill.reducing.shrinking import Shrinking
@@ -84,18 +94,14 @@ def reduce(
         shrunk = Shrinking(fault, seconds)
         shrunk.run(trials.subject, chosen)
         proof = None if fault.kind == DISAGREEMENT else prove(shrunk, pin_cpu)
-        if (
-            good
-            and fault.good
-            and proof
-            and not (proof.passes and proof.passes.toolchain == fault.good)
-        ):
-            shrunk.notes.append(f"{fault.good.spec} lacks the fault, but doesn't pass the test.")
-        found = Reduction(fault.seen, shrunk, proof, folder)
+        found = Reduction(fault.seen, shrunk, proof, folder, fault.good if good else None)
+        if source := shrunk.source:
+            if fault.kind != DISAGREEMENT and not shrunk.interrupt:
+                found = found._replace(history=history_of(shrunk.fault, shrunk.case or source))
+            found = found._replace(assembly=assembly_of(fault.bad, shrunk.fault, source))
         texts = {
             C_NAME: shrunk.c,
-            TEST_NAME: proof.test.text if proof else shrunk.ir,
-            CONFIG_NAME: proof and proof.test.config,
+            **(proof.test.files if proof else {TEST_NAME: shrunk.ir}),
             REPORT_NAME: bug_report(found),
         }
         for name, text in texts.items():
@@ -114,6 +120,9 @@ def _find_fault(trials: Trials, named: Badness, good_spec: str | None, bad_spec:
     if badness.outcomes:
         seen = worst([r for r in results if r.function in badness.judge(bad).functions])
         kind = outcome(seen)
+    elif good and not named.disagreement and (grown := _most_grown(good.results, results)):
+        assert bad.toolchain
+        return KeptFault(REGRESSION, trials.setup, bad.toolchain, good.toolchain, grown)
     elif disagreeing:
         seen, kind = disagreeing[0], DISAGREEMENT
     elif not trials.with_model:
@@ -130,3 +139,13 @@ def _find_fault(trials: Trials, named: Badness, good_spec: str | None, bad_spec:
     if good and (tainted := list(filter(fault.taints, good.results))):
         raise InputError(f"{good.name} is no good compiler for this input: {summary(tainted)}")
     return fault
+
+
+def _most_grown(before: Sequence[Result], after: Sequence[Result]) -> Result | None:
+    """The function whose stack has grown the most, if any has."""
+    old = {result.function: depth(result) for result in before if not is_broken(result)}
+    growths = [
+        (depth(r) - old[r.function], r) for r in after if r.function in old and not is_broken(r)
+    ]
+    growth, result = max(growths, key=lambda each: each[0], default=(0, None))
+    return result if growth > 0 else None

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from bpfmodel.case import Case
-from bpfmodel.outcome import DEATHS, Outcome
+from bpfmodel.outcome import DEATHS, Outcome, is_more_severe
 from bpfspill.core.compare.judging import results_of
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.entries import Entry, source_entry
 from bpfspill.core.measure.setup import Setup
-from bpfspill.core.triage.badness import outcome, worst
-from bpfspill.core.triage.signature import DISAGREEMENT, signature_of
+from bpfspill.core.triage.badness import depth, outcome, worst
+from bpfspill.core.triage.signature import DISAGREEMENT, REGRESSION, signature_of
 from bpfspill.core.triage.trials import results_on
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import InputError
@@ -30,7 +30,7 @@ Source = Case | Entry | Text
 
 
 class KeptFault(NamedTuple):
-    # An outcome, or DISAGREEMENT.
+    # An outcome, REGRESSION for a stack that has only grown, or DISAGREEMENT.
     kind: str
     setup: Setup
     bad: Toolchain
@@ -39,15 +39,25 @@ class KeptFault(NamedTuple):
     # The faulty function of the input, as `bad` compiles it.
     seen: Result
 
+    @property
+    def grows(self) -> bool:
+        """Whether the fault is only that `bad` needs more stack than `good`."""
+        return self.kind == REGRESSION
+
     def shown_by(self, source: Source) -> Result | None:
         """The function of `source` that has this very fault. It needn't be a valid source."""
         with on_disk(source) as subject, suppress(InputError):
+            if self.grows:
+                return self._grown(subject)
             for result in filter(self._is_same, self._results(self.bad, subject)):
                 others = self._results(self.good, subject) if self.good else ()
                 return None if any(map(self.taints, others)) else result
         return None
 
     def cases_showing(self, cases: Sequence[Case]) -> list[Case]:
+        if self.grows:
+            return list(filter(self._grown, cases))
+
         def judged(toolchain: Toolchain, cases: Sequence[Case]) -> Iterator[tuple[Case, Result]]:
             setup = self.setup._replace(llvm=toolchain.spec)
             found = results_of(setup, cases, cases if self.kind == DISAGREEMENT else ())
@@ -70,8 +80,18 @@ class KeptFault(NamedTuple):
         assert result.real
         if self.kind == DISAGREEMENT:
             return result.agrees is False
+        if self.grows:
+            return is_broken(result)
         faulty = outcome(result) in DEATHS or self.kind in result.real.problems
         return faulty and self._is_in_place(result)
+
+    def _grown(self, subject: Case | Entry) -> Result | None:
+        assert self.good
+        new = self.on(self.bad, subject)
+        if not new or is_broken(new) or not self._is_in_place(new) or not depth(new):
+            return None
+        old = self.on(self.good, subject)
+        return new if old and not is_broken(old) and depth(old) < depth(new) else None
 
     def _results(self, toolchain: Toolchain, subject: Case | Entry) -> list[Result]:
         # A case's own IR is run as the case is: not all wrong code shows otherwise.
@@ -80,9 +100,15 @@ class KeptFault(NamedTuple):
         # Only a spill's signature needs the schedule, which takes another run of the compiler.
         setup = self.setup._replace(
             schedule=self.kind in (Outcome.SPILLS, Outcome.OVER_LIMIT),
-            functions=() if self.seen.is_case else self.setup.functions,
+            executes=self.kind == Outcome.MISCOMPILE,
+            functions=() if self.seen.is_case else self.setup.functions or self._only_function,
         )
         return results_on(toolchain, setup, subject, self.kind == DISAGREEMENT)
+
+    @property
+    def _only_function(self) -> tuple[str, ...]:
+        """The others needn't be measured, unless any of them may kill the compiler."""
+        return () if self.kind in DEATHS or not self.seen.function else (self.seen.function,)
 
     def _is_in_place(self, result: Result) -> bool:
         return result.is_case or result.function == self.seen.function or outcome(result) in DEATHS
@@ -106,6 +132,10 @@ class KeptFault(NamedTuple):
         # A move within one buffer takes another route through the backend than one between two.
         routes = {bool(r.case and r.case.src.kind == "self") for r in (result, self.seen)}
         return ours == theirs and len(routes) == 1
+
+
+def is_broken(result: Result) -> bool:
+    return is_more_severe(outcome(result), Outcome.UNLOADABLE)
 
 
 @contextmanager

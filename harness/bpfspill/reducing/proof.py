@@ -11,12 +11,20 @@ from bpfspill.core.fixes.apply import FIX_FLAGS
 from bpfspill.core.triage.badness import outcome
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.arguments.llc import llc_options
-from bpfspill.llvm.compiler import Unit, backend_log
-from bpfspill.llvm.toolchains import Toolchain, resolve, store
+from bpfspill.llvm.compiler import CompilerDied, Unit, backend_log, optimised_ir
+from bpfspill.llvm.toolchains import DEFAULT_RELEASE, Toolchain, resolve
+from bpfspill.reducing.expectations import Side, expectations
+from bpfspill.reducing.history import installed_releases
 from bpfspill.reducing.kept import KeptFault, Source, Text
-from bpfspill.reducing.lit_test import LitTest, lit_test, passes
+from bpfspill.reducing.lit_test import OPAQUE_POINTERS_FROM, LitTest, lit_test, passes
 from bpfspill.reducing.shrinking import Shrinking
-from bpfspill.system.errors import ToolchainError
+from bpfspill.reducing.tidy_ir import tidied
+from bpfspill.system.errors import InputError, ToolchainError
+
+_ALWAYS_OPAQUE_FROM = 17
+_TYPED_POINTER = re.compile(r"[\w\])}]\*[ ,)*\n]")
+# An instruction, or the label of a function or a block.
+_CODE = re.compile(r"(?m)^(?:\t[^.#\n][^#\n]*|(?:\w+|\.LBB\w+):)")
 
 
 class Run(NamedTuple):
@@ -60,7 +68,9 @@ def _at_hand(fault: KeptFault) -> Iterator[Toolchain]:
     """The fault's own; then, of those installed, the next, the newest, the last and the oldest."""
     if fault.good:
         yield fault.good
-    majors = {store.version_key(version)[0]: version for version in store.installed()}
+    if fault.grows:
+        return
+    majors = installed_releases()
     newer = [version for major, version in majors.items() if major > fault.bad.release]
     older = [version for major, version in majors.items() if major < fault.bad.release]
     for version in dict.fromkeys([*newer[:1], *newer[-1:], *older[-1:], *older[:1]]):
@@ -74,7 +84,7 @@ def _is_acceptable(fault: KeptFault, result: Result) -> bool:
         return False
     if fault.kind in DEATHS and outcome(result) == "rejected":
         return True
-    return outcome(result) in ("ok", "spills")
+    return fault.grows or outcome(result) in ("ok", "spills")
 
 
 def _attempt(
@@ -85,7 +95,13 @@ def _attempt(
     flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
     arguments = Arguments(flags if pin_cpu else Arguments(flags).without("-mcpu"))
     options = llc_options(arguments, fault.bad.abilities.default_cpu if pin_cpu else "")
-    refusal = good[1].faults[0].text if good and outcome(good[1]) == "rejected" else None
+    ends = [fault.bad, *([good[0]] if good else [])]
+    current = _with_opaque_pointers(fault, ir, ends)
+    needs_typed = current != ir and any(end.release < OPAQUE_POINTERS_FROM for end in ends)
+
+    def side(toolchain: Toolchain, result: Result) -> Side:
+        text = assembly_of(toolchain, fault, Text(ir, ".ll"))
+        return Side(result, [line.strip() for line in text.splitlines() if line.startswith("\t")])
 
     def run(test: LitTest, toolchain: Toolchain, result: Result, wanted: bool) -> Run | None:
         for tool, program in (("llc", toolchain.llc), ("clang", toolchain.clang)):
@@ -93,18 +109,46 @@ def _attempt(
                 return Run(toolchain, tool, result)
         return None
 
-    for code in _expected_code(fault, ir, good[0] if good else None):
-        test = lit_test(ir, options, seen, fault.setup.stack_limit, refusal, code)
+    sides = side(fault.bad, seen), side(*good) if good else None
+    for wanted in expectations(ir, fault.setup.stack_limit, *sides):
+        test = lit_test(current, options, seen, wanted, ir if needs_typed else None)
         passing = run(test, *good, wanted=True) if good else None
         if (passing or not good) and (failing := run(test, fault.bad, seen, wanted=False)):
             return Proof(test, failing, passing)
     return None
 
 
-def _expected_code(fault: KeptFault, ir: str, good: Toolchain | None) -> Iterator[list[str]]:
-    """No instructions at first; then, as a last resort for wrong code, the good compiler's."""
-    yield []
-    if good and fault.kind == "miscompile":
-        flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
-        assembly = backend_log(good, Unit(b"", flags).with_ir(ir)).text
-        yield [line.strip() for line in re.findall(r"(?m)^\t([^.#\n][^#\n]*)", assembly)]
+def assembly_of(toolchain: Toolchain, fault: KeptFault, source: Text) -> str:
+    """The labels and instructions. Empty if the compiler writes none."""
+    flags = (*fault.setup.clang_flags, *FIX_FLAGS.get(fault.setup.fix, ()))
+    unit = Unit(source.content.encode(errors="surrogateescape"), flags, source.suffix == ".ll")
+    try:
+        text = backend_log(toolchain, unit._replace(timeout=fault.setup.timeout)).text
+    except CompilerDied:
+        return ""
+    return "\n".join(
+        line.rstrip() for line in _CODE.findall(text.partition("\t.section\t.debug")[0])
+    )
+
+
+def _with_opaque_pointers(fault: KeptFault, ir: str, ends: list[Toolchain]) -> str:
+    """The IR as a recent release prints it, if an old one wrote it and it still shows the fault."""
+    if not _TYPED_POINTER.search(ir):
+        return ir
+    recent = [end for end in ends if end.release >= _ALWAYS_OPAQUE_FROM]
+    printer = min(recent, key=lambda end: end.release, default=None) or resolve(DEFAULT_RELEASE)
+
+    def keeps_fault(text: str) -> bool:
+        if (
+            min(end.release for end in ends if end is fault.bad or fault.grows)
+            < OPAQUE_POINTERS_FROM
+        ):
+            # The compiler that could tell can't read it, so it keeps all that the old IR has.
+            return all(mark in text for mark in ("\nattributes #", "\n!") if mark in ir)
+        judge = fault if fault.grows else fault._replace(good=None)
+        return bool(judge.shown_by(Text(text, ".ll")))
+
+    with suppress(CompilerDied, InputError):
+        printed = optimised_ir(printer, Unit(b"", fault.setup.flags).with_ir(ir))
+        return tidied(printed, keeps_fault) or ir
+    return ir

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.compare.results import Result
 from bpfspill.core.fixes.apply import FIX_FLAGS
+from bpfspill.core.triage.signature import signature_of
+from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.reducing.history import History
 from bpfspill.reducing.lit_test import TEST_NAME
 from bpfspill.reducing.proof import Proof, Run
 from bpfspill.reducing.shrinking import Shrinking
@@ -27,6 +30,8 @@ _SYMPTOMS = {
     "libcall": "a call to a library function",
     "over-limit": "the stack is over the limit",
     "spills": "registers are spilled",
+    "unloadable": "the kernel refuses the code",
+    "regression": "the stack has grown",
     "disagreement": "bpfspill's model disagrees with the compiler",
 }
 
@@ -37,13 +42,42 @@ class Reduction(NamedTuple):
     # None for a disagreement, which is no fault of the compiler, and if no test could be made.
     proof: Proof | None
     folder: Path
+    # The compiler that the user named as the good one.
+    good: Toolchain | None = None
+    history: History | None = None
+    # What the faulty compiler makes of the reduced source.
+    assembly: str = ""
 
     @property
     def lacks_test(self) -> bool:
-        return not self.proof and self.shrunk.fault.kind != "disagreement"
+        """True also if the test doesn't tell the named good compiler from the faulty one."""
+        if not self.proof:
+            return self.shrunk.fault.kind != "disagreement"
+        passing = self.proof.passes and self.proof.passes.toolchain
+        return self.good is not None and passing != self.good
+
+    @property
+    def cause(self) -> str | None:
+        """The known fault, the mechanism of a spill, or the compiler's words with its pass."""
+        result, fault = self.shrunk.result or self.original, self.shrunk.fault
+        if fault.kind == "disagreement":
+            return str(result.disagreement)
+        if fault.grows:
+            return _growth(self.proof)
+        signature = signature_of(result)
+        running = signature and signature.llvm_pass and f", in {signature.llvm_pass}"
+        return signature and f"{signature.cause}{running}"
 
     def file(self, name: str) -> str | None:
         return str(self.folder / name) if (self.folder / name).exists() else None
+
+
+def _growth(proof: Proof | None) -> str | None:
+    if not (proof and proof.passes and proof.fails.result.real and proof.passes.result.real):
+        return None
+    old, new = proof.passes.result.real.spill, proof.fails.result.real.spill
+    what = f"spills {new} bytes instead of {old}" if old != new else "lays the locals out worse"
+    return f"from the same IR, the backend {what}"
 
 
 def reduction_data(found: Reduction) -> dict[str, object]:
@@ -63,6 +97,9 @@ def reduction_data(found: Reduction) -> dict[str, object]:
         },
         "test_fails_on": proof and proof.fails.toolchain.spec,
         "test_passes_on": proof and proof.passes and proof.passes.toolchain.spec,
+        "cause": found.cause,
+        "first_bad": found.history and found.history.first_bad,
+        "last_good": found.history and found.history.last_good,
         "notes": shrunk.notes,
     }
 
@@ -84,6 +121,11 @@ def bug_report(found: Reduction) -> str:
     if source and len(source) <= _LONGEST_LISTING:
         parts += [Paragraph(f"{name}:"), Listing(source)]
     parts.append(Listing("\n".join(map(shlex.join, _commands(found, name)))))
+    faults = (shrunk.result or original).faults
+    if errors := "\n".join(dict.fromkeys(fault.text for fault in faults if fault.text)):
+        parts += [Heading("The compiler's error"), Listing(errors)]
+    if found.assembly and len(found.assembly) <= _LONGEST_LISTING:
+        parts += [Heading(f"The code from LLVM {original.llvm}"), Listing(found.assembly)]
     if found.proof and len(found.proof.test.text) <= _LONGEST_LISTING:
         parts += [Heading("Test for llvm/test/CodeGen/BPF"), Listing(found.proof.test.text)]
     parts.append(
@@ -106,7 +148,18 @@ def _findings(found: Reduction) -> Iterator[Part]:
     shown = shrunk.result or found.original
     if said := [*shown.fault_notes, *([str(shown.disagreement)] if shown.disagreement else [])]:
         yield Listing("\n".join(said))
-    if proof and proof.passes:
+    if found.cause:
+        yield Paragraph(f"Cause: {found.cause}.")
+    if history := found.history:
+        before = (
+            f"{history.last_good} is good" if history.last_good else "no older one could be tried"
+        )
+        yield Paragraph(f"First bad release among those installed: {history.first_bad}; {before}.")
+    if proof and found.good and found.lacks_test:
+        yield Paragraph(
+            f"The test doesn't tell the compilers apart: {found.good.version} fails it too."
+        )
+    elif proof and proof.passes:
         yield Paragraph(
             f"The test fails on {_ran(proof.fails)} and passes on {_ran(proof.passes)}."
         )
@@ -134,7 +187,7 @@ def _commands(found: Reduction, name: str) -> Iterator[list[str]]:
         flags = (*setup.clang_flags, *FIX_FLAGS.get(setup.fix, ()))
         yield ["clang", "--target=bpf", "-O2", *flags, "-S", name]
     if proof:
-        yield ["lit", "-v", *(["-Dclang=clang"] if proof.fails.tool == "clang" else []), TEST_NAME]
+        yield ["lit", "-v", *(["-Dclang=clang"] if proof.fails.tool == "clang" else []), "."]
     check = ["bpfspill", "check", name, "--llvm", found.shrunk.fault.bad.spec]
     check += ["--cpu", found.original.cpu, *(["--fix", setup.fix] if setup.fix != "none" else [])]
     if setup.stack_limit != STACK_LIMIT:

@@ -16,9 +16,10 @@ from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.ir.cases import recognise
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.reducing.candidate import OutOfTime, Smallest
+from bpfspill.reducing.cut_ir import only_function, with_least_debug_info
 from bpfspill.reducing.kept import KeptFault, Source, Text, on_disk
 from bpfspill.reducing.reducers import Reducer, llvm_reduce, run_reducer
-from bpfspill.reducing.tidy_ir import invented_addresses, portable, tidied
+from bpfspill.reducing.tidy_ir import in_older_dialect, invented_addresses, portable, tidied
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
 from bpfspill.system.errors import InputError, ToolchainError
 
@@ -58,28 +59,52 @@ class Shrinking:
         if self.case:
             self.c = case_source(self.case)
             self.ir = None if self.fault.kind == DISAGREEMENT else self.ir_of(self.case)
-        if text := self.c or self.ir:
-            self.result = self.fault.shown_by(self.case or Text(text, ".c" if self.c else ".ll"))
+        if self.source:
+            self.result = self.fault.shown_by(self.case or self.source)
+
+    @property
+    def source(self) -> Text | None:
+        """The C, or else the IR."""
+        text = self.c or self.ir
+        return Text(text, ".c" if self.c else ".ll") if text else None
 
     def ir_of(self, source: Source, *front_ends: Toolchain) -> str | None:
         """IR that shows the fault. Newer releases read an older one's, so the oldest goes first."""
-        fault = self.fault
-        ends = [fault.bad, *([fault.good] if fault.good else [])]
-        for front_end in front_ends or sorted(ends, key=lambda toolchain: toolchain.release):
-            if (ir := self._optimised(front_end, source, fault.setup.fix)) and (
-                text := tidied(ir, self._shows)
-            ):
-                return text
+        for front_end in front_ends or self._front_ends():
+            ir = self._optimised(front_end, source, self.fault.setup.fix)
+            if ir and (cut := self._cut(front_end, ir)):
+                return cut
         return None
+
+    def _cut(self, front_end: Toolchain, ir: str) -> str | None:
+        """As little of a front end's IR as shows the fault, short of reducing the function."""
+        cut = only_function(ir, self.fault.seen.function)
+        least = [with_least_debug_info(cut)] if "!llvm.preserve.access.index" in cut else []
+        forms = [*least, cut, ir]
+        if front_end.release > self._front_ends()[0].release:
+            forms = list(map(in_older_dialect, forms))
+        return next(
+            filter(None, (tidied(each, self._shows) for each in dict.fromkeys(forms))), None
+        )
+
+    def _front_ends(self) -> list[Toolchain]:
+        ends = [self.fault.bad, *([self.fault.good] if self.fault.good else [])]
+        return sorted(ends, key=lambda toolchain: toolchain.release)
 
     def _standing_alone(self, entry: Entry) -> Source:
         """A database's entry as IR, with its flags moved into the setup."""
-        ir = None if entry.given else self._optimised(self.fault.bad, entry, "none")
-        if not ir:
+        if entry.given:
             return entry
+        texts = [self._optimised(front_end, entry, "none") for front_end in self._front_ends()]
         flags = self.fault.setup._replace(cpu=None).backend_flags(entry)
-        self.fault = _with_flags(self.fault, without_preprocessor_flags(flags))
-        return Text(ir, ".ll")
+        before, self.fault = self.fault, _with_flags(self.fault, without_preprocessor_flags(flags))
+        for front_end, ir in zip(self._front_ends(), texts, strict=True):
+            if ir and (cut := self._cut(front_end, ir)):
+                return Text(cut, ".ll")
+        if own := texts[self._front_ends().index(self.fault.bad)]:
+            return Text(own, ".ll")
+        self.fault = before
+        return entry
 
     def _shows(self, ir: str) -> bool:
         return bool(self.fault.shown_by(Text(ir, ".ll")))
@@ -119,7 +144,9 @@ class Shrinking:
         text = run_clang(self.fault.bad, unit, "-E", "-P").text
         # The text stands alone, so the setup takes over the entry's own flags.
         flags = (*entry.flags, *(entry.llc_flags or ()), *self.fault.setup.flags)
-        alone = _with_flags(self.fault, without_preprocessor_flags(flags))
+        # A compiler keeps quiet about much in a macro that it warns of once that is expanded.
+        kept = tuple(flag for flag in without_preprocessor_flags(flags) if flag != "-Werror")
+        alone = _with_flags(self.fault, kept)
         if not alone.shown_by(Text(text, ".c")):
             self.notes.append("Preprocessed, the C doesn't show the fault, so only IR was reduced.")
             return
@@ -136,10 +163,11 @@ class Shrinking:
 
     def _shrink_ir(self, source: Source) -> None:
         ir = self.ir_of(source)
-        if not ir and self.fault.good:
+        if not ir and self.fault.good and not self.fault.grows:
             self.fault = self.fault._replace(good=None)
             ir = self.ir_of(source)
         if not ir:
+            self.notes.append("No IR that the compilers both read shows the fault.")
             return
         fault = self.fault
         allowed = invented_addresses(ir)

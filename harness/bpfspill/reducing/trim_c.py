@@ -13,6 +13,7 @@ _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|^[ \t]*#.*|\w+|\S"""
 _PREPROCESSOR_FLAG = re.compile(r"-[IDU]|--?(include|imacros|(un)?define-macro)|-i[sqdpw]|-Wp,")
 _EXPORTED = re.compile(r"^(?!.*\bstatic\b)\w.*?(\w+)\s*\([^;{}()]*\)\s*\{", re.MULTILINE)
 _WORD = re.compile(r"\w+")
+_DESIGNATOR = re.compile(r"\.(\w+)")
 _MEMBER = re.compile(r"(\w+)\s*(?:[;,:[)]|__attribute__)")
 _POINTER = re.compile(r"\b(?:struct|union)\s+\w+\s*\*[\s*]*(\w*)")
 _BLOCK_FOLLOWS = (")", "else", ";", "{", "}", ":")
@@ -65,7 +66,12 @@ def _inner_items(text: str, depth: int, in_code: bool) -> list[Span]:
 
 
 def _words_in_code(items: list[str]) -> set[str]:
-    return {word for item in items if item.endswith("}") for word in _WORD.findall(item)}
+    """With the members that an initialiser names."""
+    return {
+        word
+        for item in items
+        for word in (_WORD if item.endswith("}") else _DESIGNATOR).findall(item)
+    }
 
 
 def _without(text: str, spans: list[Span]) -> str:
@@ -144,12 +150,25 @@ def _guesses(text: str, function: str) -> Iterator[str]:
         yield "".join(items[index] for index in sorted(kept)) + "\n"
 
 
+def _without_braces(item: str) -> str:
+    """With nothing between each outermost pair."""
+    kept, depth = [], 0
+    for part in re.split("([{}])", item):
+        depth -= part == "}"
+        kept += [f" {part} "] if depth == 0 else []
+        depth += part == "{"
+    return "".join(kept)
+
+
 def _names(item: str) -> Iterator[tuple[str, bool]]:
     """The names that the item may declare, and whether it surely defines them."""
     bare = re.sub(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)", " ", item)
-    outside = re.sub(r"\{.*\}", " {} ", bare, flags=re.DOTALL)
+    outside = _without_braces(bare)
     defined = re.findall(r"\b(?:struct|union|enum)\s+(\w+)\s*\{", bare)
     defined += re.findall(r"^[^(=]*?(\w+)\s*(?:\(.*\)\s*\{|(?:\[.*\]\s*)?=)", outside, re.DOTALL)
+    # The name of a typedef or a variable may be a struct's tag as well.
+    untagged = re.sub(r"\b(?:struct|union|enum)\s+\w+", "", outside)
+    defined += re.findall(r"(\w+)\s*(?:\)\s*\(|(?:\[[^\]]*\]\s*)*;)", untagged)[:1]
     for enumerators in re.findall(r"\benum\b[^{};]*\{([^}]*)", bare):
         defined += re.findall(r"(?:^|,)\s*(\w+)", enumerators)
     yield from ((name, True) for name in defined)

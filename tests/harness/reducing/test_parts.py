@@ -1,18 +1,19 @@
-import re
 import sys
 import time
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.trials import results_on
+from bpfspill.llvm.compiler import Unit, build, optimised_ir
+from bpfspill.llvm.formats.elf import read_object
 from bpfspill.reducing.candidate import OutOfTime, Smallest
+from bpfspill.reducing.cut_ir import only_function, with_least_debug_info
+from bpfspill.reducing.expectations import Side, expectations
 from bpfspill.reducing.folder import fresh_folder
 from bpfspill.reducing.kept import KeptFault, Text, on_disk
-from bpfspill.reducing.lit_test import at_least, lit_test, passes
+from bpfspill.reducing.lit_test import lit_test, passes
 from bpfspill.reducing.reducers import Reducer, run_reducer
 from bpfspill.reducing.trim_c import trim, without_preprocessor_flags
 from bpfspill.system.errors import InputError
@@ -59,7 +60,8 @@ def test_a_crash_fails_its_test_and_a_silent_call_is_no_cure(toolchain):
         source = intrinsic(size, 16)
         crash = fault_of(toolchain("10"), source).seen
         assert crash.real.outcome == "crash"
-        test = lit_test(source.content, ["-mtriple=bpf", "-mcpu=v1"], crash, 512)
+        (wanted,) = expectations(source.content, 512, Side(crash, []), None)
+        test = lit_test(source.content, ["-mtriple=bpf", "-mcpu=v1"], crash, wanted)
         return passes(test, tool, getattr(toolchain(release), tool), 60)
 
     assert not verdict(1040, "llc", "10")
@@ -68,10 +70,17 @@ def test_a_crash_fails_its_test_and_a_silent_call_is_no_cure(toolchain):
     assert not verdict(2048, "clang", "23")
 
 
-@given(st.integers(1, 5000), st.integers(1, 20000))
-def test_the_pattern_for_a_bound_matches_from_the_bound_up(bound, number):
-    for each in (number, bound - 1, bound):
-        assert bool(re.fullmatch(at_least(bound), str(each))) == (each >= bound)
+def test_ir_is_cut_to_one_function_and_the_debug_info_that_co_re_needs(toolchain):
+    source = b"""struct task { long unread[9]; int pid; } __attribute__((preserve_access_index));
+        long bystander_count; long bystander(void) { return bystander_count++; }
+        static __attribute__((noinline)) int pid_of(struct task *t) { return t->pid; }
+        int f(struct task *t) { return pid_of(t) + 1; }"""
+    compiler, unit = toolchain("22"), Unit(source, ("-g",))
+    ir = with_least_debug_info(only_function(optimised_ir(compiler, unit), "f"))
+    assert "bystander" not in ir
+    assert "unread" not in ir
+    whole, cut = (read_object(build(compiler, u).object) for u in (unit, unit.with_ir(ir)))
+    assert cut.functions["pid_of"].instructions == whole.functions["pid_of"].instructions
 
 
 def test_trimming_keeps_only_what_is_needed():

@@ -39,7 +39,9 @@ def lit_passes(tmp_path):
             return run_lit(f"-Dclang={toolchain.clang}", folder)
         suite = tmp_path / f"suite-{toolchain.version}"
         suite.mkdir()
-        shutil.copy(folder / "reduced.ll", suite)
+        shutil.copy(
+            folder / ("typed-pointers.ll" if toolchain.release < 15 else "reduced.ll"), suite
+        )
         (suite / "lit.cfg").write_text(PLAIN_CONFIG)
         (suite / "llc").symlink_to(toolchain.llc)
         llvms = next(Path("/usr/lib").glob("llvm-*/bin/FileCheck"), None)
@@ -119,10 +121,47 @@ def test_a_program_is_cut_down_and_its_report_reproduces_it(
     c, report = ((tmp_path / ran.json["files"][name]).read_text() for name in ("c", "report"))
     assert "memcpy" in c
     assert not any(word in c for word in ("bystander", "unused", "now"))
-    assert "22.1.0" in report
+    assert "Cause: scatter spill" in report
+    assert "First bad release among those installed: 10." in report
+    assert "*(u8 *)(r" in report
+    test = (tmp_path / "reduced" / "reduced.ll").read_text()
+    assert "ptr " in test
+    assert not any(word in test for word in ("i8*", "common"))
     command = next(line for line in report.splitlines() if line.startswith("bpfspill check"))
     again = bpfspill(*shlex.split(command)[1:], "--format", "json", cwd=tmp_path / "reduced")
     assert again.json["results"][0]["real"] == ran.json["reduced"]["real"]
+
+
+def test_wrong_code_that_no_release_gets_right_gets_a_test(toolchain, lit_passes, tmp_path):
+    path = tmp_path / "sign.ll"
+    path.write_text(
+        "@k = weak constant { i16, i64 } { i16 -3, i64 1 }\n"
+        "define i64 @f() {\n  %v = load i16, ptr @k\n  %w = sext i16 %v to i64\n  ret i64 %w\n}\n"
+    )
+    found = reduce(path, llvm="22", cpu="v4", seconds=0, out=tmp_path / "out")
+    assert (found.cause, found.history.first_bad[:2]) == ("lost sign", "18")
+    assert "; WRONG: r0 = 65533" in (found.folder / "reduced.ll").read_text()
+    assert not lit_passes(found.folder, toolchain("22"))
+
+
+def test_a_stack_that_has_only_grown_is_kept_larger(toolchain, lit_passes, tmp_path):
+    found = reduce("memmove:30:ptr1:global2", llvm="23", good="22", cpu="v3", out=tmp_path / "out")
+    assert found.shrunk.fault.kind == "regression"
+    assert found.proof.fails.result.real.stack > found.proof.passes.result.real.stack
+    assert not lit_passes(found.folder, toolchain("23"))
+    assert lit_passes(found.folder, toolchain("22"))
+
+
+def test_a_test_that_the_good_compiler_fails_too_is_a_failure(bpfspill, wrapped_clang, tmp_path):
+    """Only its front end differs, so from the same IR it makes the same code."""
+    good = wrapped_clang(before="argv.insert(0, '-DROOM=8')")
+    (tmp_path / "prog.c").write_text(
+        "#ifndef ROOM\n#define ROOM 600\n#endif\n"
+        "void use(void *); void f(void) { char room[ROOM]; use(room); }"
+    )
+    ran = bpfspill("reduce", "prog.c", "--llvm=22", "--good", good, "--seconds=1", cwd=tmp_path)
+    assert ran.returncode == 3
+    assert "doesn't tell the compilers apart" in ran.stdout
 
 
 def test_with_no_time_left_what_there_is_gets_written(tmp_path):
