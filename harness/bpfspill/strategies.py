@@ -1,6 +1,6 @@
 """Hypothesis strategies for the whole case notation, for the fuzzer and for your own tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hypothesis import strategies as st
 
@@ -8,10 +8,22 @@ from bpfmodel.case import ALIGNMENTS, FILLS, MAX_SIZE, OPERATIONS, PLACES, Case,
 from bpfmodel.predict import missing_option
 from bpfmodel.profile import CPUS, NEWEST_RELEASE, OLDEST_RELEASE, Profile
 from bpfspill.core.inputs.copy_programs import Field, Member, Program, Record, Step
+from bpfspill.core.inputs.generator import ORDINARY, Feature, Options, draw_inputs, draw_program
+from bpfspill.core.inputs.samples import Sample
 
-__all__ = ["alignments", "cases", "near", "places", "profiles", "programs", "sizes"]
+__all__ = [
+    "alignments",
+    "cases",
+    "general_programs",
+    "near",
+    "places",
+    "profiles",
+    "programs",
+    "sizes",
+]
 
 _RELEASES = range(OLDEST_RELEASE, NEWEST_RELEASE + 1)
+_INPUTS = 8
 
 
 def alignments() -> st.SearchStrategy[int]:
@@ -85,6 +97,17 @@ def programs(draw: st.DrawFn) -> Program:
             step = Step("memmove", step.dst, step.src, step.skip if step.size > 0 else 0)
         steps.append(step)
     return Program(tuple(steps), draw(st.sampled_from((0, 0, 0, 1, 2, 4, 6, 8))))
+
+
+@st.composite
+def general_programs(
+    draw: st.DrawFn, features: Iterable[Feature] = ORDINARY, size: int | None = None
+) -> Sample:
+    """One function `f` of defined C, with about `size` statements, and inputs to run it on."""
+    # A program takes more choices than Hypothesis keeps, so it only picks the seed.
+    rng = draw(st.randoms(use_true_random=True))
+    program = draw_program(rng, "f", Options(frozenset(features), size))
+    return Sample(program, draw_inputs(rng, program, _INPUTS, big_endian=False))
 
 
 def profiles(

@@ -249,5 +249,9 @@ FETCH_ADD_NEEDS_ALU32: Final = Behaviour(first=20)
 RELAXED_ATOMICS_DONT_FETCH: Final = Behaviour(first=20)
 # In a loop, a compare with a minimum or a maximum becomes two compares.
 SPLITS_MIN_MAX: Final = Behaviour(first=17)
+# The peephole takes any copy into a 32-bit register to have cleared the upper half.
+TRUSTS_ANY_32_BIT_COPY: Final = Behaviour(last=9)
+# A call may be marked bpf_fastcall.
+FASTCALLS: Final = Behaviour(first=20)
 # A jump that is too long for its offset is cut off; later it is a fatal error.
 JUMPS_WRAP: Final = Behaviour(last=14)

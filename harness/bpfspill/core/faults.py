@@ -35,6 +35,9 @@ class Kind(Enum):
     ATOMIC_WITHOUT_FETCH = "atomic without fetch", Outcome.MISCOMPILE
     SELECT_IMMEDIATE = "select immediate", Outcome.MISCOMPILE
     SPLIT_MIN_MAX = "split min/max", Outcome.MISCOMPILE
+    DROPPED_EXTENSION = "dropped extension", Outcome.MISCOMPILE
+    UNEXTENDED_ASM_RESULT = "unextended asm result", Outcome.MISCOMPILE
+    UNSAVED_REGISTER = "unsaved register", Outcome.MISCOMPILE
     WRAPPED_JUMP = "wrapped jump", Outcome.MISCOMPILE
     RELOCATION_AS_ADDRESS = "relocation as address", Outcome.MISCOMPILE
     CAPTURED_LIBCALL = "captured libcall", Outcome.MISCOMPILE

@@ -7,15 +7,18 @@ from itertools import product
 from typing import NamedTuple
 
 from bpfcorpus import Entry
+from bpfmodel.behaviours import FOLDED_LOADS_ARE_64_BITS
 from bpfmodel.case import Case
+from bpfmodel.profile import Profile
 from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.miscompiles import MISCOMPILES
 from bpfspill.core.inputs.reading import corpus_subject
 from bpfspill.core.measure.jobs import run_jobs
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.triage.signature import ONLY_ALU32, Cause
 from bpfspill.fuzzing.hits import Hit, causes_among
-from bpfspill.fuzzing.program_causes import program_cause
+from bpfspill.fuzzing.program_causes import FOLDED_LOAD_CRASH, program_cause
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.process import TIMEOUT
@@ -70,6 +73,13 @@ def known_faults(
         for function, result in found.items():
             if setup.fix == "none" and (refined := program_cause(result)) and refined.traits:
                 showing[refined, (setup.llvm,)].append(names[function.input])
+    # For these the releases are known, and an entry shows only one of many ways into the fault.
+    rows = [(Cause(row.kind.outcome.value, row.kind.label), row.releases) for row in MISCOMPILES]
+    rows.append((FOLDED_LOAD_CRASH, FOLDED_LOADS_ARE_64_BITS))
+    for (cause, behaviour), release in product(rows, plan.releases):
+        has_it = Profile(resolve(release).release, "v1").has(behaviour)
+        if has_it and cause.mechanism in names.values():
+            showing[cause, (release,)].append(cause.mechanism)
     return KnownFaults({key: _best_name(key[0], found) for key, found in showing.items()})
 
 
@@ -85,7 +95,7 @@ def _judged(jobs: Sequence[Job], workers: Workers, cache: bool) -> Iterator[tupl
 
 def _setups(plan: Plan, release: str, entry: Entry) -> list[Setup]:
     """The entry's own CPUs, with no fix and with those of its fixes that the plan tries."""
-    base = plan.setups[0]._replace(llvm=release, timeout=TIMEOUT)
+    base = plan.setups[0]._replace(llvm=release, timeout=TIMEOUT, executes=False)
     fixes = {"none", *(setup.fix for setup in plan.setups if setup.fix in entry.fixes)}
     setups = (
         base._replace(cpu=cpu, fix=fix, flags=(*entry.flags, *base.flags))

@@ -8,8 +8,10 @@ from bpfspill.core.faults import Kind
 from bpfspill.core.fixes.miscompiles import MISCOMPILES
 from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.samples import Sample
-from bpfspill.core.triage.signature import Cause, signature_of
+from bpfspill.core.triage.signature import SILENT_ENDS, Cause, signature_of
 
+# It has as many signatures as there are passes to meet it. The corpus has this name for it.
+FOLDED_LOAD_CRASH = Cause(Outcome.CRASH.value, "constant source crash")
 # The backend says that it has no code for these, and the programs do ask for them.
 _REFUSED_BY_DESIGN = ("Invalid usage of the XADD return value",)
 _COPY_FUNCTIONS = {None, "memcpy", "memmove", "memset"}
@@ -21,10 +23,12 @@ def program_cause(result: Result) -> Cause | None:
     """None if the program ran right, whatever its stack, or if it was refused by design."""
     if not (result.real and is_more_severe(result.real.outcome, Outcome.UNLOADABLE)):
         return None
-    signature = signature_of(result)
+    # A library call that returns 128 bits is refused for its result as well.
+    calls = tuple(fault for fault in result.faults if fault.outcome == Outcome.LIBCALL)
+    signature = signature_of(result._replace(faults=calls) if calls else result)
     if not signature or any(said in signature.cause.mechanism for said in _REFUSED_BY_DESIGN):
         return None
-    if signature.cause.mechanism == "the compiler crashed" and signature.llvm_pass:
+    if signature.cause.mechanism == SILENT_ENDS[Kind.CRASH] and signature.llvm_pass:
         return signature.cause._replace(traits=(signature.llvm_pass,))
     callees = sorted(map(str, signature.callees - _COPY_FUNCTIONS))
     return signature.cause._replace(traits=tuple(callees[:1]))

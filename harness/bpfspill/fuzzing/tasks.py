@@ -14,14 +14,19 @@ from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
-from bpfspill.core.triage.blame import SELECTION, first_wrong_pass
+from bpfspill.core.triage.blame import SELECTION, dies_of_folded_load, first_wrong_pass
 from bpfspill.core.triage.shrink import simpler_cases
 from bpfspill.core.triage.shrink_program import simpler_programs
 from bpfspill.core.triage.shrink_sample import simpler_samples
 from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.batches import plainer_flags
 from bpfspill.fuzzing.hits import Hit, Subject, hits_among, hits_on, judge_subjects
-from bpfspill.fuzzing.program_causes import is_unexplained, shape_of
+from bpfspill.fuzzing.program_causes import (
+    FOLDED_LOAD_CRASH,
+    is_unexplained,
+    program_cause,
+    shape_of,
+)
 from bpfspill.fuzzing.rounds import Plan, draw_round
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.collector import rare_collections
@@ -77,7 +82,13 @@ class _OutOfTime(Exception):
 def perform(task: Explore | Shrink) -> Explored | Shrunk:
     if isinstance(task, Explore):
         return _explore(task)
-    hit, is_minimal = shrink_hit(task.hit, min(task.deadline, time.time() + task.most_seconds))
+    hit, deadline = task.hit, min(task.deadline, time.time() + task.most_seconds)
+    if hit.cause == FOLDED_LOAD_CRASH:  # It keeps its own way of crashing.
+        own = program_cause(hit.trial.result) or hit.cause
+        hit, is_minimal = shrink_hit(hit._replace(cause=own), deadline)
+        hit = hit._replace(cause=FOLDED_LOAD_CRASH)
+    else:
+        hit, is_minimal = shrink_hit(hit, deadline)
     if not is_minimal:
         return Shrunk(hit, False, [], task.hit)
     if isinstance(sample := hit.subject, Sample) and is_unexplained(hit.cause):
@@ -141,6 +152,11 @@ def _traced(hit: Hit) -> Hit:
     return hit._replace(cause=Cause(hit.cause.kind, blamed))
 
 
+def _is_folded_load_crash(hit: Hit) -> bool:
+    sample, is_crash = hit.subject, hit.cause.kind == FOLDED_LOAD_CRASH.kind
+    return is_crash and isinstance(sample, Sample) and dies_of_folded_load(hit.trial.setup, sample)
+
+
 def _with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hit]:
     """Of the unexplained programs, keeps the smallest of those least like an earlier finding."""
     named, unexplained = [], []
@@ -148,6 +164,8 @@ def _with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hi
         if isinstance(hit.subject, Sample) and is_unexplained(hit.cause):
             shape = shape_of(hit.subject)
             unexplained.append((any(old <= shape for old in familiar), hit.complexity, hit))
+        elif _is_folded_load_crash(hit):
+            named.append(hit._replace(cause=FOLDED_LOAD_CRASH))
         else:
             named.append(hit)
     unexplained.sort(key=lambda each: each[:2])

@@ -26,6 +26,7 @@ _PLAIN_DIAGNOSTICS = (
     "-fno-crash-diagnostics",  # A reproducer would be left in the temporary folder.
     "-Qunused-arguments",
 )
+_AFTER_SELECTION = "-stop-before=finalize-isel"
 _BACKEND_ONLY = ("-Xclang", "-disable-llvm-passes", "-Wno-override-module")
 # Text IR with the order of each value's uses, without which the backend makes other code of it.
 WITH_USE_ORDERS = ("-Xclang", "-emit-llvm-uselists")
@@ -162,8 +163,10 @@ def read_build(finished: Finished) -> Build:
 
 
 def select(toolchain: Toolchain, unit: Unit) -> Selection:
+    """With -stop-after among the unit's flags, it gives the machine IR at that later point."""
+    stop = () if unit.arguments.backend_option("stop-after") else (_AFTER_SELECTION,)
     try:
-        finished = backend_log(toolchain, unit, "-stop-before=finalize-isel")
+        finished = backend_log(toolchain, unit, *stop)
         return Selection(_text(finished), parse_errors(finished.stderr) if finished.status else [])
     except CompilerDied as died:
         return Selection("", [], died.death)

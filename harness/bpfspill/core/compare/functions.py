@@ -34,6 +34,7 @@ from bpfspill.system.errors import InputError
 Runner = Callable[[Observation], Observation]
 _AFTER_SELECTION = (Stage.ALLOCATION, Stage.FRAME, Stage.EMISSION)
 
+_REFUSALS = (Kind.BACKEND_ERROR, Kind.REPORTED_CALL)
 _REPEATING_ASM = re.compile(r' asm [a-z ]*"[^"]*\.rept\b')
 
 
@@ -149,7 +150,10 @@ class _File:
         if name not in self.codes:
             reason = "the backend made no machine IR for it"
             return Forecast(outside=self.unread.get(name, reason))
-        known = [fault.outcome for fault in compiled.miscompiles if fault.function == name]
+        own = [fault for fault in compiled.miscompiles if fault.function == name]
+        if any(fault.kind == Kind.UNSAVED_REGISTER for fault in own):
+            return Forecast(outside="the compiler has left out saves that the frame would hold")
+        known = [fault.outcome for fault in own]
         return from_selection(
             self.codes[name],
             compiled.profile,
@@ -169,6 +173,8 @@ class _File:
             return Forecast(Figures((Outcome.CRASH,)), (Stage.REFUSALS,))
         if _REPEATING_ASM.search(compiled.ir.text):
             return Forecast(outside="an asm repeats code, so how far a jump must reach is unknown")
+        if compiled.unit.arguments.asks_for_alu32 and not compiled.profile.alu32:
+            return Forecast(outside="the rules know 32-bit registers only where the CPU has them")
         undecided = _undecided(self.rules)
         if compiled.selection.death and undecided:
             return Forecast(
@@ -182,7 +188,7 @@ class _File:
         """The errors for constructs whose fate the IR doesn't settle: selection's, and an asm's."""
         if not (rule and rule.undecided and code):
             return ()
-        errors = [fault for fault in seen.use.findings if fault.kind == Kind.BACKEND_ERROR]
+        errors = [fault for fault in seen.use.findings if fault.kind in _REFUSALS]
         in_selection = {error.message for error in self.compiled.selection.errors}
         opcodes = (instr.opcode for block in code.blocks for instr in block.instrs)
         has_asm = bool(errors) and any(opcode.startswith("INLINEASM") for opcode in opcodes)

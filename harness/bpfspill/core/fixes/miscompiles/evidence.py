@@ -57,20 +57,27 @@ class Selection:
 class Evidence(NamedTuple):
     module: Module
     backend: Backend
-    # From IR to machine IR.
-    run_backend: Callable[[str], str]
+    # From IR and further clang flags to machine IR.
+    run_backend: Callable[[str, tuple[str, ...]], str]
 
     def select(
-        self, functions: Iterable[Function], edits: Mapping[Span, str] | None = None
+        self,
+        functions: Iterable[Function],
+        edits: Mapping[Span, str] | None = None,
+        after: str = "",
     ) -> Selection:
-        """Has the backend select these functions. The others are emptied, to save time."""
+        """Has the backend select these functions. The others are emptied, to save time.
+
+        With `after`, the backend goes on to the end of that pass.
+        """
         module = self.module
         names = {function.name for function in functions if _gets_code(function)}
         if not names:
             return Selection("", {})
         others = [] if "blockaddress(" in module.text else module.functions.values()
         emptied = {f.span: f"{f.header}\n  unreachable\n" for f in others if f.name not in names}
-        text = self.run_backend(module.edited({**emptied, **(edits or {})}))
+        flags = ("-mllvm", f"-stop-after={after}") if after else ()
+        text = self.run_backend(module.edited({**emptied, **(edits or {})}), flags)
         # Machine IR spells some names in its own way, but keeps their order.
         order = [function.name for function in module.functions.values() if _gets_code(function)]
         bodies = [body for _, body in split_functions(text)]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bpfspill.llvm.formats.ir import Module
 
 # Runs the backend on IR, with further clang flags, and gives what -stop-before=finalize-isel
-# writes: also after an error, and nothing if the backend dies.
+# writes, unless the flags have a -stop-after: also after an error, and nothing if the backend dies.
 Select = Callable[[str, tuple[str, ...]], str]
 
 
@@ -78,7 +78,7 @@ def work_around(
 def _evidence(module: "Module", backend: Backend, select: Select) -> "Evidence":
     from bpfspill.core.fixes.miscompiles.evidence import Evidence
 
-    return Evidence(module, backend, lambda ir: select(ir, ()))
+    return Evidence(module, backend, select)
 
 
 def _handlers(rows: list[Miscompile]) -> list[_Handler]:

@@ -12,6 +12,8 @@ SHORTEST_PSEUDO = 1015
 SIGNED_MIN_MAX = ("@llvm.smin.", "@llvm.smax.")
 RELOCATIONS = ('@"llvm.', "@llvm.preserve.", "@llvm.bpf.preserve.", "@llvm.bpf.btf.")
 _COPIES = ("@llvm.memcpy.", "@llvm.memmove.", "@mempcpy(")
+_MOST_INSTRUCTIONS_FOR_A_LINE = 8
+_MOST_INSTRUCTIONS_FOR_A_COPY = 2048
 _GLOBAL = r'@(?:[-\w.$]+|"[^"\n]*")'
 # Past this size the generic code no longer reads a constant's bytes.
 _LONGEST_READ = 0xFFFF
@@ -135,6 +137,26 @@ def compared_min_max(backend: Backend, ir: str) -> bool:
 def unoptimised_relocation(backend: Backend, ir: str) -> bool:
     is_unoptimised = not backend.optimises or " optnone" in ir
     return is_unoptimised and any(mark in ir for mark in RELOCATIONS)
+
+
+def tied_subregister(backend: Backend, ir: str) -> bool:
+    """An asm with a 32-bit result that starts as one of its arguments."""
+    return "=w" in ir and bool(re.search(r'", "(?:[^"\n]*,)?=w,(?:[^"\n]*,)?\d', ir))
+
+
+def unguarded_fastcall(backend: Backend, ir: str) -> bool:
+    """A fastcall in unoptimised code, or where a function may be long enough for long jumps."""
+    if '"bpf_fastcall"' not in ir:
+        return False
+    if not backend.optimises or " optnone" in ir:
+        return True
+    bodies = (text.partition("\n}")[0] for text in ir.split("\ndefine ")[1:])
+    lengths = (
+        (body.count("\n") - body.count("#dbg_")) * _MOST_INSTRUCTIONS_FOR_A_LINE
+        + body.count("@llvm.mem") * _MOST_INSTRUCTIONS_FOR_A_COPY
+        for body in bodies
+    )
+    return backend.has_long_jumps and any(length > backend.longest_short_jump for length in lengths)
 
 
 def any_code(backend: Backend, ir: str) -> bool:

@@ -101,7 +101,26 @@ class Objects:
         ]
         if self.sometimes(Feature.FAR_FIELDS, 3):
             found.append(Object(self.name(f"{self.prefix}_g"), self._far(), Storage.GLOBAL))
+        if self.sometimes(Feature.FOLDED_LOADS, 2):
+            found.append(self._constant_struct())
         return found
+
+    def _constant_struct(self) -> Object:
+        """Its members are often narrow and negative, whatever the other features are."""
+        layout = self.struct(self.rng.randint(2, 4), (0, 0, 2))
+        fields = tuple(
+            field._replace(type=SIGNED[field.type.bits]) if self.rng.randrange(2) else field
+            for field in layout.fields
+            if not field.bits
+        )
+        if len(fields) == len(layout.fields):
+            layout = layout._replace(fields=fields)
+        initial = tuple(
+            tuple(draw_integer(self.rng, value_type(field)) for _ in range(field.length or 1))
+            for field in layout.fields
+        )
+        storages = (Storage.CONSTANT, Storage.WEAK_CONSTANT, Storage.WEAK_CONSTANT)
+        return Object(self.name(f"{self.prefix}_g"), layout, self.rng.choice(storages), initial)
 
     def _far(self) -> Layout:
         """The last words of `gap`, and all that follows, lie past what an access can hold."""

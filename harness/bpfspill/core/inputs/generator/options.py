@@ -63,11 +63,13 @@ class Feature(Enum):
     # Fields either side of the greatest offset that an access can hold.
     FAR_FIELDS = "far-fields"
 
-    # The shapes of aimed.py.
+    # Shapes that are each aimed at one part of the backend.
     EXTENSIONS = "extensions"
     RANGE_CHECKS = "range-checks"
     IDIOMS = "idioms"
     LOOP_BOUNDS = "loop-bounds"
+    # Loads from a constant struct, which the backend folds where the optimiser hasn't.
+    FOLDED_LOADS = "folded-loads"
 
 
 # What real programs are made of. Every release has code for these on every CPU, though 10 with
@@ -97,6 +99,7 @@ def supported_features(profile: Profile, asks_for_alu32: bool = False) -> frozen
             profile.cpu == "v4" and profile.has(behaviours.ATOMIC_LOADS_AND_STORES)
         ),
         Feature.SUBREGISTER_BARRIERS: alu32 and profile.has(behaviours.SUBREGISTER_CONSTRAINT),
+        Feature.FASTCALLS: profile.has(behaviours.FASTCALLS),
         Feature.STACK_ARGUMENTS: profile.has(behaviours.STACK_ARGUMENTS),
         Feature.WIDE_CALLS: profile.has(behaviours.WIDE_RESULTS),
     }

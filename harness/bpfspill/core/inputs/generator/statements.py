@@ -45,6 +45,7 @@ class Statements:
             (Feature.WIDE_ATOMICS, 1, effects.atomic_update),
             (Feature.SUBREGISTER_BARRIERS, 1, self._subregister_barrier),
             (Feature.EXTENSIONS, 3, self._merge),
+            (Feature.FOLDED_LOADS, 3, self._widened_constant),
             (Feature.ATOMIC_LOADS_AND_STORES, 2, effects.atomic_access),
             (Feature.BRANCHES, 2, self._leave),
         ]
@@ -144,6 +145,13 @@ class Statements:
         value = self.values.value(kind, 1)
         variable = self.effects.new_variable(kind)
         return tree.Assign(variable, value, declares=True), tree.Barrier(variable, "w")
+
+    def _widened_constant(self) -> Body:
+        constants = [item for item in self.values.memory if not item.writable]
+        if not constants:
+            return ()
+        load = self.values.place(constants[-1])
+        return (tree.Assign(self.effects.new_variable(self.objects.type_of(64)), load, True),)
 
     def _merge(self) -> Body:
         """Narrow values of different origins meet in a phi, and the result is extended."""

@@ -18,7 +18,7 @@ from bpfspill.core.fixes.miscompiles import (
     work_around,
     wrapped_jumps,
 )
-from bpfspill.core.oracle.execute import Buffer, Executable, WrongBehaviour
+from bpfspill.core.oracle.execute import Buffer, Executable, Mock, WrongBehaviour
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import Unit, backend_flags, build, optimised_ir, select
 from bpfspill.llvm.formats.elf import read_object
@@ -26,6 +26,7 @@ from bpfspill.llvm.formats.ir import Module
 from bpfspill.system.errors import InputError
 
 ALU32 = ("-mcpu=v2", "-Xclang", "-target-feature", "-Xclang", "+alu32")
+V4 = ("-mcpu=v4",)
 IN_ORDER = backend_flags("-bpf-expand-memcpy-in-order")
 FIRST, SECOND = (bytes((at * step + 1) % 251 for at in range(4096)) for step in (3, 7))
 
@@ -68,7 +69,9 @@ class Right(NamedTuple):
     def holds_for(self, elf):
         arguments = [Buffer(FIRST, 4096), self.number, Buffer(SECOND, 4096)]
         try:
-            run = Executable(elf, False).run(self.function, arguments, variables=self.variables)
+            run = Executable(elf, False).run(
+                self.function, arguments, {8: Mock()}, variables=self.variables
+            )
         except WrongBehaviour:
             return False
         page = self.start + FIRST[len(self.start) :]
@@ -101,6 +104,8 @@ SHORT_LIMIT = """long f(volatile char *text, long n, unsigned short *most) {
     long limit = *most < n ? *most : n, sum = 0;
     _Pragma("nounroll") for (int i = 0; i < 30; i++) sum += (unsigned char)text[i] < 1ul * limit;
     return sum; }"""
+WRITTEN_BY_ASM = """long f(void *p, long n) {
+    unsigned word = n; asm("%0 += 1" : "+w"(word)); return word; }"""
 OWN_MEMSET = """static __attribute__((noinline, %s)) void *memset(void *to, int c, unsigned long n)
     { for (unsigned long i = 0; i < n; i++) ((volatile char *)to)[i] = c; return to; }
     long f(char *to, long n, char *other) {
@@ -110,6 +115,7 @@ TICKET = Right("take_ticket", 5, OLD_VALUE, (OLD_VALUE + 5).to_bytes(8, "little"
 SESSION = Right("open_session", start=words(5, 0) + FIRST[8:16] + words(100, 20, 8, 3))
 FORWARDED = Right("forward", start=SECOND[:6] * 2 + SECOND[12:306])
 PID = Right("pid_of", result=int.from_bytes(FIRST[8:16], "little"))
+NOTE = Right("note_on_first", start=words(5))
 SETTINGS = {"ports": words(1, 2), "sizes": words(3, 4)}
 
 # The fault, its line, the source, the release, its flags, and what the code must do.
@@ -161,6 +167,17 @@ WRONG = [
     (Kind.SPLIT_MIN_MAX, 9, "clamped-scan.c", 23, (), Right("scan", -1, 30)),
     (Kind.RELOCATION_AS_ADDRESS, 5, "unoptimised-core.c", 13, ("-O0",), PID),
     (Kind.RELOCATION_AS_ADDRESS, 5, "unoptimised-core.c", 23, (), PID),
+    (Kind.DROPPED_EXTENSION, 4, "narrow-argument.c", 9, ALU32, Right("is_below", 2**32, 1)),
+    (Kind.UNEXTENDED_ASM_RESULT, 7, "narrow-barrier.c", 23, (), Right("low_word", 2**32 + 9, 9)),
+    (
+        Kind.UNSAVED_REGISTER,
+        9,
+        "unsaved-unoptimised.c",
+        22,
+        ("-O0",),
+        Right("plus_processor", 5, 5),
+    ),
+    (Kind.UNSAVED_REGISTER, 12, "unsaved-before-long-jump.c", 23, V4, NOTE),
     (Kind.CAPTURED_LIBCALL, 14, "own-memcpy.c", 23, (), FORWARDED),
     (Kind.CAPTURED_LIBCALL, 4, OWN_MEMSET % ("", 1, 300), 23, (), Right("f", start=bytes(300))),
 ]
@@ -196,6 +213,9 @@ def test_wrong_code_is_found_and_avoided(toolchain, kind, line, source, release,
         ("relaxed-ticket.c", 19, (), TICKET),
         ("relaxed-ticket.c", 23, ("-O0",), TICKET._replace(function="count_visit", result=0)),
         ("error-range.c", 23, ALU32, Right("is_small", 9, 1)),
+        ("narrow-argument.c", 10, ALU32, Right("is_below", 2**32, 1)),
+        (WRITTEN_BY_ASM, 23, (), Right("f", 2**32 + 9, 10)),
+        ("unsaved-before-long-jump.c", 23, (), NOTE),
         ("error-range.c", 23, (), Right("is_error", 2**32 - 2, 1)),
         ("clamped-scan.c", 16, (), Right("scan", -1, 30)),
         ("clamped-scan.c", 23, (), Right("guarded_scan", 50, 7)),

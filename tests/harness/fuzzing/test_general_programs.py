@@ -1,0 +1,129 @@
+import json
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+
+from bpfcorpus import entries
+from bpfmodel.profile import CPUS
+from bpfspill import strategies
+from bpfspill.core.inputs.generator import Feature, Options, draw_inputs, draw_program, evaluate
+from bpfspill.core.inputs.generator.storing import restored, stored
+from bpfspill.core.inputs.samples import Sample
+from bpfspill.core.measure.setup import Setup
+from bpfspill.core.triage.shrink_sample import simpler_samples
+from bpfspill.fuzzing.api import replay
+from bpfspill.fuzzing.deduplication import Deduplicator
+from bpfspill.fuzzing.hits import hits_among, judge_subjects
+from bpfspill.fuzzing.known import KnownFaults, known_faults
+from bpfspill.fuzzing.rounds import Plan, draw_round
+from bpfspill.fuzzing.tasks import Shrink, perform
+from bpfspill.system.workers import Workers
+
+
+def samples(count, *features, size=6):
+    rng, options = Random(1), Options(frozenset(features), size, 1, 3)
+    programs = [draw_program(rng, "f", options) for _ in range(count)]
+    return [Sample(program, draw_inputs(rng, program, 16, False)) for program in programs]
+
+
+def hits(setup, subjects):
+    return list(hits_among({setup: judge_subjects(setup, subjects)}))
+
+
+def findings(setup, found, folder):
+    """Grouped and shrunk as a run does it."""
+    ledger = Deduplicator(KnownFaults({}), folder, 0, lambda _: None)
+    ledger.add(found)
+    while ledger.has_unshrunk:
+        ledger.add_shrunk(perform(Shrink(Plan(0, (setup,)), ledger.take_unshrunk(), 1e18, 60)))
+    return ledger.close()
+
+
+def test_a_known_miscompile_is_one_finding_that_shrinks_and_replays(toolchain, tmp_path):
+    setup = Setup(toolchain("23").spec, "v3")
+    found = hits(setup, samples(120, Feature.ATOMICS, Feature.RELAXED_ATOMICS))
+    (finding,) = findings(setup, found, tmp_path)
+    assert (str(finding.cause), finding.hits > 1) == ("atomic without fetch", True)
+    saved = json.loads(finding.path.read_text())
+    assert saved["source"].count("__ATOMIC_RELAXED") == 1
+    assert len(saved["source"].splitlines()) < 15
+    assert saved["witness"]["right"] != saved["witness"]["wrong"]
+    assert replay(finding.path)
+    assert replay(finding.path, llvm="19") is None
+
+
+@pytest.mark.parametrize(
+    ("planted", "cause"),
+    [
+        # In the C, so the first IR is already wrong.
+        ({"before": "source = source.replace(b' ^ ', b' | ')"}, "the front end"),
+        # In the object, so every stage before it is right.
+        (
+            {"after": r"import re; out = re.sub(rb'\xaf(?=.\0{6})', b'\x4f', out)"},
+            "the backend's instruction selection",
+        ),
+    ],
+)
+def test_a_planted_fault_is_traced_to_its_stage(wrapped_clang, tmp_path, planted, cause):
+    setup = Setup(str(wrapped_clang(**planted)), "v1")
+    smallest = min(hits(setup, samples(12)), key=lambda hit: hit.complexity)
+    (finding,) = findings(setup, [smallest], tmp_path)
+    assert finding.cause.mechanism == cause
+    assert list(tmp_path.glob("*.json")) == [finding.path]
+
+
+def test_a_crash_takes_no_other_program_with_it(toolchain):
+    subjects = samples(24, Feature.BIT_COUNTS)
+    results = judge_subjects(Setup(toolchain("18").spec, "v3"), subjects)
+    crashed = {each for each in subjects if results[each].real.outcome == "crash"}
+    assert crashed
+    assert all("__builtin_c" in each.text for each in crashed)
+    assert all(results[each].executed for each in subjects if each not in crashed)
+
+
+def test_what_the_backend_refuses_by_design_is_no_finding(toolchain):
+    setup, subjects = Setup(toolchain("23").spec, "v1"), samples(40, Feature.WIDE_ATOMICS, size=12)
+    results = judge_subjects(setup, subjects)
+    assert "rejected" in {result.real.outcome for result in results.values()}
+    assert not list(hits_among({setup: results}))
+
+
+def test_every_candidate_of_the_shrinker_builds_and_runs_right(toolchain):
+    faulty = {Feature.RELAXED_ATOMICS, Feature.SUBREGISTER_BARRIERS, Feature.INT128}
+    faulty |= {Feature.MIN_MAX, Feature.LOOP_BOUNDS, Feature.WEAK_GLOBALS, Feature.FOLDED_LOADS}
+    (sample,), seen = samples(1, *set(Feature) - faulty, size=25), []
+
+    def showing(candidates):
+        seen.extend(candidates)
+        return [each for each in candidates if "if (" in each.text]
+
+    *_, last = simpler_samples(sample, showing, 4)
+    assert len(last.text.splitlines()) < 12
+    assert hits(Setup(toolchain("23").spec, "v4"), seen[::2]) == []
+
+
+@settings(max_examples=10)
+@given(strategies.general_programs(Feature, size=20))
+def test_a_sample_survives_json(sample):
+    program, inputs = restored(json.loads(json.dumps(stored((sample.program, sample.inputs)))))
+    assert Sample(program, inputs).source == sample.source
+    assert evaluate(program, inputs[3], True) == evaluate(sample.program, sample.inputs[3], True)
+
+
+def test_a_seed_repeats_its_programs_with_copies_or_without(toolchain):
+    plan = Plan(7, tuple(Setup(toolchain("22").spec, cpu) for cpu in CPUS))
+    mixed, alone = draw_round(plan, 2), draw_round(plan._replace(generators=("programs",)), 1)
+    assert mixed.setups == alone.setups
+    assert [(s.text, s.inputs) for s in mixed.subjects] == [
+        (s.text, s.inputs) for s in alone.subjects
+    ]
+    assert len(mixed.subjects[0].inputs) == 32
+
+
+def test_a_miscompile_is_known_if_the_corpus_has_an_entry_for_it(toolchain):
+    setup = Setup(toolchain("22").spec, "v1", flags=("-O0",))
+    hit, *_ = hits(setup, samples(60, Feature.WIDE_ATOMICS, size=10))
+    own = [entry for entry in entries() if entry.fault == "atomic without fetch"]
+    for corpus, name in ((own, "atomic without fetch"), ([], None)):
+        assert known_faults(Plan(0, (setup,)), corpus, Workers(None, 1)).name_of(hit) == name
