@@ -1,6 +1,10 @@
 import pytest
 
+import bpfcorpus
 import bpfspill as api
+from bpfspill.core.compare.judging import results_of
+from bpfspill.core.inputs.entries import file_entry
+from bpfspill.core.measure.setup import Setup
 from bpfspill.system.errors import InputError
 
 SHIFT = "long f(long a) { return a >> 3; }\nlong g(long a) { return a + 1; }\n"
@@ -33,6 +37,15 @@ def test_a_known_miscompile_names_the_wrong_runs_of_its_function_and_its_caller(
     for result in found.results:
         assert [f.kind.label for f in result.faults] == ["atomic without fetch", "wrong result"]
         assert result.witness and result.bytes_right is False
+
+
+@pytest.mark.parametrize("name", ["clamped-scan.c", "loader-settings.c", "negative-in-table.c"])
+def test_running_shows_the_wrong_code_that_the_table_finds(toolchain, name):
+    release, cpu = ("11", "v3") if name.startswith("loader") else ("22", "v4")
+    entry = file_entry(bpfcorpus.SOURCES / name)
+    results = results_of(Setup(toolchain(release).spec, cpu), [entry])[entry]
+    known = [any(not fault.witness for fault in result.faults) for result in results]
+    assert any(known) and known == [bool(result.witness) for result in results]
 
 
 def test_bisect_sees_wrong_code_that_only_running_shows(wrapped_clang, toolchain, project):

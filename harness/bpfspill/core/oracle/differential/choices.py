@@ -44,6 +44,8 @@ class Chooser:
         self.rng = Random(seed)
         # Whether this run's globals hold chosen values, and not those that they start with.
         self.sets_globals = False
+        # Whether this run favours the values that earlier runs did well with.
+        self.reuses = True
         # The values that are known to turn a branch.
         self.turning: dict[Site, list[int]] = {}
         # The value after which a run met the most other sites, and their number.
@@ -60,7 +62,7 @@ class Chooser:
             return rng.getrandbits(bits) & ones(bits) // (1 if rng.randrange(4) else 255)
         if bits in (32, 64) and self._is_address(site):
             return self._address(key, bits, offset)
-        roll = rng.random()
+        roll = rng.random() if self.reuses else 1
         if roll < 0.4 and site in self._farthest and not key.turn:
             value = self._farthest[site][0]
         elif roll < 0.65 and site in self.turning:
@@ -72,6 +74,8 @@ class Chooser:
             value = 0
         elif rng.random() < 0.25:
             value = rng.choice(self._constants_of(site.function)) + rng.choice((0, 0, 1, -1))
+        elif rng.random() < 0.2:
+            value = -1 - draw_integer(rng, Int(bits, False), large=False)
         else:
             value = draw_integer(rng, Int(bits, False))
         return value & ones(bits)

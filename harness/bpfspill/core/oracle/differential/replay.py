@@ -13,6 +13,7 @@ from bpfspill.core.oracle.differential.visible_memory import VisibleMemory
 from bpfspill.core.oracle.differential.wording import place_name, shown
 from bpfspill.core.oracle.execute.image import Image
 from bpfspill.core.oracle.execute.machine import ALL, Machine
+from bpfspill.core.oracle.execute.memory import StrayAccess
 from bpfspill.core.oracle.execute.process import Process, callee_name
 from bpfspill.core.oracle.reference import Discarded
 from bpfspill.core.oracle.reference.memory import PACKET_BYTES, is_outside
@@ -58,7 +59,13 @@ class _Replay:
 
     def play(self) -> None:
         scenario = self._scenario
-        self._install(scenario.sources)
+        for call in scenario.calls:
+            if call.callee in self._image.functions:
+                raise Discarded(f"it calls {call.callee}, which only inline asm defines")
+        try:
+            self._install(scenario.sources)
+        except StrayAccess:
+            raise Discarded("it uses a variable that only inline asm defines") from None
         arguments = [self._with_garbage(register) for register in scenario.arguments]
         returned = self._process.enter(self._image.functions[scenario.function], 0, arguments)
         if self._made < len(scenario.calls):

@@ -101,6 +101,7 @@ class Differential:
             plan = None if is_free else steering.next_plan()
             if plan is None and not is_free and (len(seen) >= _INPUTS or number >= 2 * _INPUTS):
                 return
+            chooser.reuses = plan is not None or chooser.rng.random() < 0.3
             plan = steering.free_plan() if plan is None else plan
             chooser.sets_globals = bool(plan) or number % 4 != 0
             world, scenario = World(run, chooser, plan, steering.watch), None

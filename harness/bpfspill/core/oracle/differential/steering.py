@@ -59,12 +59,14 @@ class Steering:
         return (plans if len(plans) > 1 else self._plans.pop(goal)).pop()
 
     def free_plan(self) -> Changes:
-        """Nothing, or the start of a fruitful run, so that deep code meets fresh values too."""
+        """Nothing, or most of the start of a fruitful run, so that deep code meets new values."""
         rng = self._chooser.rng
         if not self._fruitful or rng.random() < 0.4:
             return {}
         choices = rng.choice(self._fruitful)
-        return {each.key: each.value for each in choices[: rng.randrange(len(choices) or 1)]}
+        start = choices[: rng.randrange(len(choices) or 1)]
+        kept = rng.sample(start, max(len(start) - rng.randrange(3), 0))
+        return {each.key: each.value for each in kept}
 
     def end_run(self, choices: list[Choice], counts: bool) -> None:
         """What a discarded run has met is still to be met."""

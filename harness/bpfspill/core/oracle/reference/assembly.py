@@ -119,8 +119,9 @@ class _Execution:
         # Whether it has written a register that an input may also be in.
         self.has_overwritten = False
         for name, position in snippet.inputs.items():
-            value, bits = values[position], width(snippet.call.operands[position].type)
-            if snippet.constraints[name] in ("i", "n") and isinstance(value, int):
+            value, operand = values[position], snippet.call.operands[position]
+            bits, may_be_immediate = width(operand.type), set("inX") & {*snippet.constraints[name]}
+            if may_be_immediate and operand.integer is not None and isinstance(value, int):
                 self.constants[name] = signed(value, bits)
             else:
                 self.registers[snippet.tied.get(name, name)] = _in_register(value, bits)

@@ -20,7 +20,7 @@ _TARGET = r"(?P<target>[-+]?[\w.$]+)"
 _FORMS = {
     "exit": r"exit",
     "call": rf"call(?P<right>{_VALUE})",
-    "goto": rf"gotol?{_TARGET}",
+    "goto": rf"goto{_TARGET}",
     "may_goto": rf"may_goto{_TARGET}",
     "if": rf"if(?P<left>{_REGISTER})(?P<operator>==|!=|s?[<>]=?|&)"
     rf"(?P<right>{_VALUE}?)goto{_TARGET}",
@@ -74,7 +74,7 @@ def read_inline_asm(call: Instruction) -> InlineAsm:
 
 
 def _statement(line: str) -> Statement:
-    packed = "".join(line.split())
+    packed = "".join("goto" if word == "gotol" else word for word in line.split())
     for form, pattern in _FORMS.items():
         if found := re.fullmatch(pattern, packed):
             return Statement(form, line, found.groupdict(""))

@@ -205,13 +205,17 @@ def test_a_function_that_cannot_be_run_says_why(compiled):
         "void spins(volatile u8 *p) { for (;;) *p = 1; }\n"
         'void data(void) { asm volatile(".quad 0xbf"); }\n'
         "__attribute__((noinline)) void set(u64 a) { total = a; }\n"
-        "void caller(u64 a) { set(a); }"
+        "void caller(u64 a) { set(a); }\n"
+        'asm(".globl raw; .type raw,@function; raw: r0 = 1; exit; .size raw, 16");\n'
+        "long raw(void); long outer(void) { return raw(); }"
     )
     differential = Differential(module, barred={"set": "it needs a library function"})
     reasons = {name: differential.execute(name, elf).not_run for name in elf.functions}
     assert "it doesn't return within" in reasons.pop("spins")
     assert reasons == {
         "data": "the reference can't run the inline asm `.quad 0xbf`",
+        "raw": "the IR has no function of that name",
+        "outer": "it calls raw, which only inline asm defines",
         "set": "it needs a library function",
         "caller": "it calls set, and it needs a library function",
     }

@@ -85,6 +85,7 @@ ORDER = "%c = call i32 @memcmp(ptr @table, ptr getelementptr (i8, ptr @table, i6
         (ORDER + "%r = icmp eq i32 %c, 0", 0),
         ('%r = call i8 asm "$0 &= 6", "=r,0"(i8 -1)', 6),
         ('%r = call i64 asm "if $0 < 9 goto +1\\0A$0 = 9", "=r,0"(i64 12)', 9),
+        ('%r = call i64 asm "goto l0\\0A$0 = $1\\0Al0: $0 += $1", "=r,ri,0"(i32 -1, i64 5)', 4),
     ],
 )
 def test_what_every_choice_of_the_unknown_agrees_on_is_known(body, result):
