@@ -39,9 +39,15 @@ def test_a_known_miscompile_names_the_wrong_runs_of_its_function_and_its_caller(
         assert result.witness and result.bytes_right is False
 
 
-@pytest.mark.parametrize("name", ["clamped-scan.c", "loader-settings.c", "negative-in-table.c"])
-def test_running_shows_the_wrong_code_that_the_table_finds(toolchain, name):
-    release, cpu = ("11", "v3") if name.startswith("loader") else ("22", "v4")
+@pytest.mark.parametrize(
+    ("name", "release", "cpu"),
+    [
+        ("clamped-scan.c", "22", "v3"),
+        ("loader-settings.c", "9", "v1"),
+        ("negative-in-table.c", "22", "v4"),
+    ],
+)
+def test_running_shows_the_wrong_code_that_the_table_finds(toolchain, name, release, cpu):
     entry = file_entry(bpfcorpus.SOURCES / name)
     results = results_of(Setup(toolchain(release).spec, cpu), [entry])[entry]
     known = [any(not fault.witness for fault in result.faults) for result in results]
