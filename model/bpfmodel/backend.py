@@ -32,7 +32,7 @@ _FAILURES: Final = (
 
 def allocate(function: Function, profile: Profile) -> Allocation:
     """May raise OutsideModel."""
-    with _contained():
+    with contained():
         code = allocated_code(function, profile)
         allocation = measure(code)
     code.analysis(Intervals).discard()
@@ -42,7 +42,7 @@ def allocate(function: Function, profile: Profile) -> Allocation:
 
 def allocated_code(function: Function, profile: Profile) -> MachineFunction:
     """The function in physical registers. Its `Spills` and `SharedSlots` say what went where."""
-    with _contained():
+    with contained():
         code = ssa.selected(function, profile)
         if function.blocks[0].details:
             require_ssa(code)
@@ -51,7 +51,7 @@ def allocated_code(function: Function, profile: Profile) -> MachineFunction:
 
 
 @contextmanager
-def _contained() -> Iterator[None]:
+def contained() -> Iterator[None]:
     """The passes trust each instruction to have its operands, which edited MIR needn't."""
     try:
         yield

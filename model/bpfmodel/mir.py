@@ -157,7 +157,7 @@ class Header(NamedTuple):
     offsets: tuple[tuple[int, int], ...] = ()
     # Including those that are dead.
     slot_count: int = 0
-    # Pairs of a virtual register and the name of a source variable that it holds.
+    # Pairs of a virtual register and a source variable that it holds, as the MIR spells that.
     variables: tuple[tuple[int, str], ...] = ()
     # Serialised MIR holds the IR too.
     ir: Ir | None = None

@@ -17,7 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Report:
-    found = explain(arguments.input, **keywords(arguments, *_OPTIONS, "function"))
-    is_asked = bool(arguments.schedule or arguments.function)
-    parts = explanation_parts(found, arguments.schedule, is_asked)
+    found = explain(arguments.input, **keywords(arguments, *_OPTIONS, "function", "schedule"))
+    parts = explanation_parts(found, arguments.schedule)
     return Report(f"Why: {arguments.input}", explanation_data(found), parts)

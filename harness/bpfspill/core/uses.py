@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.figures import Figures
+from bpfmodel.frame.slots import SlotKind
 from bpfmodel.outcome import OUTCOMES, Outcome, problems_of
 from bpfspill.core.faults import Fault
 
@@ -17,13 +18,25 @@ class Local(NamedTuple):
     size: int
     # From r10, so negative.
     offset: int
-    # Empty without debug info, and for the compiler's own temporaries.
+    # Largest first. Empty without debug info, and for the compiler's own temporaries.
     variables: tuple["Variable", ...] = ()
 
     @property
     def name(self) -> str:
-        names = list(dict.fromkeys(variable.name for variable in self.variables))
-        return "/".join(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more"])
+        return self.variables[0].title if self.variables else ""
+
+
+class Slot(NamedTuple):
+    """A stretch of the frame."""
+
+    kind: SlotKind
+    bytes: int
+    offset: int
+    variables: tuple["Variable", ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(variable.title for variable in self.variables))
 
 
 class Depth(NamedTuple):
@@ -103,6 +116,8 @@ class FunctionUse(NamedTuple):
     # Both None where there is no code to follow.
     depth: Depth | None = None
     chain: Chain | None = None
+    # Each with the padding that its alignment forces.
+    spill_slots: tuple[Local, ...] = ()
 
     @property
     def outcome(self) -> Outcome:
@@ -128,6 +143,22 @@ class FunctionUse(NamedTuple):
     def chain_depth(self) -> int | None:
         """None unless it calls another BPF function."""
         return self.chain.depth if self.chain and self.chain.has_calls else None
+
+    @property
+    def slots(self) -> list[Slot]:
+        """From r10 down. They add up to the frame; an object, which has none, gives its locals."""
+        held = [(SlotKind.LOCAL, local) for local in self.locals or ()]
+        held += [(SlotKind.SPILL, slot) for slot in self.spill_slots]
+        frame, found, top = self.figures.frame, [], 0
+        for kind, each in sorted(held, key=lambda pair: -pair[1].offset):
+            size = min(each.size, top - each.offset)
+            if frame is not None and top - each.offset > size:
+                found.append(Slot(SlotKind.PADDING, top - each.offset - size, each.offset + size))
+            found += [Slot(kind, size, each.offset, each.variables)] * (size > 0)
+            top = each.offset
+        if frame is not None and frame + top > 0:
+            found.append(Slot(SlotKind.PADDING, frame + top, -frame))
+        return found
 
     @property
     def local_bytes(self) -> int | None:

@@ -1,17 +1,27 @@
-"""Explains a real program: what takes its stack, and what each fix does to it."""
+"""Explains a real program: what takes its stack, and what helps."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bpfmodel.profile import Fix
+from bpfmodel.profile import FIXES, Fix
 from bpfspill.core.inputs.entries import Entry, shown
 from bpfspill.core.inputs.reading import Reading
+from bpfspill.core.measure.compiling import Compiled
+from bpfspill.core.measure.measuring import Measurement, measure
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.measure.stack_results import Compile, StackResult
-from bpfspill.core.measure.stacks import measure_stacks
+from bpfspill.core.measure.stacks import as_shown, measure_stacks
 from bpfspill.core.triage.severity import State, Trend, paired, trend
-from bpfspill.explaining.costs import Cost, costs_of, frame_costs
+from bpfspill.core.uses import FunctionUse
+from bpfspill.explaining.advice import Advice, edits, how_to_apply, tried_advice
+from bpfspill.explaining.costs import Cost, frame_costs
+from bpfspill.explaining.diagnosis import chain_sentence, construct_sentences, stack_sentences
+from bpfspill.explaining.spills import Peak, spill_costs
+from bpfspill.explaining.workbench import Workbench
 from bpfspill.system.errors import InputError
+
+# Unless the user names functions, this many are explained, those nearest the limit first.
+MOST_FUNCTIONS = 5
 
 
 class Effect(NamedTuple):
@@ -42,45 +52,147 @@ class TriedFix(NamedTuple):
         return [effect.function for effect in self.effects if effect.trend == Trend.BETTER]
 
 
+class Diagnosis(NamedTuple):
+    result: StackResult
+    sentences: list[str]
+    # Largest first.
+    costs: list[Cost]
+    peak: Peak | None
+    advice: list[Advice]
+
+
 class ProgramExplanation(NamedTuple):
     compile: Compile
     # With no fix; failing functions first, then by headroom.
     results: list[StackResult]
-    # By function, largest first.
-    costs: dict[str, list[Cost]]
+    # For the functions that were asked for, or that are nearest the limit.
+    diagnoses: list[Diagnosis]
     fixes: list[TriedFix]
+    # Whether the fixes were tried on those functions and their callees, and not the whole file.
+    is_cut: bool = False
+
+
+def explain_object(entry: Entry, setup: Setup) -> ProgramExplanation:
+    """An object records neither spills nor the way to compile it again."""
+    compile_, results = _measured(entry, setup, 1, False)
+    diagnoses = []
+    for result in _focus(results, setup):
+        costs = sorted(frame_costs(result.use), key=lambda cost: -cost.size)
+        sentences = [*_chain(result, results), *stack_sentences(costs, None)]
+        diagnoses.append(Diagnosis(result, sentences, costs, None, [*edits(result, costs)]))
+    return ProgramExplanation(compile_, results, diagnoses, [])
 
 
 def explain_program(
-    entry: Entry, setup: Setup, fixes: Sequence[str], jobs: int | None, cache: bool
+    bench: Workbench, fixes: Sequence[str], jobs: int | None, cache: bool
 ) -> ProgramExplanation:
-    """Tries the fixes on the user's own compile. Raises InputError if that can't be made."""
-    fixes = [fix for fix in fixes if fix != Fix.NONE]
-    setups = [setup._replace(fix=fix) for fix in (Fix.NONE, *fixes)]
-    found = measure_stacks(Reading([entry], [], [], [], 0), setup.llvm, setups, jobs, cache)
-    compiles = {each.fix: each for each in found.compiles}
-    if Fix.NONE not in compiles:
-        raise InputError(str(found.failures[0]))
-    plain = compiles[Fix.NONE]
-    results = [result for result in found.results if result.compile == plain]
-    if setup.functions and not results:
+    """With no `fixes`, all that may help are tried. Raises InputError if it can't compile."""
+    whole = bench.setup._replace(functions=())
+    ranked = bench.entry if bench.setup.functions else bench.original
+    compile_, results = _measured(ranked, whole, jobs, cache and ranked == bench.original)
+    compile_ = compile_._replace(input=shown(bench.original.path), path=bench.original.path)
+    results = [result._replace(compile=compile_) for result in results]
+    focus = _focus(results, bench.setup)
+    if not focus:
+        return ProgramExplanation(compile_, results, [], [])
+    bench.functions = [result.function for result in focus if result.function]
+    entry, setup = bench.with_lines
+    located = measure(setup._replace(functions=()), [entry])[entry]
+    measured = located if isinstance(located, Measurement) else Measurement(None, [])
+    twins = {seen.use.name: as_shown(seen.use, entry) for seen in measured.functions}
+    diagnoses = [_diagnosis(bench, measured.compiled, twins, each, results) for each in focus]
+    # Sched reorders a copy, and takes an isel log, which on large functions takes minutes.
+    if not any(cost.kind == "copy" for each in diagnoses for cost in each.costs) and not fixes:
+        fixes = [fix for fix in FIXES if fix != Fix.SCHED]
+    tried = _tried_fixes(bench, fixes or FIXES, jobs, cache and not bench.is_cut)
+    diagnoses = [each._replace(advice=_advice(bench, twins, each, tried)) for each in diagnoses]
+    shown_results = focus if bench.setup.functions else results
+    return ProgramExplanation(compile_, shown_results, diagnoses, tried, bench.is_cut)
+
+
+def _measured(
+    entry: Entry, setup: Setup, jobs: int | None, cache: bool
+) -> tuple[Compile, list[StackResult]]:
+    found = measure_stacks(Reading([entry], [], [], [], 0), setup.llvm, [setup], jobs, cache)
+    return next(iter(found.compiles)), found.results
+
+
+def _focus(results: list[StackResult], setup: Setup) -> list[StackResult]:
+    if not setup.functions:
+        return [result for result in results if result.fails or result.use.used][:MOST_FUNCTIONS]
+    # A compile that died has one record, which may be of any function.
+    named = [r for r in results if r.function in setup.functions or r.real.stack is None]
+    if not named:
         raise InputError(f"no function {setup.functions[0]!r}; it may have been inlined")
-    if entry.is_object:
-        costs = {result.function: list(frame_costs(result.use)) for result in results}
-    else:
-        costs = {
-            name: [cost._replace(file=shown(cost.file, entry.folder)) for cost in listed]
-            for name, listed in costs_of(setup, entry).items()
-        }
+    return named
+
+
+def _chain(result: StackResult, results: list[StackResult]) -> list[str]:
+    frames = {each.function: each.use.used or 0 for each in results}
+    return [chain_sentence(result, frames)] if result.chain_depth else []
+
+
+def _diagnosis(
+    bench: Workbench,
+    compiled: Compiled | None,
+    twins: dict[str, FunctionUse],
+    result: StackResult,
+    results: list[StackResult],
+) -> Diagnosis:
+    """`compiled` is the compile with debug info, and `twins` are its functions."""
+    entry, twin = bench.with_lines[0], twins.get(result.function)
+    # Debug info can change the code. Then its names would be those of another frame.
+    use = twin if twin and twin.figures.frame == result.real.frame else result.use
+    spills, peak = spill_costs(compiled, entry, use) if compiled else ([], None)
+    costs = sorted([*frame_costs(use), *spills], key=lambda cost: -cost.size)
+    sentences = construct_sentences(bench, compiled, result) if compiled else []
+    sentences += [*_chain(result, results), *stack_sentences(costs, peak)]
+    return Diagnosis(result, sentences, costs, peak, [])
+
+
+def _advice(
+    bench: Workbench, twins: dict[str, FunctionUse], diagnosis: Diagnosis, tried: list[TriedFix]
+) -> list[Advice]:
+    result, costs = diagnosis.result, diagnosis.costs
+    advice = [*_fix_advice(result, tried)]
+    if result.fails or result.function in bench.functions[:1]:
+        advice += tried_advice(bench, result, costs)
+    advice.sort(key=lambda each: each.after.peak if each.after else 0)
+    callees = result.chain.functions[1:] if result.chain and result.chain_depth else ()
+    below = [cost for name in callees if name in twins for cost in frame_costs(twins[name])]
+    return [*advice, *edits(result, sorted([*costs, *below], key=lambda cost: -cost.size))]
+
+
+def _fix_advice(result: StackResult, tried: list[TriedFix]) -> Iterator[Advice]:
+    """The fixes that users can apply, after which nothing fails and nothing is worse."""
+    for each in tried:
+        if each.fix not in (Fix.SCHED, Fix.MISALIGNED) and not (each.failing or each.worsens):
+            for effect in each.effects:
+                if (
+                    effect.function == result.function
+                    and effect.before
+                    and effect.trend == Trend.BETTER
+                ):
+                    how = f"{how_to_apply(each.fix)} (the {each.fix} fix)"
+                    yield Advice(how, effect.before, effect.after)
+
+
+def _tried_fixes(
+    bench: Workbench, fixes: Sequence[str], jobs: int | None, cache: bool
+) -> list[TriedFix]:
+    fixes = [fix for fix in fixes if fix != Fix.NONE]
+    setups = [bench.setup._replace(fix=fix, functions=()) for fix in (Fix.NONE, *fixes)]
+    inputs = Reading([bench.entry], [], [], [], 0)
+    found = measure_stacks(inputs, bench.setup.llvm, setups, jobs, cache)
+    results = {each.fix: listed for each, listed in found.compiles.items()}
     reasons = {each.fix: each.reason for each in found.skipped}
     reasons |= {each.fix: each.reason for each in found.failures}
-    tried = [
-        _tried(fix, results, found.compiles[compiles[fix]])
-        if fix in compiles
+    return [
+        _tried(fix, results[Fix.NONE], results[fix])
+        if fix in results
         else TriedFix(fix, untried=reasons[fix])
         for fix in fixes
     ]
-    return ProgramExplanation(plain, results, costs, tried)
 
 
 def _tried(fix: str, plain: list[StackResult], fixed: list[StackResult]) -> TriedFix:

@@ -1,54 +1,52 @@
 """A program's explanation, for a person to read and as JSON."""
 
-import linecache
-import shlex
 from collections.abc import Iterator
 
-from bpfspill.core.fixes.apply import FIX_FLAGS
-from bpfspill.core.measure.stack_results import StackResult
-from bpfspill.explaining.program import ProgramExplanation, TriedFix
+from bpfspill.explaining.advice import Advice, how_to_apply
+from bpfspill.explaining.program import Diagnosis, ProgramExplanation, TriedFix
+from bpfspill.llvm.formats.c_text import line_text
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
 from bpfspill.report.stack_records import stack_record, state_record
 
-_FUNCTIONS = 5
 _COSTS_EACH = 8
-_SOURCE_WIDTH = 60
-_HOW = {
-    "pairs": "compile with bpfspill-cc in place of clang",
-    "sched": "needs a patched LLVM",
-    **{fix: f"add {shlex.join(flags)}" for fix, flags in FIX_FLAGS.items()},
-}
-_CAVEATS = {"misaligned": " (the verifier still refuses a misaligned access to the stack)"}
-_FOR_LOCALS = (
-    "No fix shrinks a local. Keep large ones in a per-CPU array, or narrow their scopes so that "
-    "they can share bytes."
-)
+_SOURCE_WIDTH = 50
 
 
 def program_parts(explained: ProgramExplanation) -> Iterator[Part]:
-    each, results = explained.compile, explained.results
-    setup = f" on LLVM {each.llvm} at {each.cpu}" if each.llvm else ""
-    notable = [result for result in results if result.fails or result.use.used]
-    shown = notable[: max(_FUNCTIONS, sum(result.fails for result in results))]
-    if not shown:
-        yield Paragraph(f"{each.input}{setup}: no function uses the stack, and none fails.")
-    else:
-        rest = len(results) - len(shown)
-        more = f" `bpfspill stack` lists the other {rest:,}." if rest else ""
-        yield Paragraph(f"{each.input}{setup}: the functions with the least headroom.{more}")
-    for result in shown:
-        yield from _function_parts(result, explained)
-    if shown and explained.fixes:
+    each = explained.compile
+    subject = each.input + (f" on LLVM {each.llvm} at {each.cpu}" if each.llvm else "")
+    if not explained.diagnoses:
+        yield Paragraph(f"{subject}: no function uses the stack, and none fails.")
+        return
+    for diagnosis in explained.diagnoses:
+        yield from _diagnosis_parts(diagnosis)
+    if explained.fixes:
         yield from _fix_parts(explained)
+    rest = len(explained.results) - len(explained.diagnoses)
+    more = f" `bpfspill stack` lists its other {rest:,} functions." if rest > 0 else ""
+    yield Paragraph(f"This is {subject}.{more}")
 
 
 def program_data(explained: ProgramExplanation) -> dict[str, object]:
+    diagnoses = {each.result.function: _diagnosis_record(each) for each in explained.diagnoses}
     results = [
-        stack_record(result)
-        | {"costs": [cost._asdict() for cost in explained.costs.get(result.function, ())]}
+        stack_record(result) | diagnoses.get(result.function, {"costs": []})
         for result in explained.results
     ]
-    return {"results": results, "cures": [_fix_record(tried) for tried in explained.fixes]}
+    return {"results": results, "cures": [*map(_fix_record, explained.fixes)]}
+
+
+def _diagnosis_record(diagnosis: Diagnosis) -> dict[str, object]:
+    return {
+        "diagnosis": diagnosis.sentences,
+        "costs": [cost._asdict() for cost in diagnosis.costs],
+        "peak": diagnosis.peak and diagnosis.peak._asdict(),
+        "advice": [
+            each._asdict()
+            | {"before": state_record(each.before), "after": state_record(each.after)}
+            for each in diagnosis.advice
+        ],
+    }
 
 
 def _fix_record(tried: TriedFix) -> dict[str, object]:
@@ -60,35 +58,49 @@ def _fix_record(tried: TriedFix) -> dict[str, object]:
     return tried._asdict() | {"effects": effects}
 
 
-def _function_parts(result: StackResult, explained: ProgramExplanation) -> Iterator[Part]:
+def _diagnosis_parts(diagnosis: Diagnosis) -> Iterator[Part]:
+    result, costs = diagnosis.result, diagnosis.costs
     size = "" if result.use.used is None else f", {result.use.used} bytes"
     yield Heading(f"{result.function or result.input}: {result.real.outcome}{size}")
-    lines = [str(finding) for finding in result.use.findings]
-    if result.chain and result.chain_depth:
-        lines.append(f"With its calls: {result.chain_depth} ({' > '.join(result.chain.functions)})")
-    if result.chain and result.chain.missing:
-        lines.append(f"Its chain is incomplete, without {', '.join(result.chain.missing)}")
-    if lines:
+    faults = [str(fault) for fault in result.use.findings if not fault.kind.is_in_figures]
+    if lines := [*faults, *diagnosis.sentences]:
         yield Paragraph("\n".join(lines))
-    if costs := explained.costs.get(result.function):
+    if diagnosis.advice:
+        yield Paragraph("\n".join(["What helps:", *map(_advice_line, diagnosis.advice)]))
+    elif result.fails:
+        yield Paragraph("Nothing that was tried is enough.")
+    if costs:
         rows: list[list[Cell]] = [
-            [c.size, c.what, f"{c.file}:{c.line}" if c.line else "", _source(c.file, c.line)]
+            [
+                c.size,
+                c.kind,
+                c.what,
+                f"{c.file}:{c.line}" if c.line else "",
+                _source(c.file, c.line),
+            ]
             for c in costs[:_COSTS_EACH]
         ]
         if rest := costs[_COSTS_EACH:]:
-            rows.append([None, f"{len(rest)} more, of at most {rest[0].size} bytes each", "", ""])
-        yield Table(["bytes", "what", "where", "source"], rows)
-    if (result.use.local_bytes or 0) >= result.limit:
-        yield Paragraph(_FOR_LOCALS)
+            what = f"{len(rest)} more, of at most {rest[0].size} bytes each"
+            rows.append([sum(cost.size for cost in rest), "", what, "", ""])
+        yield Table(["bytes", "kind", "what", "where", "source"], rows)
+
+
+def _advice_line(advice: Advice) -> str:
+    how = advice.how[0].upper() + advice.how[1:]
+    if advice.after is None:
+        return f"  {how}: about {advice.saves} bytes less, by the frame's layout."
+    return f"  {how}. Before: {advice.before}. After: {advice.after}."
 
 
 def _source(file: str, line: int) -> str:
-    text = " ".join(linecache.getline(file, line).split()) if line else ""
+    text = line_text(file, line)
     return text if len(text) <= _SOURCE_WIDTH else text[: _SOURCE_WIDTH - 3] + "..."
 
 
 def _fix_parts(explained: ProgramExplanation) -> Iterator[Part]:
-    yield Heading("Fixes, tried on this compile")
+    scope = "these functions and their callees" if explained.is_cut else "this compile"
+    yield Heading(f"Fixes, tried on {scope}")
     rows: list[list[Cell]] = [
         [
             tried.fix,
@@ -104,9 +116,10 @@ def _fix_parts(explained: ProgramExplanation) -> Iterator[Part]:
     if rows:
         yield Table(["fix", "function", "before", "after", "change", "instructions"], rows)
     failed = any(result.fails for result in explained.results)
-    yield Paragraph(
-        "\n".join(f"{tried.fix}: {_verdict(tried, failed)}" for tried in explained.fixes)
-    )
+    verdicts: dict[str, list[str]] = {}
+    for tried in explained.fixes:
+        verdicts.setdefault(_verdict(tried, failed), []).append(tried.fix)
+    yield Paragraph("\n".join(f"{', '.join(fixes)}: {said}" for said, fixes in verdicts.items()))
 
 
 def _verdict(tried: TriedFix, failed: bool) -> str:
@@ -115,7 +128,9 @@ def _verdict(tried: TriedFix, failed: bool) -> str:
     worse = f"makes {', '.join(tried.worsens)} worse" if tried.worsens else ""
     if not tried.helps:
         return worse or "no help"
-    left = f", but {', '.join(tried.failing)} still fails" if tried.failing else ""
-    good = "fixes it" if failed and not tried.failing else f"helps{left}"
-    how = _HOW[tried.fix] + _CAVEATS.get(tried.fix, "")
-    return "; ".join(filter(None, [good, worse, how]))
+    if tried.failing:
+        return "; ".join(
+            filter(None, [f"helps, but {', '.join(tried.failing)} still fails", worse])
+        )
+    good = "fixes it" if failed else "helps"
+    return "; ".join(filter(None, [good, worse, how_to_apply(tried.fix)]))

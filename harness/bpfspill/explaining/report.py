@@ -16,12 +16,9 @@ def explanation_data(found: Explanation) -> dict[str, object]:
     return program_data(found.program) | ({"backend": backend} if found.results else {})
 
 
-def explanation_parts(found: Explanation, whole: bool, is_asked: bool) -> Iterator[Part]:
-    """A file's schedules are shown if a function spills, or if the user asks for them."""
+def explanation_parts(found: Explanation, whole: bool) -> Iterator[Part]:
     if found.program:
         yield from program_parts(found.program)
-        if not (is_asked or any(result.real.spill for result in found.program.results)):
-            return
         if not found.results:
             yield from (Paragraph(f"No schedules: {each.reason}.") for each in found.skipped)
             return

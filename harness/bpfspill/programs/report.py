@@ -212,7 +212,8 @@ def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
     for result in results[:_DETAILED]:
         slots = [slot for slot in result.use.locals or () if slot.variables]
         facts = [
-            f"{slot.name} {slot.size} ({slot.variables[0].file}:{slot.variables[0].line})"
+            f"{slot.size} bytes at {slot.variables[0].file}:{slot.variables[0].line}: "
+            f"{slot.variables[0].described}"
             for slot in slots[:_LOCALS_EACH]
         ]
         if result.chain and result.chain_depth:

@@ -2,14 +2,23 @@
 
 from bpfspill.core.measure.stack_results import Compile, StackResult
 from bpfspill.core.triage.severity import State
+from bpfspill.llvm.formats.frames import Variable
 from bpfspill.report.records import fault_record, figures_record
 
 
 def stack_record(result: StackResult) -> dict[str, object]:
     use = result.use
-    slots = use.locals and [
-        {**slot._asdict(), "variables": [variable._asdict() for variable in slot.variables]}
-        for slot in use.locals
+    locals_ = use.locals and [
+        {**local._asdict(), "variables": [*map(_variable_record, local.variables)]}
+        for local in use.locals
+    ]
+    slots = [
+        {
+            **slot._asdict(),
+            "names": slot.names,
+            "variables": [*map(_variable_record, slot.variables)],
+        }
+        for slot in use.slots
     ]
     split = {"locals": use.local_bytes, "saves": use.saves}
     split["charged"] = use.depth.charged if use.depth else None
@@ -21,10 +30,15 @@ def stack_record(result: StackResult) -> dict[str, object]:
         "headroom": result.headroom,
         "file": use.file or None,
         "line": use.line or None,
-        "locals": slots,
+        "locals": locals_,
+        "slots": None if use.figures.frame is None else slots,
         "chain": result.chain and {**result.chain._asdict(), "complete": not result.chain.missing},
         "findings": [*map(fault_record, use.findings)],
     }
+
+
+def _variable_record(variable: Variable) -> dict[str, object]:
+    return variable._asdict() | {"inlined": [call._asdict() for call in variable.inlined]}
 
 
 def identity(each: Compile, function: str) -> dict[str, object]:

@@ -46,6 +46,8 @@ class Construct(NamedTuple):
     text: str
     # None if the IR doesn't settle what the backend makes of it.
     faults: Faults | None
+    # The debug location of its instruction.
+    debug: str = ""
 
 
 def constructs(ir: IrAccesses, profile: Profile, optimising: bool) -> Iterator[Construct]:
@@ -61,7 +63,7 @@ def constructs(ir: IrAccesses, profile: Profile, optimising: bool) -> Iterator[C
         for construct in found:
             # The block may be dead.
             sure = ir.keeps_blocks or instruction.block == function.entry or not construct.faults
-            yield construct if sure else construct._replace(faults=None)
+            yield Construct(construct.text, construct.faults if sure else None, instruction.debug)
 
 
 def _unusual_words(function: Function) -> list[str]:

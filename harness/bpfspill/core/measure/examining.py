@@ -1,5 +1,6 @@
 """The figures and the faults of each function, from an object and the compiler's reports."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from bpfspill.core.verifier.verdict import verified
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.llvm.formats.diagnostics import Death, Diagnostic
 from bpfspill.llvm.formats.elf import BpfObject, ObjectFunction
-from bpfspill.llvm.formats.frames import Frame, Variable
+from bpfspill.llvm.formats.frames import Frame
 from bpfspill.llvm.formats.variables import Placed, frame_variables
 
 _NAMED_LOCALS = 3
@@ -86,6 +87,7 @@ def as_compiled(
         line=frame.line,
         locals=tuple(sorted((slot for slot in slots if slot.size), key=lambda slot: -slot.size)),
         saves=frame.saves,
+        spill_slots=tuple(Local(o.padded, o.offset, o.variables) for o in frame.spill_slots),
     ).with_faults(*faults)
 
 
@@ -142,8 +144,8 @@ def _large_frame(use: FunctionUse, limit: int) -> Fault:
 
 
 def _with_names(uses: list[FunctionUse], elf: BpfObject) -> list[FunctionUse]:
-    """Remarks name no slot before release 16, and miss those that are written piece by piece."""
-    wanted = {u.name for u in uses if u.locals is None or not all(s.variables for s in u.locals)}
+    """Remarks name no slot before release 16, and never give a variable's size or type."""
+    wanted = {use.name for use in uses if use.locals is None or use.locals or use.spill_slots}
     placed = frame_variables(elf, wanted) if wanted else {}
     return [_with_variables(use, placed[use.name]) if use.name in placed else use for use in uses]
 
@@ -154,14 +156,20 @@ def _with_variables(use: FunctionUse, placed: Sequence[Placed]) -> FunctionUse:
     for each in placed:
         at[each.offset(frame)].append(each)
 
-    def variables(start: int, size: int = 1) -> tuple[Variable, ...]:
-        inside = (p for offset in sorted(at) if start <= offset < start + size for p in at[offset])
-        return tuple(dict.fromkeys(each.variable for each in inside))
+    offsets = sorted(at)
 
-    if use.locals is None:
-        slots = [Local(max(p.size for p in at[offset]), offset, variables(offset)) for offset in at]
-    else:
-        slots = [
-            s._replace(variables=s.variables or variables(s.offset, s.size)) for s in use.locals
-        ]
-    return use._replace(locals=tuple(sorted(slots, key=lambda slot: -slot.size)))
+    def named(slot: Local) -> Local:
+        first, last = (bisect_left(offsets, slot.offset + size) for size in (0, slot.size))
+        inside = [each.variable for offset in offsets[first:last] for each in at[offset]]
+        known = {(variable.name, variable.line) for variable in inside}
+        inside += [each for each in slot.variables if (each.name, each.line) not in known]
+        ranked = sorted(dict.fromkeys(inside), key=lambda variable: -variable.size)
+        return slot._replace(variables=tuple(ranked))
+
+    locals_ = use.locals
+    if locals_ is None:
+        locals_ = tuple(Local(max(each.size for each in at[offset]), offset) for offset in at)
+    return use._replace(
+        locals=tuple(sorted(map(named, locals_), key=lambda slot: -slot.size)),
+        spill_slots=tuple(map(named, use.spill_slots)),
+    )

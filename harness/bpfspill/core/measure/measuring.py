@@ -1,5 +1,6 @@
 """The one way to compile and measure: cases, generated programs, files and objects alike."""
 
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -51,9 +52,16 @@ def measure(setup: Setup, subjects: Sequence[Subject], alone: Container[Subject]
             found.update(_narrowed(toolchain, setup, group))
         except (InputError, Impossible) as error:
             for each in group:
-                reason = str(error).replace("<stdin>", name_of(each))  # IR is piped in.
+                reason = _reason(error, each)
                 found[each] = setup.skipped(toolchain, each, reason, isinstance(error, InputError))
     return {each: found[each] for each in subjects}
+
+
+def _reason(error: Exception, subject: Subject) -> str:
+    """IR is piped in. If it isn't the user's own file, its lines are not those of their C."""
+    if isinstance(subject, Entry) and subject.path.suffix.lower() != ".ll":
+        return re.sub(r"<stdin>(?::\d+)*:", "in the IR that bpfspill made of it:", str(error))
+    return str(error).replace("<stdin>", name_of(subject))
 
 
 def _groups(subjects: Sequence[Subject], alone: Container[Subject]) -> list[list[Subject]]:
@@ -127,7 +135,9 @@ def _file(toolchain: Toolchain, setup: Setup, entry: Entry) -> Measurement:
         return Measurement(compiled, [Observation(crash_record(death, compiled.built.frames))])
     uses = _file_uses(compiled, setup)
     fails = any(is_more_severe(use.outcome, Outcome.SPILLS) for use in uses)
-    if fails and not compiled.btf.has_lines and not entry.unit().is_ir:
+    # Such a function's slots are worth their names.
+    is_large = any(2 * (use.used or 0) > setup.stack_limit for use in uses)
+    if (fails or is_large) and not compiled.btf.has_lines and not entry.unit().is_ir:
         # The figures stay those of the user's own compile: -g can change the code.
         with suppress(SourceError, Impossible):
             twin = compile_subject(toolchain, setup._replace(flags=(*setup.flags, "-g")), entry)
@@ -189,7 +199,7 @@ def _located(uses: list[FunctionUse], twins: Iterable[FunctionUse]) -> list[Func
         twin = by_name.get(use.name, use)
         use = use._replace(calls=use.calls._replace(declared=twin.calls.declared))
         if layout(use) == layout(twin):
-            use = use._replace(locals=twin.locals)
+            use = use._replace(locals=twin.locals, spill_slots=twin.spill_slots)
         elif twin is not use:  # Its sizes are another frame's.
             twin = twin.with_faults(*(f for f in twin.findings if f.outcome != Outcome.OVER_LIMIT))
         located.append(use.with_faults(*(new for old in use.findings for new in placed(old, twin))))

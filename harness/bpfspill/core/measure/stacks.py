@@ -16,7 +16,9 @@ from bpfspill.core.measure.measuring import measure
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
 from bpfspill.core.skipped import Skipped
-from bpfspill.core.uses import FunctionUse
+from bpfspill.core.uses import FunctionUse, Local
+from bpfspill.llvm.formats.c_text import declaring_macro
+from bpfspill.llvm.formats.frames import Variable
 from bpfspill.llvm.specs import Specs
 from bpfspill.llvm.toolchains import Toolchain, resolve_all
 from bpfspill.system.errors import InputError
@@ -81,7 +83,7 @@ def _gather(
             entry = job.subject if isinstance(job.subject, Entry) else None
             while entry and each in found.compiles:  # The same flags, in another folder.
                 each = each._replace(flags=(*each.flags, f"-working-directory={entry.folder}"))
-            uses = (_as_shown(use, entry) for use in answer)
+            uses = (as_shown(use, entry) for use in answer)
             found.compiles[each] = [StackResult(each, use, limit) for use in uses]
         elif answer.refused:
             failures.append(Failure(each.input, answer.reason, each.llvm, each.fix))
@@ -104,19 +106,29 @@ def _compile_of(job: Job, toolchain: Toolchain | None, name: str | None) -> Comp
     return Compile(shown(path), path, flags, name, cpu, setup.fix, setup.cpu)
 
 
-def _as_shown(use: FunctionUse, entry: Entry | None) -> FunctionUse:
+def as_shown(use: FunctionUse, entry: Entry | None) -> FunctionUse:
     """The compiler names files from the entry's folder, and the user reads them from their own."""
     if entry is None:  # In a batch, a case's function has a number.
         faults = tuple(fault._replace(function="f") for fault in use.findings)
         chain = use.chain and use.chain._replace(functions=("f",))
         return use._replace(name="f", findings=faults, chain=chain)
     place = partial(shown, folder=entry.folder)
-    slots = use.locals and tuple(
-        slot._replace(variables=tuple(v._replace(file=place(v.file)) for v in slot.variables))
-        for slot in use.locals
+
+    def variable(each: Variable) -> Variable:
+        file = place(each.file)
+        calls = tuple(call._replace(file=place(call.file)) for call in each.inlined)
+        macro = declaring_macro(each.name, file, each.line)
+        return each._replace(file=file, inlined=calls, macro=macro)
+
+    def named(slots: tuple[Local, ...]) -> tuple[Local, ...]:
+        return tuple(s._replace(variables=tuple(map(variable, s.variables))) for s in slots)
+
+    return use._replace(
+        file=place(use.file),
+        findings=tuple(finding._replace(file=place(finding.file)) for finding in use.findings),
+        locals=use.locals and named(use.locals),
+        spill_slots=named(use.spill_slots),
     )
-    findings = tuple(finding._replace(file=place(finding.file)) for finding in use.findings)
-    return use._replace(file=place(use.file), findings=findings, locals=slots)
 
 
 def _why_nothing(found: StackResults) -> str:

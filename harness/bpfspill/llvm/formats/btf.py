@@ -100,7 +100,7 @@ class Btf:
         try:
             header, at, size = struct.unpack_from(f"{self._order}4xI16xII", data.ljust(32, b"\0"))
             if self.is_present and header >= 32:
-                for section, record in self._records(data[header + at :][:size]):
+                for section, record in self._records(data[header + at :][:size], 1):
                     offsets.setdefault(section, []).append(record[0])
         except (struct.error, ValueError) as error:
             raise InputError(f"the .BTF.ext section of {self._name} is damaged: {error}") from None
@@ -148,18 +148,18 @@ class Btf:
 
     def _line_records(self) -> Iterator[tuple[str, int, SourceLine]]:
         strings = self._tables(".BTF")[1]
-        for section, (offset, file, text, place) in self._records(self._tables(".BTF.ext")[1]):
+        for section, (offset, file, text, place) in self._records(self._tables(".BTF.ext")[1], 4):
             if line := place >> _COLUMN_BITS:
                 source = string_at(strings, file), line, string_at(strings, text).strip()
                 yield section, offset, SourceLine(*source)
 
-    def _records(self, table: bytes) -> Iterator[tuple[str, tuple[int, ...]]]:
-        """Of a table in .BTF.ext, by section. Each starts with the offset of its instruction."""
+    def _records(self, table: bytes, words: int) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """The first words of each record in a table of .BTF.ext, from its code offset on."""
         if not table:
             return
         strings = self._tables(".BTF")[1]
         (size,), at = struct.unpack_from(f"{self._order}I", table), 4
-        record = struct.Struct(f"{self._order}4I")
+        record = struct.Struct(f"{self._order}{words}I")
         if size < record.size:
             raise ValueError(f"a record can't have {size} bytes")
         while at < len(table):

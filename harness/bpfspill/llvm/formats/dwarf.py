@@ -130,8 +130,8 @@ class CompileUnit:
 
     def entries(
         self, tags: tuple[int, ...], start: int = 0, having: tuple[int, ...] = ()
-    ) -> Iterator[tuple[int, int]]:
-        """The offset and tag of each entry with such a tag, in the tree at `start`.
+    ) -> Iterator[tuple[int, int, int]]:
+        """The offset, tag and depth of each entry with such a tag, in the tree at `start`.
 
         With `having`, only those that have one of these attributes.
         """
@@ -151,7 +151,7 @@ class CompileUnit:
             if code:
                 tag, has_children, _, size, varying = self._shapes[code]
                 if code in chosen:
-                    yield offset, tag
+                    yield offset, tag, depth
                 depth += has_children
                 for before, form in varying:
                     cursor.at = at + before

@@ -28,10 +28,33 @@ _LATE_ERRORS = ("<inline asm>:", "XADD return value")
 _BARE_STORE = re.compile(r"ST(?:D|W32) [^,\n]*, \$r10, (-\d+)\b(?!.* :: )")
 
 
+class InlinedCall(NamedTuple):
+    function: str
+    # Where it is called.
+    file: str
+    line: int
+
+
 class Variable(NamedTuple):
     name: str
     file: str
     line: int
+    # The rest comes from DWARF. The calls are those that it was inlined through, innermost first.
+    size: int = 0
+    type: str = ""
+    is_parameter: bool = False
+    inlined: tuple[InlinedCall, ...] = ()
+    # The macro that declares it, if one does.
+    macro: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} in {self.macro}()" if self.macro else self.name
+
+    @property
+    def described(self) -> str:
+        path = "".join(f", in {call.function} inlined at line {call.line}" for call in self.inlined)
+        return self.title + (f" ({self.type})" if self.type else "") + path
 
 
 class FrameObject(NamedTuple):

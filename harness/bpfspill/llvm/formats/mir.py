@@ -79,8 +79,7 @@ def parse_function(name: str, body: str, module: Module | None = None) -> Functi
     first_block = _FIRST_BLOCK.search(body)
     if not first_block:
         raise InputError(f"the machine code of {name} has no block")
-    names = module.source_names if module and "DBG_VALUE" in body else {}
-    reader = _Reader(name, body[: first_block.start()], names)
+    reader = _Reader(name, body[: first_block.start()])
     for raw in body[first_block.start() :].split("\n"):
         line = raw.strip()
         try:
@@ -97,9 +96,8 @@ def _unreadable(name: str, line: str) -> InputError:
 
 
 class _Reader:
-    def __init__(self, name: str, header: str, source_names: dict[str, str]) -> None:
+    def __init__(self, name: str, header: str) -> None:
         self.name = name
-        self.source_names = source_names
         self.header = header
         self.declared = {int(number): kind for number, kind in _DECLARED.findall(header)}
         self.classes: dict[int, str] = {}
@@ -114,9 +112,7 @@ class _Reader:
             slot_index, line = int(numbered[1]), numbered[2]
         if line.startswith("DBG_"):
             if value := _DEBUG_VALUE.match(line):
-                variable = value[2] or self.source_names.get(value[3] or "")
-                if variable:
-                    self.variables[int(value[1]), variable] = None
+                self.variables[int(value[1]), value[2] or value[3]] = None
         elif line.startswith("bb."):
             self._start_block(line, slot_index)
         elif line.startswith((";", "successors:", "liveins:")):

@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from bpfspill.llvm.formats.dwarf import UNREADABLE, Attributes, CompileUnit, Cursor, Dwarf
 from bpfspill.llvm.formats.elf import BpfObject
-from bpfspill.llvm.formats.frames import Variable
+from bpfspill.llvm.formats.frames import InlinedCall, Variable
 
 # Tags
 _ARRAY, _PARAMETER, _POINTER, _SUBRANGE, _FUNCTION, _VARIABLE = 0x01, 0x05, 0x0F, 0x21, 0x2E, 0x34
+_BLOCK, _INLINED = 0x0B, 0x1D
+_KEYWORDS = {0x04: "enum ", 0x13: "struct ", 0x17: "union "}
+_QUALIFIERS = {0x26: "const ", 0x35: "volatile "}
 # Attributes
+_RANGES, _CALL_FILE, _CALL_LINE = 0x55, 0x58, 0x59
 _LOCATION, _NAME, _BYTES, _LAST_INDEX, _ORIGIN, _COUNT = 0x02, 0x03, 0x0B, 0x2F, 0x31, 0x37
 _CODE, _FILE, _LINE, _TYPE = 0x11, 0x3A, 0x3B, 0x49
 # Operations: an offset from the frame base or from r10, an addition, and the end of a part.
@@ -44,19 +48,24 @@ def frame_variables(elf: BpfObject, wanted: Container[str]) -> dict[str, list[Pl
         dwarf = Dwarf(elf)
         for unit in dwarf.units:
             function = ""
-            tags = (_FUNCTION, _VARIABLE, _PARAMETER)
-            for offset, tag in unit.entries(tags, having=(_CODE, _LOCATION)):
+            # The depth and the offset of each inlined call that the entry in hand lies within.
+            calls: list[tuple[int, int]] = []
+            tags = (_FUNCTION, _INLINED, _BLOCK, _VARIABLE, _PARAMETER)
+            for offset, tag, depth in unit.entries(tags, having=(_CODE, _RANGES, _LOCATION)):
+                while calls and calls[-1][0] >= depth:
+                    calls.pop()
                 if tag == _FUNCTION:
-                    home, facts = _described(dwarf, offset)
-                    function = home.text(*facts[_NAME]) if _NAME in facts else ""
-                elif function in wanted and (placed := _placed(dwarf, offset)):
-                    found[function] += placed
+                    function = _name(dwarf, offset)
+                elif tag == _INLINED:
+                    calls.append((depth, offset))
+                elif tag != _BLOCK and function in wanted:
+                    found[function] += _placed(dwarf, offset, [at for _, at in reversed(calls)])
     except UNREADABLE:
         return {}
-    return found
+    return {function: placed for function, placed in found.items() if placed}
 
 
-def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
+def _placed(dwarf: Dwarf, offset: int, calls: list[int]) -> list[Placed]:
     unit = dwarf.unit_at(offset)
     location = unit.attributes(offset).get(_LOCATION)
     expressions = filter(_MAY_BE_IN_FRAME.search, unit.locations(*location)) if location else ()
@@ -67,8 +76,16 @@ def _placed(dwarf: Dwarf, offset: int) -> list[Placed]:
     if _NAME not in facts:
         return []
     file = home.files[_number(facts, _FILE)] if _FILE in facts else ""
-    variable = Variable(home.text(*facts[_NAME]), file, _number(facts, _LINE))
     whole = _size(dwarf, _number(facts, _TYPE))
+    variable = Variable(
+        home.text(*facts[_NAME]),
+        file,
+        _number(facts, _LINE),
+        whole,
+        _type_name(dwarf, _number(facts, _TYPE)),
+        unit.tag(offset) == _PARAMETER,
+        tuple(_inlined_call(dwarf, call) for call in calls),
+    )
     joined: list[Placed] = []
     for position, part in places:
         end = position + (part or whole)
@@ -111,6 +128,42 @@ def _described(dwarf: Dwarf, offset: int) -> tuple[CompileUnit, Attributes]:
     return home, own if origin == offset else home.attributes(origin)
 
 
+def _name(dwarf: Dwarf, offset: int) -> str:
+    home, facts = _described(dwarf, offset)
+    return home.text(*facts[_NAME]) if _NAME in facts else ""
+
+
+def _inlined_call(dwarf: Dwarf, offset: int) -> InlinedCall:
+    unit = dwarf.unit_at(offset)
+    facts = unit.attributes(offset)
+    file = unit.files[_number(facts, _CALL_FILE)] if _CALL_FILE in facts else ""
+    return InlinedCall(_name(dwarf, offset), file, _number(facts, _CALL_LINE))
+
+
+def _type_name(dwarf: Dwarf, offset: int) -> str:
+    """As in a cast: `struct event`, `char[16]`, `u64 *`."""
+    prefix = suffix = ""
+    for _ in range(_DEEPEST_TYPE):
+        if not offset:
+            break
+        unit = dwarf.unit_at(offset)
+        facts, tag = unit.attributes(offset), unit.tag(offset)
+        if tag in _KEYWORDS or (_NAME in facts and tag != _POINTER):
+            name = _KEYWORDS.get(tag, "") + (_name(dwarf, offset) or "{...}")
+            return prefix + name + suffix
+        if tag == _ARRAY:
+            suffix += "".join(f"[{length}]" for length in _lengths(unit, offset))
+        suffix = " *" * (tag == _POINTER) + suffix
+        prefix += _QUALIFIERS.get(tag, "")
+        offset = _number(facts, _TYPE)
+    return f"{prefix}void{suffix}"
+
+
+def _lengths(unit: CompileUnit, array: int) -> list[int]:
+    ranges = (unit.attributes(at) for at, _, _ in unit.entries((_SUBRANGE,), array))
+    return [_number(each, _COUNT, _number(each, _LAST_INDEX, -1) + 1) for each in ranges]
+
+
 def _size(dwarf: Dwarf, offset: int) -> int:
     count = 1
     for _ in range(_DEEPEST_TYPE):
@@ -121,8 +174,7 @@ def _size(dwarf: Dwarf, offset: int) -> int:
         if _BYTES in facts or tag == _POINTER:
             return count * _number(facts, _BYTES, _POINTER_BYTES)
         if tag == _ARRAY:
-            ranges = (unit.attributes(at) for at, _ in unit.entries((_SUBRANGE,), offset))
-            count *= prod(_number(r, _COUNT, _number(r, _LAST_INDEX, -1) + 1) for r in ranges)
+            count *= prod(_lengths(unit, offset))
         offset = _number(facts, _TYPE)
     return 0
 

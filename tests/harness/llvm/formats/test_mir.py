@@ -11,7 +11,9 @@ from bpfmodel.mir import Instr, Local, Reg, Slot
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.regalloc.pressure import pressure
 from bpfspill.llvm.compiler import Unit, backend_log, machine_ir
+from bpfspill.llvm.formats.ir import Locations
 from bpfspill.llvm.formats.mir import parse_mir
+from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.system.errors import InputError
 
 SOURCE = rb"""
@@ -109,9 +111,15 @@ def test_both_forms_of_mir_give_the_same_function(toolchain, release):
 def test_both_forms_name_the_variable_that_a_register_holds(toolchain):
     unit = Unit(b"long f(long width, long height) { return width * height; }", ("-g",))
     printed = backend_log(toolchain("22"), unit, "-print-before=finalize-isel").stderr
-    for text in (printed, machine_ir(toolchain("22"), unit)):
+    serialised = machine_ir(toolchain("22"), unit)
+
+    def variables(text):
         arguments = build(parse_mir(text)[0], Profile(22, "v3")).live_ins
-        assert [virtual.variables for _, virtual in arguments] == [("width",), ("height",)]
+        return [name for _, virtual in arguments for name in virtual.variables]
+
+    assert variables(printed) == ["width", "height"]
+    nodes = Locations(embedded_module(serialised))
+    assert [nodes.variable(node).name for node in variables(serialised)] == ["width", "height"]
 
 
 def test_a_debug_location_may_be_spelled_out():

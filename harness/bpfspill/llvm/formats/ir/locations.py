@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bpfspill.llvm.formats.ir.module import Module
 from bpfspill.llvm.formats.ir.tokens import string_bytes
 
-_NODE = re.compile(r"\n(![0-9]+) = (?:distinct )?!DI(?:Location|Lexical|Subprogram|File)(.*)")
+_NODE = re.compile(r"\n(![0-9]+) = (?:distinct )?!DI(?:Loca|Lexical|Subprogram|File|\w+Type)(.*)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|![0-9]+|[0-9]{1,10})')
 _MAX_INLINING = 1000
 
@@ -17,9 +17,19 @@ class Location(NamedTuple):
     file: str
     line: int
     column: int
+    # The function in whose source it lies.
+    function: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
+
+
+class LocalVariable(NamedTuple):
+    name: str
+    # Of its type, in bytes.
+    size: int
+    file: str
+    line: int
 
 
 class Locations:
@@ -48,13 +58,32 @@ class Locations:
         places = self.of(node) or self._place(fields, fields)
         return (places[0].file, places[0].line) if places else ("", 0)
 
+    def variable(self, node: str) -> LocalVariable | None:
+        """The variable that a debug value names."""
+        fields = self._fields(node)
+        if "name" not in fields:
+            return None
+        described = self._fields(fields.get("type", ""))
+        for _ in range(_MAX_INLINING):
+            if "size" in described or "baseType" not in described:
+                break
+            described = self._fields(described["baseType"])
+        size = described.get("size", "0")
+        file = _text(self._fields(fields.get("file", "")).get("filename", ""))
+        line = fields.get("line", "0")
+        return LocalVariable(_text(fields["name"]), int(size) // 8, file, int(line))
+
     def _place(self, fields: dict[str, str], scope: dict[str, str]) -> list[Location]:
         file = self._fields(scope.get("file", ""))
         line, column = fields.get("line", "0"), fields.get("column", "0")
         if not ("filename" in file and line.isdigit() and column.isdigit() and int(line)):
             return []
-        name = string_bytes(file["filename"].strip('"')).decode(errors="replace")
-        return [Location(name, int(line), int(column))]
+        for _ in range(_MAX_INLINING):
+            if "name" in scope or "scope" not in scope:
+                break
+            scope = self._fields(scope["scope"])
+        function = _text(scope.get("name", ""))
+        return [Location(_text(file["filename"]), int(line), int(column), function)]
 
     def _fields(self, node: str) -> dict[str, str]:
         """Machine IR spells some nodes out where it uses them."""
@@ -63,3 +92,7 @@ class Locations:
     @cached_property
     def _nodes(self) -> dict[str, str]:
         return dict(_NODE.findall(self._module.text))
+
+
+def _text(quoted: str) -> str:
+    return string_bytes(quoted.strip('"')).decode(errors="replace")

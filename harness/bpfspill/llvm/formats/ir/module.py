@@ -21,7 +21,6 @@ from bpfspill.llvm.formats.ir.tokens import NAME, Cursor, IrError, plain_name
 _TYPE = re.compile(rf"\n(%{NAME}) = type (.*)")
 _GLOBAL = re.compile(rf"\n(@{NAME}) = (.*)")
 _HEADER = re.compile(rf"\n(define|declare) [^@\n]*(@{NAME})\(.*")
-_SOURCE_VARIABLE = re.compile(r'\n(![0-9]+) = !DILocalVariable\(name: "([^"]*)"')
 _DATA_LAYOUT = re.compile(r'\ntarget datalayout = "(.*)"')
 _ATTRIBUTES = re.compile(r"\nattributes (#[0-9]+) = (.*)")
 # A label, or an instruction. A switch, an invoke and a callbr go on over further lines.
@@ -201,11 +200,6 @@ class Module:
         """The functions that it only declares."""
         named = ((plain_name(h[2]), h) for h in self._headers if h[1] == "declare")
         return {name: Function(self, name, h[0][1:], (h.start() + 1, h.end())) for name, h in named}
-
-    @cached_property
-    def source_names(self) -> dict[str, str]:
-        """The name of each local variable of the source, by its debug info node."""
-        return dict(_SOURCE_VARIABLE.findall(self.text))
 
     def attributes(self, words: tuple[str, ...]) -> str:
         """The text of each attribute group, such as "#0", that is among the words."""

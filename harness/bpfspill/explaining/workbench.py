@@ -1,0 +1,92 @@
+"""What `explain` compiles again and again: the user's file, or a large one cut to what matters."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from bpfspill.core.inputs.entries import Entry
+from bpfspill.core.measure.compiling import backend_step
+from bpfspill.core.measure.setup import Setup
+from bpfspill.llvm.compiler import CompilerDied, Unit, optimised_ir
+from bpfspill.llvm.formats.ir.cutting import only_functions
+from bpfspill.llvm.toolchains import resolve
+
+# A module of more text than this takes a good part of a second to compile.
+_LARGE_IR = 1 << 20
+# With the order of each value's uses, the backend makes the same code of the text.
+_USE_ORDER = ("-Xclang", "-emit-llvm-uselists")
+
+
+class Workbench:
+    """Its files last as long as `folder` does."""
+
+    def __init__(self, entry: Entry, setup: Setup, folder: Path) -> None:
+        self.original, self.setup = entry, setup
+        self.toolchain = resolve(setup.llvm)
+        # The functions to keep. The caller sets them before it asks for an entry.
+        self.functions: Sequence[str] = setup.functions
+        self._folder = folder
+        self._files = 0
+
+    @cached_property
+    def ir(self) -> str:
+        """What the backend is given. Empty if the optimiser dies."""
+        return self._optimised()
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.ir) > _LARGE_IR and bool(self.functions)
+
+    @cached_property
+    def entry(self) -> Entry:
+        return self._cut(self.ir) if self.is_cut else self.original
+
+    @cached_property
+    def with_lines(self) -> tuple[Entry, Setup]:
+        """The same with debug info, which names the variables and the lines."""
+        if "\n!llvm.dbg.cu = " in self.ir:
+            return self.entry, self.setup
+        if self.is_cut:
+            return self._cut(self._optimised("-g")), self.setup
+        return self.original, self.setup._replace(flags=(*self.setup.flags, "-g"))
+
+    @cached_property
+    def unoptimised(self) -> str:
+        """The front end's IR for the functions, with lines. Empty if the input is IR."""
+        unit = self.original.unit().with_flags(*self.setup.clang_flags)
+        if unit.is_ir:
+            return ""
+        unit = unit.with_flags("-g", "-Xclang", "-disable-llvm-passes")
+        ir = optimised_ir(self.toolchain, unit._replace(timeout=self.setup.timeout))
+        return only_functions(ir, self.functions) if self.is_cut else ir
+
+    def optimise(self, ir: str) -> str:
+        """Runs the user's optimiser on the front end's IR."""
+        flags = (*self.original.flags, *self.setup.clang_flags, "-Wno-override-module", "-xir")
+        unit = Unit(self._written(ir), flags, False, self.original.folder, self.setup.timeout)
+        return optimised_ir(self.toolchain, unit)
+
+    def entry_of(self, ir: str) -> Entry:
+        """Optimised IR, to go through the same backend step as the user's file."""
+        return self.original._replace(path=self._written(ir), spelling="", opt_options=None)
+
+    def _optimised(self, *flags: str) -> str:
+        setup = self.setup._replace(flags=(*self.setup.flags, *flags, *_USE_ORDER))
+        with suppress(CompilerDied):
+            toolchain, unit = backend_step(self.toolchain, setup, self.original)
+            if isinstance(unit.source, bytes) and unit.is_ir:
+                return unit.source.decode(errors="surrogateescape")
+            return optimised_ir(toolchain, unit)
+        return ""
+
+    def _cut(self, ir: str) -> Entry:
+        # Printing it again drops the other functions' debug info, which is most of the text.
+        cut = self.entry_of(only_functions(ir, self.functions)).unit().with_flags(*_USE_ORDER)
+        return self.entry_of(optimised_ir(self.toolchain, cut._replace(timeout=self.setup.timeout)))
+
+    def _written(self, ir: str) -> Path:
+        self._files += 1
+        path = self._folder / f"{self._files}.ll"
+        path.write_text(ir, "utf-8", "surrogateescape")
+        return path

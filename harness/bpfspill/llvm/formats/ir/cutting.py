@@ -1,0 +1,33 @@
+"""Cuts a module down to some of its functions."""
+
+import re
+from collections.abc import Collection
+
+from bpfspill.llvm.formats.ir.module import Module
+from bpfspill.llvm.formats.ir.tokens import global_names, plain_name
+
+_LINKAGE = re.compile(r"^define (?:internal|private) ")
+_KEPT_ALIVE = re.compile(r"(?m)^@llvm\.(?:compiler\.)?used = .*\n")
+
+
+def only_functions(ir: str, names: Collection[str]) -> str:
+    """Those functions, and the functions and variables that they name, and so on."""
+    module = Module(_KEPT_ALIVE.sub("", ir))
+    wanted = [module.functions[name] for name in names if name in module.functions]
+    if not wanted:
+        return ir
+    spans = {each.name: (each.span[0], each.span[1] + 1) for each in module.functions.values()}
+    spans |= {each.name: each.span for each in module.declarations.values()}
+    for line in re.finditer(r'(?m)^(@(?:"[^"]*"|\S+)) = .*', module.text):
+        spans[plain_name(line[1])] = line.span()
+    pending = [function.name for function in wanted]
+    kept = set(pending)
+    while pending:
+        named = map(plain_name, global_names(module.text[slice(*spans[pending.pop()])]))
+        fresh = (set(named) & spans.keys()) - kept
+        kept |= fresh
+        pending += fresh
+    edits = {span: "" for each, span in spans.items() if each not in kept}
+    # With no caller left, a static function would be deleted.
+    edits |= {function.span: _LINKAGE.sub("define ", function.text) for function in wanted}
+    return module.edited(edits)
