@@ -108,9 +108,9 @@ def test_names_stay_text_in_a_page(project, buffer, command):
 @pytest.mark.parametrize("flags", [[], ["-g"]])
 def test_explain_names_the_copy_and_the_local(project, flags):
     explained = explain(project("a.c", COPY), fix="pairs", flags=flags, jobs=1).program
-    copy, local, *_ = explained.costs["dump"]
+    copy, local, *_ = explained.diagnoses[0].costs
     assert (copy.kind, copy.file, copy.line, "400 bytes" in copy.what) == ("copy", "a.c", 6, True)
-    assert local == ("local", 32, "local scratch", "a.c", 4)
+    assert local[:5] == ("local", 32, "scratch (char[32])", "a.c", 4)
 
 
 def test_explain_tries_the_fixes_and_says_what_gets_worse(project):
@@ -122,7 +122,7 @@ def test_explain_tries_the_fixes_and_says_what_gets_worse(project):
         assert (name, before.outcome, after.stack, tried.failing) == ("dump", "over-limit", 32, ())
     assert "small" in in_order.worsens
     assert "has no" in max_stores.untried
-    report = Report("", explanation_data(explained), explanation_parts(explained, False, False))
+    report = Report("", explanation_data(explained), explanation_parts(explained, False))
     assert json.loads(render(report, "json"))["cures"][0]["effects"][0]["after"]["stack"] == 32
     text = render(report, "table")
     assert "__builtin_memcpy(out, table, 400);" in text
