@@ -14,20 +14,17 @@ from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
-from bpfspill.core.triage.blame import SELECTION, dies_of_folded_load, first_wrong_pass
 from bpfspill.core.triage.shrink import simpler_cases
 from bpfspill.core.triage.shrink_program import simpler_programs
 from bpfspill.core.triage.shrink_sample import simpler_samples
-from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.batches import plainer_flags
 from bpfspill.fuzzing.hits import Hit, Subject, hits_among, hits_on, judge_subjects
 from bpfspill.fuzzing.program_causes import (
     FOLDED_LOAD_CRASH,
-    is_unexplained,
     program_cause,
-    shape_of,
 )
 from bpfspill.fuzzing.rounds import Plan, draw_round
+from bpfspill.fuzzing.tracing import settled, with_causes, witness_first
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.collector import rare_collections
 from bpfspill.system.errors import SourceError
@@ -37,8 +34,6 @@ Candidate = TypeVar("Candidate", Case, Program, Sample)
 # A fix may expand a copy of any size into straight code, at great cost and with nothing to learn.
 _LARGEST_FIXED = 2100
 _QUICK_ACCESSES = 40
-# How many of a round's unexplained programs are traced to a pass.
-_MOST_TRACED = 3
 _CANDIDATES_IN_A_COMPILE = 24
 
 
@@ -91,11 +86,7 @@ def perform(task: Explore | Shrink) -> Explored | Shrunk:
         hit, is_minimal = shrink_hit(hit, deadline)
     if not is_minimal:
         return Shrunk(hit, False, [], task.hit)
-    if isinstance(sample := hit.subject, Sample) and is_unexplained(hit.cause):
-        hit = _traced(hit)
-        if hit.cause.mechanism == SELECTION:
-            traits = tuple(sorted(shape_of(sample))) or ("arithmetic",)
-            hit = hit._replace(cause=hit.cause._replace(traits=traits))
+    hit = settled(hit)
     elsewhere: list[Result] = []
     for setup in takewhile(lambda _: time.time() < task.deadline, _neighbours(task.plan, hit)):
         with suppress(SourceError):
@@ -121,7 +112,7 @@ def shrink_hit(hit: Hit, deadline: float = math.inf) -> tuple[Hit, bool]:
         elif isinstance(hit.subject, Sample):
             # A candidate that kills the compiler takes the others of its compile with it.
             batch = 1 if hit.cause.kind in DEATHS else _CANDIDATES_IN_A_COMPILE
-            steps = simpler_samples(_witness_first(hit, hit.subject), showing, batch)
+            steps = simpler_samples(witness_first(hit, hit.subject), showing, batch)
         else:
             steps = simpler_programs(hit.subject, showing)
         for subject in steps:
@@ -137,40 +128,6 @@ def _with_fewer_flags(hit: Hit, deadline: float) -> Hit:
             if plainer := hits_on(hit.cause, setups, [hit.subject]).get(hit.subject):
                 return _with_fewer_flags(plainer, deadline)
     return hit
-
-
-def _witness_first(hit: Hit, sample: Sample) -> Sample:
-    """The other inputs stay, since a smaller program may go wrong on one of those instead."""
-    witness = hit.witness
-    first = witness.number if witness else 0
-    return Sample(sample.program, [*sample.inputs[first:], *sample.inputs[:first]])
-
-
-def _traced(hit: Hit) -> Hit:
-    assert isinstance(hit.subject, Sample)
-    blamed = first_wrong_pass(hit.trial.setup, _witness_first(hit, hit.subject))
-    return hit._replace(cause=Cause(hit.cause.kind, blamed))
-
-
-def _is_folded_load_crash(hit: Hit) -> bool:
-    sample, is_crash = hit.subject, hit.cause.kind == FOLDED_LOAD_CRASH.kind
-    return is_crash and isinstance(sample, Sample) and dies_of_folded_load(hit.trial.setup, sample)
-
-
-def _with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hit]:
-    """Of the unexplained programs, keeps the smallest of those least like an earlier finding."""
-    named, unexplained = [], []
-    for hit in hits:
-        if isinstance(hit.subject, Sample) and is_unexplained(hit.cause):
-            shape = shape_of(hit.subject)
-            unexplained.append((any(old <= shape for old in familiar), hit.complexity, hit))
-        elif _is_folded_load_crash(hit):
-            named.append(hit._replace(cause=FOLDED_LOAD_CRASH))
-        else:
-            named.append(hit)
-    unexplained.sort(key=lambda each: each[:2])
-    count = min(_MOST_TRACED, 1 + sum(not is_familiar for is_familiar, _, _ in unexplained))
-    return named + [_traced(hit) for _, _, hit in unexplained[:count]]
 
 
 def _explore(task: Explore) -> Explored:
@@ -198,7 +155,7 @@ def _explore(task: Explore) -> Explored:
         outside += sum(not r.model for s, r in results[setup].items() if s in modelled)
     hits = [hit.without_schedules() for hit in hits_among(results) if hit.is_notable]
     return Explored(
-        _with_causes(hits, task.familiar),
+        with_causes(hits, task.familiar),
         len(subjects) if results else 0,
         sum(map(len, results.values())),
         outside,

@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from bpfmodel.case import Case
 from bpfspill.core.compare.results import Result
+from bpfspill.core.inputs.entries import Entry, source_entry
+from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.measure.setup import Job
 from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.finding import Finding
@@ -14,6 +17,7 @@ from bpfspill.nightly.expectations import Expectations, Known, column_of, look_u
 from bpfspill.nightly.judging import AS_EXPECTED, KNOWN_FAULT, MODEL_DRIFT, REGRESSION, Cell
 from bpfspill.nightly.matrix import key_of
 from bpfspill.report.verdicts import label
+from bpfspill.system.files import write_atomically
 
 
 class Difference(NamedTuple):
@@ -81,18 +85,28 @@ def finding_differences(
         if finding.known_as is None and not look_up(known, key, column):
             is_gap = finding.kind == "disagreement"
             seen = result.disagreement if is_gap else _in_words(Known.of(result))
+            witness, subject = finding.simplest.witness, _subject_of(finding)
             yield Difference(
                 MODEL_DRIFT if is_gap else REGRESSION,
                 setup.llvm,
                 f"{finding.cause}, found by fuzzing",
-                f"{label(result)}: {seen}",
+                f"{label(result)}: {seen}" + (f"; {witness}" if witness else ""),
                 finding.hits,
                 finding.replay,
                 "\n".join((result.real and result.real.schedule) or ()),
-                Job(result.case, setup) if result.case else None,
+                Job(subject, setup) if subject else None,
                 accepted={key: {column: {"f": Known.of(result)}}},
-                shrunk=result.input,
+                shrunk=str(subject or result.input),
             )
+
+
+def _subject_of(finding: Finding) -> Case | Entry | None:
+    """What can be bisected. A general program's C is written beside its finding for that."""
+    if not isinstance(finding.simplest.subject, Sample):
+        return finding.case
+    path = finding.path.with_suffix(".c")
+    write_atomically(path, finding.simplest.subject.source)
+    return source_entry(path)
 
 
 def simplicity(cell: Cell) -> tuple[bool, bool, int, str]:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from bpfcorpus import entries
 from bpfmodel.profile import CPUS
 from bpfspill import strategies
+from bpfspill.bisecting import bisect
 from bpfspill.core.inputs.generator import Feature, Options, draw_inputs, draw_program, evaluate
 from bpfspill.core.inputs.generator.storing import restored, stored
 from bpfspill.core.inputs.samples import Sample
@@ -18,6 +19,7 @@ from bpfspill.fuzzing.hits import hits_among, judge_subjects
 from bpfspill.fuzzing.known import KnownFaults, known_faults
 from bpfspill.fuzzing.rounds import Plan, draw_round
 from bpfspill.fuzzing.tasks import Shrink, perform
+from bpfspill.nightly.differences import finding_differences
 from bpfspill.system.workers import Workers
 
 
@@ -51,6 +53,10 @@ def test_a_known_miscompile_is_one_finding_that_shrinks_and_replays(toolchain, t
     assert saved["witness"]["right"] != saved["witness"]["wrong"]
     assert replay(finding.path)
     assert replay(finding.path, llvm="19") is None
+    (difference,) = finding_differences([finding], [toolchain("23")], {})
+    assert "but the right outcome is" in difference.detail
+    found = bisect(difference.shrunk, "19", "23", llvm="19,23", cpu="v3")
+    assert found.first_bad == toolchain("23").spec
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ and they may use any amount of stack.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.inputs.samples import Sample, owner_of
@@ -15,8 +16,7 @@ from bpfspill.core.measure.observation import Observation
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.oracle.execute import Executable
 from bpfspill.core.oracle.execute.generated import witnesses
-from bpfspill.core.uses import FunctionUse
-from bpfspill.system.errors import ToolchainError
+from bpfspill.system.errors import InputError, ToolchainError
 
 
 def observed_samples(
@@ -39,7 +39,7 @@ def observed_samples(
         found = faults[name]
         if witness := wrong.get(name):
             found = [Fault(Kind.WRONG_RESULT, name, str(witness), witness=witness), *known[name]]
-        use: FunctionUse = uses[name].with_faults(*found)
+        use = uses[name].with_faults(*found)
         count = witness.number + 1 if witness else len(sample.inputs) * (name in runnable)
         yield sample, Observation(use, executed=count)
 
@@ -48,9 +48,12 @@ def _known_causes(
     compiled: Compiled, setup: Setup, wrong: dict[str, Sample]
 ) -> dict[str, list[Fault]]:
     """The detectors run the compiler again, so they get only the programs that went wrong."""
-    if not wrong:
-        return {}
-    return _by_owner(compile_subject(compiled.toolchain, setup, wrong, builds=False).miscompiles)
+    if wrong:
+        # A detector that can't tell leaves the code wrong, with no name for its cause.
+        with suppress(InputError):
+            alone = compile_subject(compiled.toolchain, setup, wrong, builds=False)
+            return _by_owner(alone.miscompiles)
+    return _by_owner(())
 
 
 def _by_owner(faults: Iterable[Fault]) -> dict[str, list[Fault]]:
