@@ -123,6 +123,7 @@ class IrValue(NamedTuple):
     bits: int = 0
     # Such as "nsw" and "inbounds".
     flags: tuple[str, ...] = ()
+    callee: str = ""
 
 
 class Ir(NamedTuple):

@@ -5,14 +5,13 @@ them apart for every value of their indices. Type-based alias analysis isn't ask
 """
 
 import re
-from math import gcd
 from typing import Final, NamedTuple
 
 from bpfmodel.behaviours import ALIASING_BY_INDEX_RANGE, FOLLOWS_100_USES
 from bpfmodel.machine.code import Instruction
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.mir import Ir
-from bpfmodel.ssa.indices import Index, index_range, linear
+from bpfmodel.ssa.addresses import Address, decompose, interleave, lies_past
 
 # (load (s32) from %ir.5 + 8, align 4), or with the size in bytes
 _ACCESS: Final = re.compile(
@@ -23,7 +22,6 @@ _LOCAL_OBJECTS: Final = ("alloca", "noalias")
 _OBJECTS: Final = (*_LOCAL_OBJECTS, "global", "constant")
 # A pointer from one of these can only be into a local whose address has got out.
 _FROM_OUTSIDE: Final = ("load", "call", "inttoptr")
-_STEP_LIMIT: Final = 6
 # Of a place that may reach any distance before or after its pointer.
 _ANY_SIZE: Final = -1
 
@@ -33,12 +31,6 @@ class _Access(NamedTuple):
     pointer: str
     offset: int
     size: int
-
-
-class _Address(NamedTuple):
-    base: str
-    offset: int
-    scales: dict[Index, int]
 
 
 def may_alias(function: MachineFunction, store: Instruction, load: Instruction) -> bool:
@@ -101,13 +93,17 @@ class _Query:
             return True
         self.asked.add(question)
         one, other = self.address(first), self.address(second)
+        sizes_known = _ANY_SIZE not in (first_size, second_size)
         if one.base == other.base:
-            sizes_known = _ANY_SIZE not in (first_size, second_size)
             return sizes_known and self._keep_distance(one, first_size, other, second_size)
-        if self._excludes(one.base, other.base, second_size):
-            return True
-        if self._excludes(other.base, one.base, first_size):
-            return True
+        for near, far, near_size, far_size in (
+            (one, other, first_size, second_size),
+            (other, one, second_size, first_size),
+        ):
+            if self._excludes(near.base, far.base, far_size):
+                return True
+            if sizes_known and self._would_start_before(near, near_size, far):
+                return True
         if one.offset or one.scales or other.offset or other.scales:
             first_size = second_size = _ANY_SIZE
         if choices := self.choices(one.base):
@@ -116,21 +112,9 @@ class _Query:
             return all(self.are_apart(one.base, first_size, c, second_size) for c in choices)
         return False
 
-    def address(self, pointer: str) -> _Address:
-        offset = 0
-        scales: dict[Index, int] = {}
-        for _ in range(_STEP_LIMIT):
-            value = self.ir.value(pointer)
-            is_lone_phi = value.kind == "phi" and len(value.sources) == 1
-            if value.kind not in ("getelementptr", "bitcast", "addrspacecast") and not is_lone_phi:
-                break
-            offset += value.offset
-            for name, stride in value.indices:
-                index, scale, constant = linear(self.ir, name)
-                offset += stride * constant
-                scales[index] = scales.get(index, 0) + stride * scale
-            pointer = value.sources[0]
-        return _Address(self.hosts.get(pointer, pointer), offset, scales)
+    def address(self, pointer: str) -> Address:
+        found = decompose(self.ir, pointer)
+        return found._replace(base=self.hosts.get(found.base, found.base))
 
     def choices(self, pointer: str) -> tuple[str, ...]:
         value = self.ir.value(pointer)
@@ -170,23 +154,16 @@ class _Query:
             pointers += [use for use in uses if use and use not in pointers]
         return False
 
-    def _keep_distance(
-        self, one: _Address, one_size: int, other: _Address, other_size: int
-    ) -> bool:
-        """`one` is past `other` by a constant, plus a multiple of each index of either."""
-        distance = least = most = one.offset - other.offset
-        period = 0
-        is_bounded = self.function.profile.has(ALIASING_BY_INDEX_RANGE)
-        for index in {**one.scales, **other.scales}:
-            scale = one.scales.get(index, 0) - other.scales.get(index, 0)
-            low, high = index_range(self.ir, index)
-            if not is_bounded:
-                low, high = 0 if low >= 0 else -(1 << 63), 1 << 63
-            least += min(scale * low, scale * high)
-            most += max(scale * low, scale * high)
-            period = gcd(period, scale)
-        if period and other_size <= distance % period <= period - one_size:
-            return True
-        if is_bounded and (least < -(1 << 63) or most >= 1 << 63):
-            return False
-        return least >= other_size or most <= -one_size
+    def _would_start_before(self, near: Address, size: int, far: Address) -> bool:
+        """Whether `far` could only meet `near` from a base that lies below the object of `near`."""
+        is_object = self.ir.value(near.base).kind in ("alloca", "global", "constant")
+        is_rigid = "inbounds" in far.promises and far.scales == near.scales
+        return is_object and is_rigid and far.offset - near.offset >= size
+
+    def _keep_distance(self, one: Address, one_size: int, other: Address, other_size: int) -> bool:
+        knows_ranges = self.function.profile.has(ALIASING_BY_INDEX_RANGE)
+        return (
+            lies_past(self.ir, one, other, other_size, knows_ranges)
+            or lies_past(self.ir, other, one, one_size, knows_ranges)
+            or interleave(one, one_size, other, other_size)
+        )

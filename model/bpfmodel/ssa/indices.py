@@ -5,6 +5,7 @@ from typing import Final, NamedTuple
 from bpfmodel.mir import Ir
 
 _DEPTH_LIMIT: Final = 6
+_BITWISE: Final = ("and", "or", "xor", "select", "lshr", "shl", "urem")
 
 
 class Index(NamedTuple):
@@ -13,7 +14,18 @@ class Index(NamedTuple):
     extension: str = ""
 
 
-def linear(ir: Ir, name: str) -> tuple[Index, int, int]:
+class Linear(NamedTuple):
+    index: Index
+    scale: int
+    constant: int
+
+
+class _Bits(NamedTuple):
+    may_be_set: int
+    are_set: int
+
+
+def linear(ir: Ir, name: str) -> Linear:
     """The index as a value, times a scale, plus a constant. Predicts GetLinearExpression."""
     scale, constant, extension = 1, 0, ""
     for _ in range(_DEPTH_LIMIT):
@@ -21,61 +33,71 @@ def linear(ir: Ir, name: str) -> tuple[Index, int, int]:
         number = _number(value.sources[1]) if len(value.sources) == 2 else None
         # A sum only passes through an extension if it can't wrap.
         is_exact = not extension or ("nuw" if extension == "zext" else "nsw") in value.flags
-        if value.kind in ("zext", "sext") and extension != "zext":
-            extension = value.kind
+        if value.kind in ("zext", "sext"):
+            extension = extension if extension == "zext" else value.kind
         elif number is None:
             break
-        elif (value.kind == "add" and is_exact) or "disjoint" in value.flags:
+        elif (value.kind == "add" and is_exact) or _is_disjoint_or(ir, name, number):
             constant += scale * number
         elif value.kind in ("mul", "shl") and is_exact:
             scale *= number if value.kind == "mul" else 1 << (number & 63)
         else:
             break
         name = value.sources[0]
-    return Index(name, extension), scale, constant
+    return Linear(Index(name, extension), scale, constant)
 
 
 def index_range(ir: Ir, index: Index) -> tuple[int, int]:
     """The least and the most that it can be."""
-    bits = ir.value(index.name).bits or 64
-    most = _possible_bits(ir, index.name, bits, _DEPTH_LIMIT)
     value = ir.value(index.name)
-    if value.kind == "urem" and (divisor := _number(value.sources[1])) is not None and divisor > 0:
-        most = min(most, divisor - 1)
+    bits = value.bits or 64
+    most, least = _known_bits(ir, index.name, bits, _DEPTH_LIMIT)
+    limits = [_number(source) for source in value.sources[-2:]]
+    numbers = [number for number in limits if number is not None and number >= 0]
+    if value.kind == "select" and len(numbers) == 2:
+        return min(numbers), max(numbers)
+    if value.kind == "urem" and numbers and limits[1]:
+        most = min(most, numbers[-1] - 1)
+    if value.callee.startswith("@llvm.umin.") and numbers:
+        most = min(most, *numbers)
     if index.extension == "zext" or not most >> bits - 1:
-        return 0, most
+        return least, most
     return -(1 << bits - 1), (1 << bits - 1) - 1
 
 
-def _possible_bits(ir: Ir, name: str, bits: int, depth: int) -> int:
-    """Those that computeKnownBits can't show to be zero."""
+def _is_disjoint_or(ir: Ir, name: str, number: int) -> bool:
+    value = ir.value(name)
+    if value.kind != "or" or "disjoint" in value.flags:
+        return value.kind == "or"
+    return not _known_bits(ir, value.sources[0], value.bits, _DEPTH_LIMIT).may_be_set & number
+
+
+def _known_bits(ir: Ir, name: str, bits: int, depth: int) -> _Bits:
+    """Predicts computeKnownBits, for the operations that programs bound an index with."""
     every = (1 << bits) - 1
     if (number := _number(name)) is not None:
-        return number & every
+        return _Bits(number & every, number & every)
     value = ir.value(name)
     kind, sources = value.kind, value.sources
-    if not depth or kind not in (
-        "zext",
-        "trunc",
-        "and",
-        "or",
-        "xor",
-        "select",
-        "lshr",
-        "shl",
-        "urem",
-    ):
-        return every
-    if kind in ("zext", "trunc"):
-        return _possible_bits(ir, sources[0], ir.value(sources[0]).bits or 64, depth - 1) & every
-    left, right = (_possible_bits(ir, source, bits, depth - 1) for source in sources[-2:])
-    if kind in ("lshr", "shl"):
-        if _number(sources[1]) is None or right >= bits:
-            return every
-        return left >> right if kind == "lshr" else left << right & every
+    if depth and kind in ("zext", "trunc"):
+        inner = _known_bits(ir, sources[0], ir.value(sources[0]).bits or 64, depth - 1)
+        return _Bits(inner.may_be_set & every, inner.are_set & every)
+    if not depth or kind not in _BITWISE:
+        return _Bits(every, 0)
+    left, right = (_known_bits(ir, source, bits, depth - 1) for source in sources[-2:])
+    if kind == "and":
+        return _Bits(left.may_be_set & right.may_be_set, left.are_set & right.are_set)
     if kind == "urem":
-        return (1 << min(left, right).bit_length()) - 1
-    return left & right if kind == "and" else left | right
+        return _Bits((1 << min(left.may_be_set, right.may_be_set).bit_length()) - 1, 0)
+    if kind not in ("lshr", "shl"):
+        are_set = {"or": left.are_set | right.are_set, "select": left.are_set & right.are_set}
+        return _Bits(left.may_be_set | right.may_be_set, are_set.get(kind, 0))
+    shift = right.are_set
+    if shift != right.may_be_set or shift >= bits:
+        return _Bits(every, 0)
+    if kind == "lshr":
+        return _Bits(left.may_be_set >> shift, left.are_set >> shift)
+    return _Bits(left.may_be_set << shift & every, left.are_set << shift & every)
 
 
 def _number(text: str) -> int | None:

@@ -51,7 +51,9 @@ def _value(function: Function, name: str) -> IrValue:
         variables = [each.value for each in source.operands[1:] if each.integer is None]
         indices = tuple(zip(variables, step.strides, strict=True))
         return IrValue(source.opcode, operands[:1], step.offset, indices, flags=source.flags)
-    return IrValue(source.opcode, operands, bits=source.type.bits, flags=source.flags)
+    return IrValue(
+        source.opcode, operands, bits=source.type.bits, flags=source.flags, callee=source.callee
+    )
 
 
 def _uses(function: Function, name: str) -> list[str | None]:
