@@ -17,7 +17,7 @@ from bpfspill.core.oracle.execute.memory import StrayAccess
 from bpfspill.core.oracle.execute.process import Process, callee_name
 from bpfspill.core.oracle.reference import Discarded
 from bpfspill.core.oracle.reference.memory import PACKET_BYTES, is_outside
-from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Source, Storage
+from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Source, Storage, pieces
 from bpfspill.core.oracle.reference.values import Address, Unknown, ones
 
 _STACK_ALIGN = 4096
@@ -174,8 +174,7 @@ class _Replay:
             return None
         for at, (cell, byte) in enumerate(zip(cells, found, strict=True)):
             if isinstance(cell, Piece):
-                whole = [Piece(cell.address, position) for position in range(8)]
-                if not cell.position and cells[at : at + 8] == whole:
+                if not cell.position and cells[at : at + 8] == pieces(cell.address):
                     held = int.from_bytes(found[at : at + 8], self._bytes.order)
                     if not self._points_to(cell.address, held):
                         return at

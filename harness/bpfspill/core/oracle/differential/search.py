@@ -24,6 +24,8 @@ _MOST_RUNS = 400
 _LEAST_STEPS, _STEPS_FOR_EACH, _MOST_STEPS = 30_000, 30, 200_000
 # A run gets a share of those. If none has ended, one last run gets the most.
 _RUNS_TO_THE_LIMIT = 4
+# Each run copies the sections that it uses.
+_LARGEST_DATA = 1 << 26
 
 
 class Execution(NamedTuple):
@@ -59,6 +61,8 @@ class Differential:
             return Execution(not_run=f"the {lacking} has no function of that name")
         if built.big_endian != (self._run.order == "big"):
             return Execution(not_run="the IR is for the other byte order")
+        if any(section.size > _LARGEST_DATA for section in built.sections if not section.data):
+            return Execution(not_run=f"its object has more than {_LARGEST_DATA >> 20} MiB of zeros")
         image, inputs = self._image(built), 0
         code = image.functions[name]
         code.reached[:] = bytes(len(code.reached))

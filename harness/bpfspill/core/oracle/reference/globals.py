@@ -5,7 +5,16 @@ import struct
 from collections.abc import Callable
 
 from bpfspill.core.oracle.execute.image import EXTERN_BYTES
-from bpfspill.core.oracle.reference.storage import Cell, Piece, Place, Storage, to_cells
+from bpfspill.core.oracle.reference.storage import (
+    UNDEF_BYTE,
+    Cell,
+    Piece,
+    Place,
+    Storage,
+    offsets,
+    stored_size,
+    to_cells,
+)
 from bpfspill.core.oracle.reference.values import (
     POISON,
     Address,
@@ -25,7 +34,7 @@ from bpfspill.llvm.formats.ir.tokens import Cursor, plain_name, string_bytes
 
 # A CO-RE relocation is a load from such a global. The name holds its value at compile time.
 _RELOCATION = re.compile(r"llvm\..*:[0-9]+:(-?[0-9]+)\$[0-9:]*(?:\.[0-9]+)?")
-_MAX_INITIALISER_BYTES = 1 << 22
+_MAX_INITIALISER_BYTES = 1 << 24
 _FILLERS: dict[str, Callable[[int], Value]] = {
     "zeroinitializer": lambda bits: 0,
     "null": lambda bits: 0,
@@ -64,9 +73,9 @@ class Globals:
             expression = Instruction(self._module.layout, "", word, space + rest, "", (0, 0))
             return self._operation(expression)(*map(self.value, expression.operands))
         if word == "splat":
-            return self._members(rest) * held.length
+            return [*map(self.value, self._members(rest))] * held.length
         if text[0] in "[{<":
-            return self._members(text)
+            return [*map(self.value, self._members(text))]
         raise Unsupported(f"the constant {text[:40]}")
 
     def address(self, spelled: str) -> Value:
@@ -128,16 +137,28 @@ class Globals:
             return [] if variable.initialiser else None
         if held.size > _MAX_INITIALISER_BYTES:
             raise Unsupported(f"an initialiser of {held.size:,} bytes")
-        if variable.initialiser.startswith('c"'):
-            return list(string_bytes(variable.initialiser[2:-1]))
-        return to_cells(self.value(Operand(held, variable.initialiser)), held, order)
+        return self._cells(Operand(held, variable.initialiser))
 
-    def _members(self, text: str) -> list[Value]:
+    def _cells(self, constant: Operand) -> list[Cell]:
+        """As `to_cells` gives them, but without a value for each byte of a large array."""
+        held, text = constant.type, constant.value
+        if text in ("zeroinitializer", "undef"):
+            return [UNDEF_BYTE if text == "undef" else 0] * stored_size(held)
+        if text.startswith('c"'):
+            return list(string_bytes(text[2:-1]))
+        if held.kind not in ("struct", "array") or text == "poison":
+            return to_cells(self.value(constant), held, self._module.layout.byte_order)
+        cells: list[Cell] = [UNDEF_BYTE] * held.size
+        for member, at in zip(self._members(text), offsets(held), strict=True):
+            cells[at : at + stored_size(member.type)] = self._cells(member)
+        return cells
+
+    def _members(self, text: str) -> list[Operand]:
         cursor = Cursor(text[1:] if text.startswith("<{") and text.endswith("}>") else text)
         cursor.take()
         found = []
         while cursor.peek() not in ("]", "}", ">", ")"):
-            found.append(self.value(read_operand(self._module.layout, cursor)))
+            found.append(read_operand(self._module.layout, cursor))
             cursor.accept(",")
         return found
 

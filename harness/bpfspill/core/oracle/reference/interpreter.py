@@ -58,7 +58,7 @@ class Interpreter:
         self.steps += steps
         if self.steps > self._step_limit:
             self.steps = self._step_limit
-            raise TooLong(f"it doesn't return within {self._step_limit:,} steps")
+            raise TooLong("it doesn't return within the limit on steps")
 
     def enter(self, routine: Routine, arguments: Sequence[Value]) -> Value:
         """Gives the function's result. Raises Discarded, and may raise IrError."""

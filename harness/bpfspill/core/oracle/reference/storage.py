@@ -101,7 +101,7 @@ class Storage:
 def stored_size(held: Type) -> int:
     """The bytes that a load or a store touches."""
     if held.kind == "vector":
-        return (held.length * width(held.parts[0]) + 7) // 8
+        return (_lane_bits(held) + 7) // 8
     return held.size if has_members(held) else (width(held) + 7) // 8
 
 
@@ -110,7 +110,7 @@ def to_cells(value: Value, held: Type, order: ByteOrder) -> list[Cell]:
     if has_members(held):
         cells: list[Cell] = [UNDEF_BYTE] * size
         if _is_packed(held):
-            return _scalar_cells(pack(members(value), held, order), 8 * size, order)
+            return _scalar_cells(pack(members(value), held, order), _lane_bits(held), order)
         for member, part, at in zip(members(value), member_types(held), offsets(held), strict=True):
             cells[at : at + stored_size(part)] = to_cells(member, part, order)
         return cells
@@ -122,11 +122,15 @@ def from_cells(cells: list[Cell], held: Type, order: ByteOrder) -> Value:
     if not has_members(held):
         return _scalar(cells, width(held), order)
     if _is_packed(held):
-        return unpack(_scalar(cells, 8 * len(cells), order), held, order)
+        return unpack(_scalar(cells, _lane_bits(held), order), held, order)
     return [
         from_cells(cells[at : at + stored_size(part)], part, order)
         for part, at in zip(member_types(held), offsets(held), strict=True)
     ]
+
+
+def pieces(address: Address) -> list[Cell]:
+    return [Piece(address, position) for position in range(ADDRESS_BITS // 8)]
 
 
 def offsets(held: Type) -> list[int]:
@@ -159,6 +163,10 @@ def unpack(value: Value, vector: Type, order: ByteOrder) -> list[Value]:
     return lanes[::-1] if order == "big" else lanes
 
 
+def _lane_bits(vector: Type) -> int:
+    return vector.length * width(vector.parts[0])
+
+
 def _is_packed(held: Type) -> bool:
     """Whether it is a vector whose lanes aren't whole bytes."""
     return held.kind == "vector" and width(held.parts[0]) % 8 != 0
@@ -167,7 +175,7 @@ def _is_packed(held: Type) -> bool:
 def _scalar_cells(value: Value, bits: int, order: ByteOrder) -> list[Cell]:
     size = (bits + 7) // 8
     if isinstance(value, Address):
-        return [Piece(value, position) for position in range(size)]
+        return pieces(value)
     if value is POISON:
         return [POISON] * size
     known, mask, is_undef = bits_of(value)
@@ -178,8 +186,7 @@ def _scalar_cells(value: Value, bits: int, order: ByteOrder) -> list[Cell]:
 
 def _scalar(cells: list[Cell], bits: int, order: ByteOrder) -> Value:
     first = cells[0]
-    is_address = isinstance(first, Piece) and bits == ADDRESS_BITS
-    if is_address and isinstance(first, Piece) and cells == _scalar_cells(first.address, 64, order):
+    if isinstance(first, Piece) and bits == ADDRESS_BITS and cells == pieces(first.address):
         return first.address
     known, mask, is_undef = 0, 0, False
     for cell in cells if order == "big" else reversed(cells):

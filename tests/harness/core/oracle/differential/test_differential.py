@@ -182,6 +182,8 @@ BODIES = [
     "%v = bitcast i32 %a to <4 x i8>\n%w = add <4 x i8> %v, splat (i8 3)\n"
     "%s = shufflevector <4 x i8> %v, <4 x i8> %w, <4 x i32> <i32 5, i32 0, i32 7, i32 2>\n"
     "%r = bitcast <4 x i8> %s to i32",
+    "%v = load <4 x i1>, ptr %p\n%q = getelementptr i8, ptr %p, i64 1\n"
+    "store <4 x i1> %v, ptr %q\n%r = add i32 %a, 0",
     "%r = atomicrmw xor ptr %p, i32 %a seq_cst",
     "%x = cmpxchg ptr %p, i32 %a, i32 %b seq_cst seq_cst\n%r = extractvalue {i32, i1} %x, 0",
     "%x = call i64 @llvm.bpf.load.half(ptr %p, i64 12)\n%r = trunc i64 %x to i32",
