@@ -124,6 +124,8 @@ class IrValue(NamedTuple):
     # Such as "nsw" and "inbounds".
     flags: tuple[str, ...] = ()
     callee: str = ""
+    # Of a phi: the block that each source comes from.
+    labels: tuple[str, ...] = ()
 
 
 class Ir(NamedTuple):

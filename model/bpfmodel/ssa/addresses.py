@@ -15,6 +15,8 @@ class Address(NamedTuple):
     base: str
     offset: int
     scales: dict[Index, int]
+    # The indices whose products may overflow.
+    wrapping: set[Index]
     # What every step from the base promises: "inbounds", and "nuw" if it can only go upward.
     promises: frozenset[str]
 
@@ -23,6 +25,7 @@ def decompose(ir: Ir, pointer: str) -> Address:
     """Predicts DecomposeGEPExpression."""
     offset, promises = 0, frozenset(("inbounds", "nuw"))
     scales: dict[Index, int] = {}
+    wrapping: set[Index] = set()
     for _ in range(_STEP_LIMIT):
         value = ir.value(pointer)
         if value.kind not in _STEPS and not (value.kind == "phi" and len(value.sources) == 1):
@@ -31,13 +34,15 @@ def decompose(ir: Ir, pointer: str) -> Address:
             promises = promises.intersection(value.flags)
         offset += value.offset
         for name, stride in value.indices:
-            index, scale, constant = linear(ir, name)
-            offset += stride * constant
-            scales[index] = scales.get(index, 0) + stride * scale
+            index, scale, constant, may_wrap = linear(ir, name, stride, "inbounds" in value.flags)
+            offset += constant
+            scales[index] = scales.get(index, 0) + scale
+            if may_wrap:
+                wrapping.add(index)
             if constant and "nuw" not in ir.value(name).flags:
                 promises -= {"nuw"}
         pointer = value.sources[0]
-    return Address(pointer, offset, scales, promises)
+    return Address(pointer, offset, scales, wrapping, promises)
 
 
 def lies_past(ir: Ir, upper: Address, lower: Address, size: int, knows_ranges: bool) -> bool:
@@ -63,7 +68,7 @@ def interleave(one: Address, one_size: int, other: Address, other_size: int) -> 
     for index, scale in _net_scales(one, other).items():
         owners = [address for address in (one, other) if index in address.scales]
         # A product that may wrap round keeps only its factors of two.
-        may_wrap = len(owners) > 1 or "inbounds" not in owners[0].promises
+        may_wrap = len(owners) > 1 or index in owners[0].wrapping
         period = gcd(period, scale & -scale if may_wrap else scale)
     return period > 0 and other_size <= (one.offset - other.offset) % period <= period - one_size
 

@@ -104,8 +104,10 @@ class _Query:
                 return True
             if sizes_known and self._would_start_before(near, near_size, far):
                 return True
-        if one.offset or one.scales or other.offset or other.scales:
+        if one.offset != other.offset or one.scales != other.scales:
             first_size = second_size = _ANY_SIZE
+        if pairs := self._choices_in_step(one.base, other.base):
+            return all(self.are_apart(a, first_size, b, second_size) for a, b in pairs)
         if choices := self.choices(one.base):
             return all(self.are_apart(c, first_size, other.base, second_size) for c in choices)
         if choices := self.choices(other.base):
@@ -125,6 +127,14 @@ class _Query:
             if value.kind == "phi"
             else ()
         )
+
+    def _choices_in_step(self, first: str, second: str) -> list[tuple[str, str]]:
+        """What two phis of one block hold on each edge."""
+        one, other = self.ir.value(first), self.ir.value(second)
+        if not one.labels or set(one.labels) != set(other.labels):
+            return []
+        others = dict(zip(other.labels, other.sources, strict=True))
+        return [(value, others[edge]) for edge, value in zip(one.labels, one.sources, strict=True)]
 
     def _excludes(self, base: str, other: str, other_size: int) -> bool:
         """Whether the object `base` can't be where an access based on `other` goes."""

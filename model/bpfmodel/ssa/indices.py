@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from bpfmodel.mir import Ir
 
 _DEPTH_LIMIT: Final = 6
-_BITWISE: Final = ("and", "or", "xor", "select", "lshr", "shl", "urem")
+_FOLLOWED: Final = ("add", "mul", "and", "or", "xor", "select", "lshr", "shl", "urem")
 
 
 class Index(NamedTuple):
@@ -15,9 +15,11 @@ class Index(NamedTuple):
 
 
 class Linear(NamedTuple):
-    index: Index
+    variable: Index
     scale: int
     constant: int
+    # Whether the value times the scale may overflow.
+    may_wrap: bool
 
 
 class _Bits(NamedTuple):
@@ -25,9 +27,10 @@ class _Bits(NamedTuple):
     are_set: int
 
 
-def linear(ir: Ir, name: str) -> Linear:
-    """The index as a value, times a scale, plus a constant. Predicts GetLinearExpression."""
-    scale, constant, extension = 1, 0, ""
+def linear(ir: Ir, name: str, stride: int, is_in_bounds: bool) -> Linear:
+    """So many strides as a value, times a scale, plus a constant. Predicts GetLinearExpression."""
+    scale, constant, extension = stride, 0, ""
+    may_wrap = stride != 1 and not is_in_bounds
     for _ in range(_DEPTH_LIMIT):
         value = ir.value(name)
         number = _number(value.sources[1]) if len(value.sources) == 2 else None
@@ -39,12 +42,14 @@ def linear(ir: Ir, name: str) -> Linear:
             break
         elif (value.kind == "add" and is_exact) or _is_disjoint_or(ir, name, number):
             constant += scale * number
+            may_wrap = may_wrap or scale != 1
         elif value.kind in ("mul", "shl") and is_exact:
             scale *= number if value.kind == "mul" else 1 << (number & 63)
         else:
             break
+        may_wrap = may_wrap or (value.kind in ("add", "mul", "shl") and "nsw" not in value.flags)
         name = value.sources[0]
-    return Linear(Index(name, extension), scale, constant)
+    return Linear(Index(name, extension), scale, constant, may_wrap)
 
 
 def index_range(ir: Ir, index: Index) -> tuple[int, int]:
@@ -82,13 +87,15 @@ def _known_bits(ir: Ir, name: str, bits: int, depth: int) -> _Bits:
     if depth and kind in ("zext", "trunc"):
         inner = _known_bits(ir, sources[0], ir.value(sources[0]).bits or 64, depth - 1)
         return _Bits(inner.may_be_set & every, inner.are_set & every)
-    if not depth or kind not in _BITWISE:
+    if not depth or kind not in _FOLLOWED:
         return _Bits(every, 0)
     left, right = (_known_bits(ir, source, bits, depth - 1) for source in sources[-2:])
     if kind == "and":
         return _Bits(left.may_be_set & right.may_be_set, left.are_set & right.are_set)
-    if kind == "urem":
-        return _Bits((1 << min(left.may_be_set, right.may_be_set).bit_length()) - 1, 0)
+    if kind in ("add", "mul", "urem"):
+        one, other = left.may_be_set, right.may_be_set
+        most = {"add": one + other, "mul": one * other, "urem": min(one, other)}[kind]
+        return _Bits((1 << most.bit_length()) - 1 & every, 0)
     if kind not in ("lshr", "shl"):
         are_set = {"or": left.are_set | right.are_set, "select": left.are_set & right.are_set}
         return _Bits(left.may_be_set | right.may_be_set, are_set.get(kind, 0))

@@ -52,7 +52,12 @@ def _value(function: Function, name: str) -> IrValue:
         indices = tuple(zip(variables, step.strides, strict=True))
         return IrValue(source.opcode, operands[:1], step.offset, indices, flags=source.flags)
     return IrValue(
-        source.opcode, operands, bits=source.type.bits, flags=source.flags, callee=source.callee
+        source.opcode,
+        operands,
+        bits=source.type.bits,
+        flags=source.flags,
+        callee=source.callee,
+        labels=tuple(source.labels),
     )
 
 
