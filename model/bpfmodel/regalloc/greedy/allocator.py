@@ -16,9 +16,10 @@ from bpfmodel.behaviours import RESPACES_BEFORE_ALLOCATING, SPLITS_AROUND_HINTS
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.profile import OutsideModel
 from bpfmodel.regalloc.greedy.eviction import ANY_WEIGHT, Eviction, Evictor
+from bpfmodel.regalloc.greedy.file import NO_PLACE, Order, outline
 from bpfmodel.regalloc.greedy.queue import DONE, NEW, SPILL, SPLIT, Queue
 from bpfmodel.regalloc.greedy.recolouring import recolour_from
-from bpfmodel.regalloc.greedy.registers import NO_PLACE, Order, Physical, outline
+from bpfmodel.regalloc.greedy.registers import Physical
 from bpfmodel.regalloc.greedy.spiller import spill
 from bpfmodel.regalloc.greedy.spills import Spills
 from bpfmodel.regalloc.greedy.splitting import Splitter

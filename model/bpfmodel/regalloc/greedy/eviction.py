@@ -15,8 +15,9 @@ from typing import Final
 
 from bpfmodel.behaviours import SAME_CASCADE_NEVER_YIELDS
 from bpfmodel.profile import Profile
+from bpfmodel.regalloc.greedy.file import Order, RegisterFile, preferred_register
 from bpfmodel.regalloc.greedy.queue import DONE, SPILL
-from bpfmodel.regalloc.greedy.registers import Order, Physical, RegisterFile, preferred_register
+from bpfmodel.regalloc.greedy.registers import Physical
 from bpfmodel.regalloc.greedy.weights import UNSPILLABLE
 from bpfmodel.regalloc.ranges import Interval
 

@@ -9,7 +9,7 @@ from typing import Final
 
 from bpfmodel.behaviours import LONG_BY_ALLOCATABLE
 from bpfmodel.machine.function import PHYSICAL_COUNT
-from bpfmodel.regalloc.greedy.registers import outline, preferred_register
+from bpfmodel.regalloc.greedy.file import outline, preferred_register
 from bpfmodel.regalloc.indexes import INSTRUCTION_DISTANCE
 from bpfmodel.regalloc.intervals import REGISTER_COUNT, Intervals
 from bpfmodel.regalloc.ranges import UNASSIGNED, Interval

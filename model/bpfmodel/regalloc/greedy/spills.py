@@ -1,15 +1,19 @@
 """What the allocator spilled, into which slot, and why."""
 
+from bisect import bisect_left, bisect_right
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from bpfmodel.machine.code import SYMBOL, Instruction
 from bpfmodel.machine.function import MachineFunction
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.greedy.eviction import Eviction
-from bpfmodel.regalloc.greedy.registers import RegisterFile
+from bpfmodel.regalloc.greedy.file import RegisterFile
 from bpfmodel.regalloc.greedy.slots import Slot, StoredValue
+from bpfmodel.regalloc.indexes import INSTRUCTION_DISTANCE
 from bpfmodel.regalloc.ranges import Interval
+
+_NEARBY: Final = 16 * INSTRUCTION_DISTANCE
 
 
 class Cause(StrEnum):
@@ -23,7 +27,7 @@ class Cause(StrEnum):
 
 
 class Site(NamedTuple):
-    """An instruction, or with no opcode the top of a block."""
+    """An instruction, or with no opcode a place where none is left."""
 
     block: int
     opcode: str
@@ -90,6 +94,8 @@ class Spills:
         original = piece.origin()
         slot = self.slots.get(original)
         if slot is None:
+            if original not in self._definitions:
+                self.remember(original)
             slot = self.slots[original] = Slot(self.function, original, self.stored)
             self.intervals[slot.index] = slot.interval
             self._losses[original] = self._eviction(piece) or self._last_loss(piece)
@@ -101,7 +107,7 @@ class Spills:
         if eviction is None or eviction.winner.assigned != eviction.register.number:
             return None
         point = piece.first_overlap(eviction.winner)
-        if point is None:
+        if point is None or eviction.winner.origin() is piece.origin():
             return None
         return _Loss(Cause.EVICTED, point, eviction.register.number, eviction.winner)
 
@@ -109,11 +115,13 @@ class Spills:
         """What takes the register that stays free for longest."""
         assert self.file is not None
         latest, lost = piece.begin(), self.file.registers[0]
+        rival: Interval | None = None
         for register in self.file.unhinted.registers:
             point = register.first_conflict(piece)
             if point is not None and point.n >= latest.n:
-                latest, lost = point, register
-        rival = lost.holder_at(latest)
+                holder = register.holder_at(point)
+                if holder is None or holder.origin() is not piece.origin():
+                    latest, lost, rival = point, register, holder
         if rival is not None:
             return _Loss(Cause.OCCUPIED, latest, lost.number, rival)
         is_call = latest.instr is not None and latest.instr.opcode.is_call
@@ -122,20 +130,25 @@ class Spills:
     def reasons(self) -> list[Spill]:
         """One for each slot, in the order that they were made."""
         calls = self._calls() if self.slots else []
+        sites = [_site(call.point, call) for call in calls]
+        numbers = [call.point.reg.n for call in calls]
         found = []
         for original, slot in self.slots.items():
-            loss, live = self._losses[original], slot.original
-            crossed = [call for call in calls if _is_live_across(live, call.point)]
+            loss = self._losses[original]
+            crossed: list[Site] = []
+            for segment in slot.original.segments:
+                first = bisect_right(numbers, segment.start.n)
+                crossed += sites[first : bisect_left(numbers, segment.end.n, first)]
             found.append(
                 Spill(
                     self._held(original),
                     slot.index,
                     loss.cause,
-                    _site(loss.point, loss.point.instr),
+                    _site(loss.point, _instruction_from(loss.point)),
                     loss.physical,
                     None if loss.rival is None else self._held(loss.rival.origin()),
                     self._crowd(loss.point),
-                    tuple([_site(call.point, call) for call in crossed]),
+                    tuple(crossed),
                 )
             )
         return found
@@ -165,6 +178,16 @@ def _site(point: Point, instruction: Instruction | None) -> Site:
     return Site(point.block.number, instruction.opcode.name, instruction.location, callee)
 
 
-def _is_live_across(interval: Interval, point: Point) -> bool:
-    segment = interval.segment_in(point)
-    return segment is not None and segment.end.n > point.reg.n
+def _instruction_from(point: Point) -> Instruction | None:
+    """The first nearby from there on that has a debug location, or else the first.
+
+    What the allocator adds has none, and what was at the point may be gone.
+    """
+    first: Instruction | None = None
+    place: Point | None = point.base
+    end = min(point.block.end.n, point.n + _NEARBY)
+    while place is not None and place.n < end:
+        if place.occupant is not None and place.occupant.location:
+            return place.occupant
+        first, place = first or place.occupant, place.next
+    return first

@@ -11,12 +11,13 @@ from typing import Final
 
 from bpfmodel.regalloc.greedy.blocks import percent
 from bpfmodel.regalloc.greedy.carving import carve_regions, isolate
+from bpfmodel.regalloc.greedy.file import Order
 from bpfmodel.regalloc.greedy.pieces import Split
 from bpfmodel.regalloc.greedy.placement import Placement
 from bpfmodel.regalloc.greedy.queue import NEW, SPILL, SPLIT_AGAIN
 from bpfmodel.regalloc.greedy.recolouring import copies_of
 from bpfmodel.regalloc.greedy.regions import NO_LIMIT, Region, Surveyor
-from bpfmodel.regalloc.greedy.registers import Order, Physical
+from bpfmodel.regalloc.greedy.registers import Physical
 from bpfmodel.regalloc.greedy.spans import REMAINDER
 from bpfmodel.regalloc.greedy.state import State
 from bpfmodel.regalloc.greedy.usage import Usage, count_blocks

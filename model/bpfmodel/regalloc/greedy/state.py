@@ -5,8 +5,8 @@ from bpfmodel.machine.code import Block, Instruction
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.edit import Editor
 from bpfmodel.regalloc.greedy.blocks import BlockFacts
+from bpfmodel.regalloc.greedy.file import RegisterFile
 from bpfmodel.regalloc.greedy.queue import ASSIGN, Queue
-from bpfmodel.regalloc.greedy.registers import RegisterFile
 from bpfmodel.regalloc.greedy.weights import Scales
 from bpfmodel.regalloc.intervals import Intervals
 from bpfmodel.regalloc.ranges import NO_RUNS, UNASSIGNED, Interval, Value

@@ -12,7 +12,8 @@ from typing import Final
 
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.greedy.blocks import single
-from bpfmodel.regalloc.greedy.registers import Order, Physical
+from bpfmodel.regalloc.greedy.file import Order
+from bpfmodel.regalloc.greedy.registers import Physical
 from bpfmodel.regalloc.greedy.state import State
 from bpfmodel.regalloc.greedy.usage import Usage
 from bpfmodel.regalloc.greedy.weights import UNSPILLABLE, per_length

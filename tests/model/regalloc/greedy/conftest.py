@@ -2,7 +2,7 @@ import pytest
 
 from bpfmodel.machine.build import build
 from bpfmodel.profile import Profile
-from bpfmodel.regalloc.greedy.registers import outline
+from bpfmodel.regalloc.greedy.file import outline
 from bpfmodel.regalloc.greedy.state import State
 from bpfmodel.regalloc.intervals import Intervals
 from bpfspill.llvm.formats.mir import parse_function

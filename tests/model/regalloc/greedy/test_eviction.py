@@ -1,8 +1,8 @@
 import pytest
 
 from bpfmodel.regalloc.greedy.eviction import Evictor
+from bpfmodel.regalloc.greedy.file import NO_PLACE
 from bpfmodel.regalloc.greedy.queue import DONE, SPILL
-from bpfmodel.regalloc.greedy.registers import NO_PLACE
 from bpfmodel.regalloc.greedy.weights import UNSPILLABLE
 
 CALL = "JAL @g, csr, implicit-def $r0"

@@ -1,9 +1,9 @@
 import pytest
 
+from bpfmodel.regalloc.greedy.file import Order, outline
 from bpfmodel.regalloc.greedy.placement import Placement
 from bpfmodel.regalloc.greedy.queue import SPILL, SPLIT_AGAIN
 from bpfmodel.regalloc.greedy.regions import NO_LIMIT, Surveyor
-from bpfmodel.regalloc.greedy.registers import Order, outline
 from bpfmodel.regalloc.greedy.splitting import Splitter
 from bpfmodel.regalloc.greedy.usage import Usage, count_blocks
 from bpfmodel.regalloc.greedy.windows import best_window
