@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from bpfspill.core.measure.setup import Setup
 from bpfspill.core.measure.stack_results import StackResult
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.triage.severity import State, Trend, trend
-from bpfspill.explaining.costs import Cause, Cost
+from bpfspill.explaining.costs import Cause, Cost, inlined_bytes
 from bpfspill.explaining.workbench import Workbench
 from bpfspill.llvm.compiler import CompilerDied
 from bpfspill.llvm.formats.ir import Module, find_operations
@@ -140,10 +139,9 @@ def _releases(bench: Workbench, with_cpus: bool) -> Iterator[_Change]:
 
 
 def _noinline(bench: Workbench, costs: Sequence[Cost]) -> Iterator[_Change]:
-    weights: Counter[str] = Counter()
+    weights = inlined_bytes(costs)
     for cost in costs:
-        for name in cost.inlined[-1:] if cost.kind == "local" else cost.inlined:
-            weights[name] += cost.size
+        weights.update(dict.fromkeys(cost.inlined if cost.kind != "local" else (), cost.size))
     callees = [name for name, _ in weights.most_common(_MOST_CALLEES)]
     module = Module(bench.unoptimised) if callees else Module("")
     callees = [name for name in callees if name in module.functions]

@@ -1,7 +1,9 @@
 """Gives each byte of a frame to one cause and one source line."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 from bpfmodel.frame.slots import SlotKind
@@ -49,10 +51,29 @@ def frame_costs(use: FunctionUse) -> Iterator[Cost]:
         yield Cost("saves", use.saves, "saves around a bpf_fastcall helper", cause=Cause.SAVES)
 
 
+def inlined_bytes(costs: Sequence[Cost]) -> Counter[str]:
+    """The bytes of the locals of each outermost inlined callee.
+
+    A callee that has every local is only the body that a macro such as BPF_PROG wraps.
+    """
+    named = [cost for cost in costs if cost.kind == "local" and cost.line]
+    paths = [cost.inlined[::-1] for cost in named]
+    shared = takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))
+    wrappers = len(list(shared)) if len(paths) > 1 else 0
+    found: Counter[str] = Counter()
+    for cost, path in zip(named, paths, strict=True):
+        if cost.cause == Cause.LOCAL and path[wrappers:]:
+            found[path[wrappers]] += cost.size
+    return found
+
+
 def _local(slot: Slot) -> Cost:
     if not slot.variables:
         return Cost("local", slot.bytes, "a temporary with no name")
     largest, sharers = slot.variables[0], len(slot.names) - 1
+    if 0 < largest.size <= slot.bytes - _REGISTER_BYTES:
+        what = f"a temporary with no name; shared with {', '.join(slot.names[:2])}"
+        return Cost("local", slot.bytes, what, names=slot.names)
     cause = Cause.LOCAL
     if largest.is_parameter and largest.size > _REGISTER_BYTES:
         cause = Cause.BY_VALUE

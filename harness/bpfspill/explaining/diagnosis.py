@@ -10,7 +10,7 @@ from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.entries import shown
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.measure.stack_results import StackResult
-from bpfspill.explaining.costs import Cause, Cost
+from bpfspill.explaining.costs import Cause, Cost, inlined_bytes
 from bpfspill.explaining.spills import Peak
 from bpfspill.explaining.workbench import Workbench
 from bpfspill.llvm.formats.c_text import line_text
@@ -41,11 +41,9 @@ def stack_sentences(costs: Sequence[Cost], peak: Peak | None) -> Iterator[str]:
     """`costs` come largest first."""
     total = sum(cost.size for cost in costs)
     by_cause: Counter[Cause] = Counter()
-    by_callee: Counter[str] = Counter()
+    by_callee = inlined_bytes(costs)
     for cost in costs:
         by_cause[cost.cause] += cost.size
-        if cost.cause == Cause.LOCAL and cost.inlined:
-            by_callee[cost.inlined[-1]] += cost.size
     for cause, size in by_cause.most_common():
         if size >= _NOTABLE_SHARE * total:
             first, *others = (cost for cost in costs if cost.cause == cause)

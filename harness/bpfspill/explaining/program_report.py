@@ -9,7 +9,7 @@ from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
 from bpfspill.report.stack_records import stack_record, state_record
 
 _COSTS_EACH = 8
-_SOURCE_WIDTH = 50
+_WHAT_WIDTH, _SOURCE_WIDTH = 70, 50
 
 
 def program_parts(explained: ProgramExplanation) -> Iterator[Part]:
@@ -74,9 +74,9 @@ def _diagnosis_parts(diagnosis: Diagnosis) -> Iterator[Part]:
             [
                 c.size,
                 c.kind,
-                c.what,
+                _shortened(c.what, _WHAT_WIDTH),
                 f"{c.file}:{c.line}" if c.line else "",
-                _source(c.file, c.line),
+                _shortened(line_text(c.file, c.line), _SOURCE_WIDTH),
             ]
             for c in costs[:_COSTS_EACH]
         ]
@@ -93,9 +93,8 @@ def _advice_line(advice: Advice) -> str:
     return f"  {how}. Before: {advice.before}. After: {advice.after}."
 
 
-def _source(file: str, line: int) -> str:
-    text = line_text(file, line)
-    return text if len(text) <= _SOURCE_WIDTH else text[: _SOURCE_WIDTH - 3] + "..."
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def _fix_parts(explained: ProgramExplanation) -> Iterator[Part]:

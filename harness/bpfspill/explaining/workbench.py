@@ -8,14 +8,18 @@ from pathlib import Path
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.compiling import backend_step
 from bpfspill.core.measure.setup import Setup
-from bpfspill.llvm.compiler import CompilerDied, Unit, optimised_ir
+from bpfspill.llvm.compiler import (
+    WITH_USE_ORDERS,
+    CompilerDied,
+    Unit,
+    optimised_ir,
+    without_asm_use_orders,
+)
 from bpfspill.llvm.formats.ir.cutting import only_functions
 from bpfspill.llvm.toolchains import resolve
 
 # A module of more text than this takes a good part of a second to compile.
 _LARGE_IR = 1 << 20
-# With the order of each value's uses, the backend makes the same code of the text.
-_USE_ORDER = ("-Xclang", "-emit-llvm-uselists")
 
 
 class Workbench:
@@ -72,7 +76,7 @@ class Workbench:
         return self.original._replace(path=self._written(ir), spelling="", opt_options=None)
 
     def _optimised(self, *flags: str) -> str:
-        setup = self.setup._replace(flags=(*self.setup.flags, *flags, *_USE_ORDER))
+        setup = self.setup._replace(flags=(*self.setup.flags, *flags, *WITH_USE_ORDERS))
         with suppress(CompilerDied):
             toolchain, unit = backend_step(self.toolchain, setup, self.original)
             if isinstance(unit.source, bytes) and unit.is_ir:
@@ -82,11 +86,11 @@ class Workbench:
 
     def _cut(self, ir: str) -> Entry:
         # Printing it again drops the other functions' debug info, which is most of the text.
-        cut = self.entry_of(only_functions(ir, self.functions)).unit().with_flags(*_USE_ORDER)
+        cut = self.entry_of(only_functions(ir, self.functions)).unit().with_flags(*WITH_USE_ORDERS)
         return self.entry_of(optimised_ir(self.toolchain, cut._replace(timeout=self.setup.timeout)))
 
     def _written(self, ir: str) -> Path:
         self._files += 1
         path = self._folder / f"{self._files}.ll"
-        path.write_text(ir, "utf-8", "surrogateescape")
+        path.write_text(without_asm_use_orders(ir), "utf-8", "surrogateescape")
         return path

@@ -16,7 +16,9 @@ def only_functions(ir: str, names: Collection[str]) -> str:
     wanted = [module.functions[name] for name in names if name in module.functions]
     if not wanted:
         return ir
-    spans = {each.name: (each.span[0], each.span[1] + 1) for each in module.functions.values()}
+    spans = {
+        each.name: (each.span[0], each.span[1] + len("\n}")) for each in module.functions.values()
+    }
     spans |= {each.name: each.span for each in module.declarations.values()}
     for line in re.finditer(r'(?m)^(@(?:"[^"]*"|\S+)) = .*', module.text):
         spans[plain_name(line[1])] = line.span()
@@ -29,5 +31,7 @@ def only_functions(ir: str, names: Collection[str]) -> str:
         pending += fresh
     edits = {span: "" for each, span in spans.items() if each not in kept}
     # With no caller left, a static function would be deleted.
-    edits |= {function.span: _LINKAGE.sub("define ", function.text) for function in wanted}
+    for function in wanted:
+        if linkage := _LINKAGE.match(function.header):
+            edits[function.span[0], function.span[0] + linkage.end()] = "define "
     return module.edited(edits)

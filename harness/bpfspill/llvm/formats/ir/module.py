@@ -239,7 +239,7 @@ class Module:
         pieces, position = [], 1
         for (start, end), text in sorted({**edits, **self._stale_use_orders(edits)}.items()):
             pieces += [self.text[position:start], text]
-            position = end
+            position = max(position, end)  # A directive may lie within an edit.
         return "".join([*pieces, self.text[position:]])
 
     def _stale_use_orders(self, edits: Mapping[Span, str]) -> dict[Span, str]:
