@@ -14,9 +14,10 @@ from bpfspill.core.triage.signature import DISAGREEMENT
 from bpfspill.llvm.compiler import CompilerDied, optimised_ir, run_clang
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.ir.cases import recognise
+from bpfspill.llvm.formats.ir.cutting import only_functions
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.reducing.candidate import OutOfTime, Smallest
-from bpfspill.reducing.cut_ir import only_function, with_least_debug_info
+from bpfspill.reducing.debug_info import with_least_debug_info
 from bpfspill.reducing.kept import KeptFault, Source, Text, on_disk
 from bpfspill.reducing.reducers import Reducer, llvm_reduce, run_reducer
 from bpfspill.reducing.tidy_ir import in_older_dialect, invented_addresses, portable, tidied
@@ -78,7 +79,7 @@ class Shrinking:
 
     def _cut(self, front_end: Toolchain, ir: str) -> str | None:
         """As little of a front end's IR as shows the fault, short of reducing the function."""
-        cut = only_function(ir, self.fault.seen.function)
+        cut = only_functions(ir, [self.fault.seen.function])
         least = [with_least_debug_info(cut)] if "!llvm.preserve.access.index" in cut else []
         forms = [*least, cut, ir]
         if front_end.release > self._front_ends()[0].release:

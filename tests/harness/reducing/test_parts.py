@@ -8,8 +8,9 @@ from bpfspill.core.measure.setup import Setup
 from bpfspill.core.triage.trials import results_on
 from bpfspill.llvm.compiler import Unit, build, optimised_ir
 from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.ir.cutting import only_functions
 from bpfspill.reducing.candidate import OutOfTime, Smallest
-from bpfspill.reducing.cut_ir import only_function, with_least_debug_info
+from bpfspill.reducing.debug_info import with_least_debug_info
 from bpfspill.reducing.expectations import Side, expectations
 from bpfspill.reducing.folder import fresh_folder
 from bpfspill.reducing.kept import KeptFault, Text, on_disk
@@ -76,7 +77,7 @@ def test_ir_is_cut_to_one_function_and_the_debug_info_that_co_re_needs(toolchain
         static __attribute__((noinline)) int pid_of(struct task *t) { return t->pid; }
         int f(struct task *t) { return pid_of(t) + 1; }"""
     compiler, unit = toolchain("22"), Unit(source, ("-g",))
-    ir = with_least_debug_info(only_function(optimised_ir(compiler, unit), "f"))
+    ir = with_least_debug_info(only_functions(optimised_ir(compiler, unit), ["f"]))
     assert "bystander" not in ir
     assert "unread" not in ir
     whole, cut = (read_object(build(compiler, u).object) for u in (unit, unit.with_ir(ir)))

@@ -11,7 +11,10 @@ _KEPT_ALIVE = re.compile(r"(?m)^@llvm\.(?:compiler\.)?used = .*\n")
 
 
 def only_functions(ir: str, names: Collection[str]) -> str:
-    """Those functions, and the functions and variables that they name, and so on."""
+    """Those functions, and the functions and variables that they name, and so on.
+
+    A function that only a variable names, as a map of tail calls does, loses its body.
+    """
     module = Module(_KEPT_ALIVE.sub("", ir))
     wanted = [module.functions[name] for name in names if name in module.functions]
     if not wanted:
@@ -23,13 +26,17 @@ def only_functions(ir: str, names: Collection[str]) -> str:
     for line in re.finditer(r'(?m)^(@(?:"[^"]*"|\S+)) = .*', module.text):
         spans[plain_name(line[1])] = line.span()
     pending = [function.name for function in wanted]
-    kept = set(pending)
+    kept, called = set(pending), set(pending)
     while pending:
-        named = map(plain_name, global_names(module.text[slice(*spans[pending.pop()])]))
-        fresh = (set(named) & spans.keys()) - kept
-        kept |= fresh
-        pending += fresh
+        user = pending.pop()
+        named = set(map(plain_name, global_names(module.text[slice(*spans[user])]))) & spans.keys()
+        fresh = named - (called if user in module.functions else kept)
+        kept |= named
+        called |= named if user in module.functions else set()
+        pending += [each for each in fresh if each in called or each not in module.functions]
     edits = {span: "" for each, span in spans.items() if each not in kept}
+    for stub in (module.functions[each] for each in kept - called if each in module.functions):
+        edits[stub.span] = f"{stub.header}\n  unreachable\n"
     # With no caller left, a static function would be deleted.
     for function in wanted:
         if linkage := _LINKAGE.match(function.header):

@@ -1,12 +1,10 @@
-"""Cuts a real program's IR down to one function, before any reducer looks at it."""
+"""Takes nearly all of the debug info out of IR that can't do without it."""
 
 import re
 
 from bpfspill.llvm.formats.ir import Module
-from bpfspill.llvm.formats.ir.tokens import global_names, plain_name
+from bpfspill.llvm.formats.ir.tokens import plain_name
 
-_LINKAGE = re.compile(r"^define (?:internal|private) ")
-_KEPT_ALIVE = re.compile(r"(?m)^@llvm\.(?:compiler\.)?used = .*\n")
 _DEBUG_INFO = re.compile(
     r'("[^"\n]*")|^!.*\n|^ *#dbg_.*\n|^.*@llvm\.dbg\..*\n|,? ![\w.]+ !\d+', re.M
 )
@@ -20,35 +18,6 @@ _LEAST_DEBUG_INFO = """
 !4 = !DISubroutineType(types: !{null})
 """
 _FIRST_FREE_NODE = 5
-
-
-def only_function(ir: str, name: str) -> str:
-    """The function, and the functions and variables that it names, and so on.
-
-    A function that only a variable names, as a map of tail calls does, loses its body.
-    """
-    module = Module(_KEPT_ALIVE.sub("", ir))
-    if name not in module.functions:
-        return ir
-    spans = {each.name: (each.span[0], each.span[1] + 1) for each in module.functions.values()}
-    spans |= {each.name: each.span for each in module.declarations.values()}
-    for line in re.finditer(r'(?m)^(@(?:"[^"]*"|\S+)) = .*', module.text):
-        spans[plain_name(line[1])] = line.span()
-    kept, pending, called = {name}, [name], {name}
-    while pending:
-        user = pending.pop()
-        named = set(map(plain_name, global_names(module.text[slice(*spans[user])]))) & spans.keys()
-        fresh = named - (called if user in module.functions else kept)
-        kept |= named
-        called |= named if user in module.functions else set()
-        pending += [each for each in fresh if each in called or each not in module.functions]
-    edits = {span: "" for each, span in spans.items() if each not in kept}
-    for stub in (module.functions[each] for each in kept - called if each in module.functions):
-        edits[stub.span] = f"{stub.header}\n  unreachable\n"
-    # With no caller left, a static function would be deleted.
-    function = module.functions[name]
-    edits[function.span] = _LINKAGE.sub("define ", function.text)
-    return module.edited(edits)
 
 
 def with_least_debug_info(ir: str) -> str:
