@@ -101,6 +101,8 @@ RELOCATIONS_CLEAR_KILLS: Final = Behaviour(first=17)
 RELOCATIONS_LOAD_ONCE: Final = Behaviour(first=15)
 # After tail duplication, no phi is added where every edge is already known to bring one value.
 REPAIR_SKIPS_EQUAL_VALUES: Final = Behaviour(first=15)
+# An `asm goto` is one of its block's branches; later it is an instruction that may leave the block.
+ASM_GOTO_IS_A_BRANCH: Final = Behaviour(last=10)
 # Dead instructions are removed until none is left; before, in one sweep up the layout.
 DEAD_CODE_TO_THE_END: Final = Behaviour(first=12)
 # Inline assembly that isn't volatile may be hoisted and sunk.

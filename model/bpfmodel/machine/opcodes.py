@@ -6,7 +6,7 @@ the CO-RE instructions have them.
 
 from typing import Final
 
-from bpfmodel.behaviours import LONE_EXTENSION
+from bpfmodel.behaviours import ASM_GOTO_IS_A_BRANCH, LONE_EXTENSION
 from bpfmodel.profile import Profile
 
 NOT_TIED: Final = -1
@@ -89,7 +89,6 @@ def _table() -> dict[str, Opcode]:
 
 
 _OPCODES: Final = _table()
-_BEFORE_LONE_EXTENSION: Final = _OPCODES | {"MOV_32_64": Opcode("MOV_32_64", "effects")}
 
 # Those that are the same on every release and that passes ask for.
 PHI: Final = _OPCODES["PHI"]
@@ -100,9 +99,16 @@ SUBREG_TO_REG: Final = _OPCODES["SUBREG_TO_REG"]
 INSERT_SUBREG: Final = _OPCODES["INSERT_SUBREG"]
 LIFETIME_START: Final = _OPCODES["LIFETIME_START"]
 LIFETIME_END: Final = _OPCODES["LIFETIME_END"]
-INLINEASM_BR: Final = _OPCODES["INLINEASM_BR"]
 JMP: Final = _OPCODES["JMP"]
+# The one that stands within a block. As a branch it needs no care of its own.
+INLINEASM_BR: Final = _OPCODES["INLINEASM_BR"]
+
+
+_OLD_EXTENSION: Final = Opcode("MOV_32_64", "effects")
+_OLD_ASM_GOTO: Final = Opcode("INLINEASM_BR", "asm effects branch")
 
 
 def opcodes_of(profile: Profile) -> dict[str, Opcode]:
-    return _OPCODES if profile.has(LONE_EXTENSION) else _BEFORE_LONE_EXTENSION
+    older = [] if profile.has(LONE_EXTENSION) else [_OLD_EXTENSION]
+    older += [_OLD_ASM_GOTO] if profile.has(ASM_GOTO_IS_A_BRANCH) else []
+    return _OPCODES | {opcode.name: opcode for opcode in older} if older else _OPCODES

@@ -11,7 +11,7 @@ from bpfmodel.machine.branches import add_jump, can_fall_into, incoming, is_anal
 from bpfmodel.machine.code import Block, Instruction, Operand, Register, label, read, write
 from bpfmodel.machine.flow import add_edge, redirect_edge, remove_edge
 from bpfmodel.machine.function import MachineFunction
-from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, INLINEASM_BR, JMP, PHI
+from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF, JMP, PHI
 from bpfmodel.ssa.repair import Repair
 
 _LENGTH_LIMIT: Final = 2
@@ -50,7 +50,7 @@ def _is_short(function: MachineFunction, block: Block) -> bool:
     while instruction is not None:
         opcode = instruction.opcode
         room -= 0 if opcode.is_meta else 1
-        if room < 0 or opcode.is_call or opcode.is_return or opcode is INLINEASM_BR:
+        if room < 0 or opcode.is_call or opcode.is_return or opcode.name == "INLINEASM_BR":
             return False
         instruction = instruction.next
     if min(len(block.predecessors), len(block.successors)) > _EDGE_LIMIT:

@@ -153,7 +153,6 @@ long masks(unsigned char *p, unsigned *q, long c) {
     return b == 7 ? w : e(b);
 }
 
-#if __clang_major__ >= 11
 long asm_goto(long x, long y, long n) {
     for (long i = 0; i < n; i++) {
         long t = x * y;
@@ -163,4 +162,3 @@ long asm_goto(long x, long y, long n) {
 out:
     return y;
 }
-#endif
