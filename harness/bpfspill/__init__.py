@@ -1,4 +1,4 @@
-"""Holds a model of LLVM's BPF backend against real compilers."""
+"""Compares a model of LLVM's BPF backend with real compilers."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

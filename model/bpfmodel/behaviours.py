@@ -197,8 +197,8 @@ DROPS_SELF_EXTENSION: Final = Behaviour(last=10)
 FOLDED_RELOCATIONS: Final = Behaviour(first=10)
 # When making room for an instruction renumbers a fifth of the function, all of it is respaced.
 RESPACES_CROWDED_CODE: Final = Behaviour(first=23)
-# When a value's first writer is gone, the spiller remakes it from the writer of the piece in hand.
-REMAKES_FROM_PIECES: Final = Behaviour(first=23)
+# When a value's original def is gone, it is rematerialised from the current piece's def.
+REMATERIALISES_FROM_PIECES: Final = Behaviour(first=23)
 # Copy propagation forgets that a register was copied once the copy is overwritten.
 FORGETS_OVERWRITTEN_COPIES: Final = Behaviour(first=18)
 # A constant that is already in its register isn't loaded again.

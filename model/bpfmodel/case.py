@@ -120,10 +120,10 @@ def _sizes(item: str) -> range:
     return range(first, last + 1, step)
 
 
-def _aligned(item: str, kinds: tuple[str, ...], complaint: str) -> Place:
+def _aligned(item: str, kinds: tuple[str, ...], message: str) -> Place:
     match = re.fullmatch(r"([a-z]+)([0-9]{1,18})", item)
     if not match or match[1] not in kinds:
-        raise CaseError(complaint)
+        raise CaseError(message)
     if int(match[2]) not in ALIGNMENTS:
         raise CaseError(f"the alignment in {item} is not 1, 2, 4, 8, 16, 32 or 64")
     return Place(match[1], int(match[2]))

@@ -67,5 +67,5 @@ def release_note(release: int) -> tuple[str, ...]:
     if release <= NEWEST_RELEASE:
         return ()
     return (
-        f"LLVM {release} is newer than the model; held against the profile of {NEWEST_RELEASE}",
+        f"LLVM {release} is newer than the model; compared with the profile of {NEWEST_RELEASE}",
     )

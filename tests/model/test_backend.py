@@ -93,7 +93,7 @@ def test_saves_around_a_fast_call_lie_below_the_frame(toolchain):
     ("behaviour", "release", "cpu", "text"),
     [
         ("TERMINAL_COPIES_LAST", "22", "v3", batch_source([10006])),
-        ("REMAKES_FROM_PIECES", "23", "v4", batch_source([10779])),
+        ("REMATERIALISES_FROM_PIECES", "23", "v4", batch_source([10779])),
         ("REMATERIALISE_WITH_OPERANDS", "23", "v4", batch_source([10779])),
         ("RESPACES_CROWDED_CODE", "23", "v3", case("memcpy:373:stack2:ptr1")),
         ("LARGE_INTERVAL_256_JOINS", "19", "v1", LONG_CHAIN),

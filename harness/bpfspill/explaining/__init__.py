@@ -1,1 +1,1 @@
-"""Why an input spills, and which fixes cure it."""
+"""Why an input spills, and which fixes help."""

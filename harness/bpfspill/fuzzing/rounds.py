@@ -24,7 +24,7 @@ ROUND_SIZE = 16
 # With both generators, one round in this many is of copies. It takes longer than one of programs.
 _COPIES_EVERY = 4
 # The kinds of round of copies, in turn. Blind ones find what the model doesn't know to look for.
-_TURNS = ("blind", "aimed", "blind", "several", "blind")
+_TURNS = ("blind", "guided", "blind", "several", "blind")
 # Even draws seldom align both operands beyond a register, so these have a share of their own.
 _OVER_ALIGNED = 2
 _BOUNDARIES = 2
@@ -81,7 +81,7 @@ def _copies(plan: Plan, number: int) -> Round:
     subjects: list[Subject] = []
     if turn == "several":
         subjects += examples(strategies.programs(), ROUND_SIZE, rng)
-    elif turn == "aimed":
+    elif turn == "guided":
         subjects += _aimed(plan, rng.choice([s for s in setups if s.fix == "none"]), rng)
     else:
         subjects += examples(strategies.cases(), ROUND_SIZE - _OVER_ALIGNED, rng)

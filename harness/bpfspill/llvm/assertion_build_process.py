@@ -43,19 +43,19 @@ class _Child:
 
     def __init__(self) -> None:
         self.owner = os.getpid()
-        with tempfile.TemporaryFile() as complaints:
+        with tempfile.TemporaryFile() as diagnostics:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", _PROGRAM],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=complaints,
+                stderr=diagnostics,
                 start_new_session=True,
             )
             self.close = weakref.finalize(self, _end, self.process, self.owner)
             self.version = self._answer()
             if not self.version:
-                complaints.seek(0)
-                reason = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+                diagnostics.seek(0)
+                reason = diagnostics.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise ToolchainError(f"can't start llvmlite, which provides isel logs: {reason}")
 
     def ask(self, request: Mapping[str, object]) -> int:

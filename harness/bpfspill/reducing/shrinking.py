@@ -185,8 +185,8 @@ class Shrinking:
 
     def _run(self, reducer: Reducer, smallest: Smallest) -> None:
         self.tools.append(reducer.name)
-        if complaint := run_reducer(reducer, smallest):
-            self.notes.append(f"{reducer.name} gave up early: {complaint}")
+        if message := run_reducer(reducer, smallest):
+            self.notes.append(f"{reducer.name} gave up early: {message}")
 
     @contextmanager
     def _stoppable(self, activity: str) -> Iterator[None]:

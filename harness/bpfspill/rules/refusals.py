@@ -1,4 +1,4 @@
-"""Holds the refusals that the model predicts against a real compile."""
+"""Compares the refusals that the model predicts with a real compile."""
 
 import re
 from collections.abc import Iterator

@@ -139,16 +139,16 @@ def test_a_toolchain_with_two_names_is_compiled_with_once(toolchain, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ends", "meaning", "complaint"),
+    ("ends", "meaning", "message"),
     [
         ("23,22", {}, "the bad end, 22.1.0, is good"),
         ("23,23", {"good": "23", "bad": "23"}, "has no fault that the good end"),
         ("23,23", {"good": "23", "bad": "23", "outcome": "spills"}, "the good end"),
     ],
 )
-def test_both_ends_are_checked(ends, meaning, complaint):
+def test_both_ends_are_checked(ends, meaning, message):
     found = bisect("memmove:40:ptr1:self3", llvm=ends, **meaning)
-    assert complaint in found.problem
+    assert message in found.problem
     assert found.first_bad is None
 
 

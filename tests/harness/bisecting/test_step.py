@@ -87,7 +87,7 @@ def test_a_builds_output_is_whole_whatever_its_bytes(bpfspill, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "complaint"),
+    ("words", "message"),
     [
         ([CASE], "no compiler"),
         ([CASE, "--build", "true", "--log", "log"], "no compiler"),
@@ -97,10 +97,10 @@ def test_a_builds_output_is_whole_whatever_its_bytes(bpfspill, tmp_path):
         (["missing.c", "--llvm", "22"], "missing.c"),
     ],
 )
-def test_bad_usage_stops_git_bisect(bpfspill, tmp_path, words, complaint):
+def test_bad_usage_stops_git_bisect(bpfspill, tmp_path, words, message):
     ran = bpfspill("bisect", "--step", *words, cwd=tmp_path)
     assert ran.returncode == 128
-    assert complaint in ran.stderr
+    assert message in ran.stderr
 
 
 def test_a_build_script_that_a_commit_lacks_skips_that_commit(bpfspill, tmp_path):

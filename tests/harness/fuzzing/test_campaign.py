@@ -92,7 +92,7 @@ def findings_for(toolchain, folder, entries, *texts):
 
 def test_a_cause_is_known_only_where_a_faulty_entry_shows_it(toolchain, tmp_path):
     entries = [
-        bpfcorpus.Entry("memcpy:64:global8:ptr1", "Cured in 23.", fault="gather"),
+        bpfcorpus.Entry("memcpy:64:global8:ptr1", "Fixed in 23.", fault="gather"),
         bpfcorpus.Entry("memcpy:64:ptr1:global4", "Says nothing of v1.", ("v3",), fault="scatter"),
         bpfcorpus.Entry("memmove:20:ptr1:ptr1", "Not marked as a fault."),
     ]
@@ -123,7 +123,7 @@ def test_an_error_in_the_model_is_a_finding_that_replays(toolchain, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    ("words", "content", "complaint"),
+    ("words", "content", "message"),
     [
         (["--replay", "f"], "{", "not a saved finding"),
         (["--replay", "f"], '{"format": 1}', "it has no 'setups'"),
@@ -132,8 +132,8 @@ def test_an_error_in_the_model_is_a_finding_that_replays(toolchain, tmp_path, mo
         (["--llvm=14", "--cpu=v4"], "", "nothing is left to fuzz"),
     ],
 )
-def test_bad_input_is_one_line(bpfspill, tmp_path, words, content, complaint):
+def test_bad_input_is_one_line(bpfspill, tmp_path, words, content, message):
     (tmp_path / "f").write_text(content)
     ran = bpfspill("fuzz", *words, cwd=tmp_path)
     assert (ran.returncode, ran.stderr.count("\n")) == (2, 1)
-    assert complaint in ran.stderr
+    assert message in ran.stderr

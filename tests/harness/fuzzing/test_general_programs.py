@@ -35,11 +35,13 @@ def hits(setup, subjects):
 
 def findings(setup, found, folder):
     """Grouped and shrunk as a run does it."""
-    ledger = Deduplicator(KnownFaults({}), folder, 0, lambda _: None)
-    ledger.add(found)
-    while ledger.has_unshrunk:
-        ledger.add_shrunk(perform(Shrink(Plan(0, (setup,)), ledger.take_unshrunk(), 1e18, 60)))
-    return ledger.close()
+    deduplicator = Deduplicator(KnownFaults({}), folder, 0, lambda _: None)
+    deduplicator.add(found)
+    while deduplicator.has_unshrunk:
+        deduplicator.add_shrunk(
+            perform(Shrink(Plan(0, (setup,)), deduplicator.take_unshrunk(), 1e18, 60))
+        )
+    return deduplicator.close()
 
 
 def test_a_known_miscompile_is_one_finding_that_shrinks_and_replays(toolchain, tmp_path):

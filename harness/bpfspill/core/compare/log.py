@@ -1,4 +1,4 @@
-"""Holds the model's scheduler against the machine code in an isel log."""
+"""Compares the model's scheduler with the machine code in an isel log."""
 
 import re
 from typing import NamedTuple

@@ -62,7 +62,7 @@ def _of_shape(body: Body) -> Iterator[_Refusal]:
 
 
 def _of_values(program: Program, followed: Followed) -> Iterator[_Refusal]:
-    # At one site the gravest reason comes first, and so is the one that is kept.
+    # At one site the most severe reason comes first, and so is the one that is kept.
     suspects = followed.trace.suspects
     for site, reason in sorted(suspects, key=lambda key: (key[0], -key[1])):
         (number, index), detail = split_site(site), suspects[site, reason].detail

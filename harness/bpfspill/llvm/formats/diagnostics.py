@@ -44,7 +44,7 @@ class Diagnostic(NamedTuple):
 
     @property
     def callee(self) -> str | None:
-        """The library function that the backend refuses to call, if that is the complaint."""
+        """The library function that the backend refuses to call, if that is the error."""
         match = _LIBRARY_CALL.search(self.message)
         return match[1] if match else None
 

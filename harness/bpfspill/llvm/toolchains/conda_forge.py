@@ -131,7 +131,7 @@ class _Progress(InstallerReporter):
         self.received[download_idx] = progress
 
 
-def _wait(work: Coroutine[None, None, Answer], complaint: str) -> Answer:
+def _wait(work: Coroutine[None, None, Answer], message: str) -> Answer:
     try:
         # In a thread of its own, since the caller may be inside an event loop, as in a notebook.
         with ThreadPool(1) as thread:
@@ -141,5 +141,5 @@ def _wait(work: Coroutine[None, None, Answer], complaint: str) -> Answer:
         # A mirror's address may hold a password or a token.
         cause = re.sub(r"(?<=://)[^/@\s]*@|(?<=/t/)[^/\s]+", "***", cause)
         raise ToolchainError(
-            f"{complaint}: {cause} (check the network, or set BPFSPILL_MIRROR)"
+            f"{message}: {cause} (check the network, or set BPFSPILL_MIRROR)"
         ) from None

@@ -10,7 +10,7 @@ the store itself, and any other instruction gets a load before it, a store after
 BPF can't recognise a load or a store of a slot, so LLVM never finds one redundant here.
 """
 
-from bpfmodel.behaviours import REMAKES_FROM_PIECES
+from bpfmodel.behaviours import REMATERIALISES_FROM_PIECES
 from bpfmodel.machine.code import Instruction, read
 from bpfmodel.machine.opcodes import IMPLICIT_DEF, KILL
 from bpfmodel.regalloc.greedy.slots import Slot
@@ -40,7 +40,7 @@ class _Group:
         self.state = state
         self.intervals = state.intervals
         self.original = interval.origin()
-        self.traces_copies = state.profile.has(REMAKES_FROM_PIECES)
+        self.traces_copies = state.profile.has(REMATERIALISES_FROM_PIECES)
         self.members = [interval]
         # The copies between members.
         self.inner: set[Instruction] = set()

@@ -49,8 +49,8 @@ def contrasts(toolchain, setups, *texts):
 def test_a_newer_release_that_does_worse_is_a_regression(toolchain):
     moved = Cause("regression", "memmove spill", "loads moved ahead of stores")
     cases = "memmove:80:ptr1:self3", "memmove:17:ptr1:self1", "memmove:80:ptr1:ptr1"
-    cured = "memcpy:128:global8:ptr1"
-    assert contrasts(toolchain, [("22", "v3"), ("23", "v3")], *cases, cured) == {
+    fixed = "memcpy:128:global8:ptr1"
+    assert contrasts(toolchain, [("22", "v3"), ("23", "v3")], *cases, fixed) == {
         ("memmove:80:ptr1:self3", moved, True),
         ("memmove:17:ptr1:self1", moved, False),
     }

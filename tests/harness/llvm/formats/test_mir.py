@@ -158,7 +158,7 @@ def test_line_ends_and_spacing_change_nothing(change):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "complaint"),
+    ("old", "new", "message"),
     [
         ("# End machine code for function f.", "", "machine code of f is cut short"),
         ("%0:gpr, -4", "%0:gpr -4", "code of f: %1:gpr32 = LDW32 %0:gpr -4"),
@@ -169,8 +169,8 @@ def test_line_ends_and_spacing_change_nothing(change):
         ("size=24", "size=2 4", "code of f: fi#0"),
     ],
 )
-def test_damage_is_reported_with_its_place(old, new, complaint):
-    with pytest.raises(InputError, match=complaint):
+def test_damage_is_reported_with_its_place(old, new, message):
+    with pytest.raises(InputError, match=message):
         parse_mir(PRINTED.replace(old, new))
 
 

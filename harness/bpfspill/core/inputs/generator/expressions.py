@@ -7,7 +7,7 @@ optimiser's rewriting of comparisons, bit tests, minimums and maximums.
 
 from collections.abc import Callable
 
-from bpfspill.core.inputs.generator import aimed
+from bpfspill.core.inputs.generator import idioms
 from bpfspill.core.inputs.generator.integers import S32, SIGNED, U32, UNSIGNED, Int
 from bpfspill.core.inputs.generator.objects import Objects
 from bpfspill.core.inputs.generator.operators import ORDERINGS
@@ -46,8 +46,8 @@ class Expressions:
             (Feature.SIGNED_DIVISION, 1, self._signed_division),
             (Feature.BYTE_SWAPS, 1, self._byte_swap),
             (Feature.BIT_COUNTS, 1, self._bit_count),
-            (Feature.EXTENSIONS, 3, lambda kind, depth: cast(kind, aimed.extension(self))),
-            (Feature.IDIOMS, 4, lambda kind, depth: cast(kind, aimed.idiom(self, depth))),
+            (Feature.EXTENSIONS, 3, lambda kind, depth: cast(kind, idioms.extension(self))),
+            (Feature.IDIOMS, 4, lambda kind, depth: cast(kind, idioms.idiom(self, depth))),
         )
         self._shapes = [
             shape
@@ -104,9 +104,9 @@ class Expressions:
         if self.objects.sometimes(Feature.MIN_MAX, 6):
             return self._bounded()
         if self.objects.sometimes(Feature.RANGE_CHECKS, 4):
-            return aimed.range_check(self, self.leaf())
+            return idioms.range_check(self, self.leaf())
         if self.objects.sometimes(Feature.IDIOMS, 8):
-            return aimed.overflow_check(self)
+            return idioms.overflow_check(self)
         left = self.leaf() if self.rng.randrange(2) else self.value(self.objects.type(True), depth)
         kind = left.type
         if self.objects.sometimes(Feature.BIT_TESTS, 4):

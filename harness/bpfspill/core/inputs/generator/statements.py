@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from bpfspill.core.inputs.generator import aimed, tree
+from bpfspill.core.inputs.generator import idioms, tree
 from bpfspill.core.inputs.generator.effects import Effects
 from bpfspill.core.inputs.generator.expressions import Expressions
 from bpfspill.core.inputs.generator.externals import LOOKUP
@@ -157,8 +157,8 @@ class Statements:
         """Narrow values of different origins meet in a phi, and the result is extended."""
         values = self.values
         kind = self.objects.type_of(min(self.rng.choice(self.objects.widths), 32))
-        first, conditions = aimed.narrow(values, kind), [values.condition(0) for _ in range(2)]
-        others = [aimed.narrow(values, kind) for _ in conditions[self.rng.randrange(2) :]]
+        first, conditions = idioms.narrow(values, kind), [values.condition(0) for _ in range(2)]
+        others = [idioms.narrow(values, kind) for _ in conditions[self.rng.randrange(2) :]]
         # A store keeps the optimiser from making a select of the branch.
         stores = [self.effects.store() * self.rng.randrange(2) for _ in others]
         variable = self.effects.new_variable(kind)
@@ -192,7 +192,7 @@ class Statements:
         values = self.values
         loaded = values.place(self.rng.choice(values.memory), True)
         index = self.effects.new_variable(loaded.type)
-        check = tree.If(aimed.range_check(values, index), self._scope(2))
+        check = tree.If(idioms.range_check(values, index), self._scope(2))
         return tree.Assign(index, loaded, declares=True), check
 
     def _define(self) -> Body:

@@ -34,7 +34,7 @@ def test_the_half_copy_is_caught(toolchain):
 
 
 @pytest.mark.parametrize(
-    ("case", "body", "complaint"),
+    ("case", "body", "message"),
     [
         ("memcpy:8:ptr4:ptr8", "*(long *)d = *(long *)s;", "misaligned store of 8 bytes at dst+0"),
         ("memcpy:3:ptr4:ptr4", "*(int *)d = *(int *)s; d[3] = 0;", "wrong, the first at dst+3"),
@@ -45,6 +45,6 @@ def test_the_half_copy_is_caught(toolchain):
         ("memcpy:1:ptr1:ptr1", "*(char *)64 = 1;", "wild store"),
     ],
 )
-def test_wrong_code_is_caught(toolchain, case, body, complaint):
+def test_wrong_code_is_caught(toolchain, case, body, message):
     source = f"void f(volatile char *d, volatile char *s) {{ {body} }}"
-    assert complaint in fault_of(toolchain("22"), case, source)
+    assert message in fault_of(toolchain("22"), case, source)

@@ -40,12 +40,12 @@ char licence[] SEC("license") = "GPL";
 
 
 @pytest.fixture(params=["19", "23"])
-def cure(request, toolchain):
+def fixed_build(request, toolchain):
     """Compiles a program that clang alone gets wrong."""
 
     def compile_(source):
         words = ["--target=bpf", "-O2", "-g", "-mcpu=v3", "-xc", "-c", "-", "-o", "-"]
-        alone, cured = (
+        alone, fixed = (
             subprocess.run(
                 [program, *words],
                 input=(PRELUDE + source).encode(),
@@ -58,9 +58,9 @@ def cure(request, toolchain):
                 Path(sys.executable).with_name("bpfspill-cc"),
             )
         )
-        assert cured.returncode == 0, cured.stderr
+        assert fixed.returncode == 0, fixed.stderr
         assert alone.returncode or read_object(alone.stdout).functions["run"].undefined_calls
-        return cured.stdout
+        return fixed.stdout
 
     return compile_
 
@@ -85,8 +85,8 @@ def loaded_by_libbpf(built):
         libbpf.bpf_object__close(handle)
 
 
-def test_a_cured_xdp_program_moves_packet_bytes(cure):
-    built = cure("""SEC("xdp") int run(struct xdp_md *context) {
+def test_a_fixed_xdp_program_moves_packet_bytes(fixed_build):
+    built = fixed_build("""SEC("xdp") int run(struct xdp_md *context) {
         PACKET(context)
         char *from = packet + 3;
         asm("" : "+r"(from));  /* Its direction is then known only when it runs. */
@@ -100,8 +100,8 @@ def test_a_cured_xdp_program_moves_packet_bytes(cure):
         assert program.depths == [0]
 
 
-def test_a_cured_program_fills_a_map_value(cure):
-    built = cure(
+def test_a_fixed_program_fills_a_map_value(fixed_build):
+    built = fixed_build(
         MAP
         + """SEC("xdp") int run(struct xdp_md *context) {
         int key = 0;
@@ -118,9 +118,9 @@ def test_a_cured_program_fills_a_map_value(cure):
 
 
 @pytest.mark.skipif(not Path("/sys/kernel/btf/vmlinux").exists(), reason="the kernel has no BTF")
-def test_a_cured_program_keeps_its_core_relocations(cure):
+def test_a_fixed_program_keeps_its_core_relocations(fixed_build):
     # In the kernel's struct, h_source is at offset 6.
-    built = cure(
+    built = fixed_build(
         MAP
         + """struct ethhdr { char h_source[6]; } __attribute__((preserve_access_index));
     SEC("xdp") int run(struct xdp_md *context) {
@@ -155,7 +155,7 @@ def opinion_of(text, compiler, *flags, fix="none"):
         ("23", "memcpy:99:ptr1:const4", 0),
     ],
 )
-def test_cured_cases_pass(toolchain, release, case, stack):
+def test_fixed_cases_pass(toolchain, release, case, stack):
     opinion = opinion_of(case, toolchain(release), fix="pairs")
     assert opinion == ("accepted", "", stack, True)
 
