@@ -7,10 +7,13 @@ from typing import NamedTuple
 from bpfmodel.mir import Function
 from bpfmodel.profile import CPUS, Profile
 from bpfspill.core.disagreement import Disagreement
+from bpfspill.core.fixes.miscompiles import Backend
+from bpfspill.core.fixes.miscompiles.signs import foldable_globals
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import Build, Unit
 from bpfspill.llvm.formats import ir as text_ir
 from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.ir.tokens import global_names
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.rules.addresses import compare_addresses
 from bpfspill.rules.comparison import Comparison
@@ -91,6 +94,12 @@ def check_rules(
     return _share_crash({n: _summary(each) for n, each in evidence.items()})
 
 
+def _may_lose_stores(module: text_ir.Module, name: str, unit: Unit, profile: Profile) -> bool:
+    backend = Backend.of(profile, unit.arguments)
+    named = global_names(module.functions[name].text)
+    return not named.isdisjoint(foldable_globals(backend, module.text))
+
+
 def _examine(
     module: text_ir.Module, name: str, selected: Function | None, unit: Unit, profile: Profile
 ) -> _Evidence:
@@ -102,6 +111,8 @@ def _examine(
             ir.function.attributes
         )
         found = list(constructs(ir, profile, optimising))
+        if not optimising and _may_lose_stores(module, name, unit, profile):
+            found.append(Construct("what a folded load leaves of unoptimised code", None))
         # After an error the backend goes on with made-up values.
         if not optimising or not selected or refusals_of(found):
             return _Evidence(found, [])

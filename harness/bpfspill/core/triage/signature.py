@@ -20,7 +20,7 @@ ONLY_ALU32 = "only with 32-bit registers"
 SILENT_ENDS = {Kind.CRASH: "the compiler crashed", Kind.TIMEOUT: "stopped at the time limit"}
 # Numbers and quoted names differ between hits on one fault.
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|\d+|'[^']*'")
-_UNSELECTED = re.compile(r"Cannot select: .*? = ([\w:]+)")
+_UNSELECTED = re.compile(r"Cannot select: .*? = (\w+(?:::\w+)?)")
 _LONGEST_MECHANISM = 100
 
 
