@@ -22,9 +22,20 @@ class Fix(StrEnum):
     MAX_STORES = "max-stores"
     FAST = "fast"
     LINEARIZE = "linearize"
+    RECOMPUTE = "recompute"
+    NARROW = "narrow"
+    ORDER = "order"
+    PACK = "pack"
+    NO_LICM = "no-licm"
+    NO_CSE = "no-cse"
+    NO_LSR = "no-lsr"
 
 
 FIXES: Final = tuple(Fix)
+# These rewrite a function's optimised IR.
+IR_FIXES: Final = (Fix.PAIRS, Fix.RECOMPUTE, Fix.NARROW, Fix.ORDER, Fix.PACK)
+# These are aimed at memory operations, and the model can apply them to a case.
+CASE_FIXES: Final = FIXES[: FIXES.index(Fix.RECOMPUTE)]
 
 
 class OutsideModel(Exception):

@@ -25,6 +25,8 @@ def changes(source: str, search: Search) -> bytes:
         lines.append(
             f"{source}: note: in {name!r}, {what}{stack}. Without that: {_one_line(own[0].why)}"
         )
+        if reason := own[-1].not_run:
+            lines[-1] += f". It couldn't be run beside the original: {_one_line(reason)}"
     return _text(lines)
 
 

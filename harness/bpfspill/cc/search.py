@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from bpfmodel.outcome import Outcome, is_more_severe
+from bpfmodel.outcome import Outcome
 from bpfspill.cc.child import Ran
-from bpfspill.cc.first_look import failures
+from bpfspill.cc.comparing import grows_little, harms, helps, recompiled
 from bpfspill.cc.job import Job
 from bpfspill.cc.strategies import STRATEGIES, Request, Strategy
 from bpfspill.cc.trial import Draft, Trial
-from bpfspill.core.triage.severity import State, Trend, trend
-from bpfspill.core.uses import FunctionUse
+from bpfspill.cc.vetting import vet
 from bpfspill.llvm.compiler import WITH_USE_ORDERS, without_asm_use_orders
 from bpfspill.llvm.formats.diagnostics import parse_errors
 from bpfspill.llvm.formats.ir import Module
@@ -20,6 +19,8 @@ class Change(NamedTuple):
     function: str
     what: str
     why: str
+    # Why the function couldn't be run beside the original; empty if it was.
+    not_run: str = ""
 
 
 class Step(NamedTuple):
@@ -36,7 +37,9 @@ class Search:
         self._steps: list[Step] = []
         self.own = self.best = Trial(job, Draft(self._ir(())))
         self.changes: list[Change] = []
-        self._defined = list(Module(self.own.draft.ir).functions)
+        self._original = Module(self.own.draft.ir)
+        self._defined = list(self._original.functions)
+        self._own_needs = self.own.needs(self._defined)
 
     @property
     def warnings(self) -> bytes:
@@ -53,7 +56,9 @@ class Search:
                 reasons = {}
                 for name, needs in self.best.needs(self._defined).items():
                     helped = [outcome for outcome in strategy.helps if outcome in needs]
-                    if helped and (key := (strategy, name, frozenset(needs))) not in tried:
+                    key = (strategy, name, frozenset(needs))
+                    code = self._original.functions.get(name)
+                    if helped and key not in tried and strategy.suits(code.text if code else ""):
                         tried.add(key)
                         reasons[name] = needs[helped[0]]
                 if reasons:
@@ -73,25 +78,57 @@ class Search:
 
     def _try(self, strategy: Strategy, reasons: dict[str, str]) -> None:
         """Keeps the strategy for the functions that it does good, if it harms no other."""
-        functions = frozenset(reasons)
+        functions, trial = frozenset(reasons), self.best
         while functions:
             step = Step(strategy, functions)
             try:
-                flags = self._front_end_flags([step])
-                start = self._replayed(*flags) if flags else self.best.draft
-                draft, changes = self._applied(step, start)
+                draft, changes = self._drafted(step)
                 if not changes or draft == self.best.draft:
                     return
-                trial = Trial(self._job, draft)
+                trial = trial if draft == trial.draft else Trial(self._job, draft)
             except InputError:  # The strategy can't take this IR.
                 return
-            functions = frozenset(name for name in changes if _helps(self.best, trial, name))
-            if functions == changes.keys():
-                if not _harms(self.best, trial):
-                    self._steps.append(step)
-                    self.best = trial
-                    self.changes += [Change(n, changes[n], reasons[n]) for n in sorted(changes)]
+            functions = frozenset(name for name in changes if self._is_worth_it(trial, name))
+            if functions != changes.keys():
+                continue
+            touched = recompiled(self.best, trial) if strategy.spares_the_others else functions
+            if harms(self.best, trial) or not touched <= reasons.keys():
                 return
+            different, not_run = vet(self.own, self._original, trial, touched | functions)
+            # What fails as it is gets its fix unvetted, with a word about that.
+            refused = different | {name for name in not_run if not self._is_needed(name)}
+            if not refused:
+                self._steps.append(step)
+                self.best = trial
+                self.changes += [
+                    Change(
+                        name,
+                        changes.get(name, changes[min(changes)]),
+                        reasons[name],
+                        not_run.get(name, ""),
+                    )
+                    for name in sorted(touched | functions)
+                ]
+                return
+            if refused.isdisjoint(functions):
+                return
+            functions -= refused
+
+    def _drafted(self, step: Step) -> tuple[Draft, dict[str, str]]:
+        flags = self._front_end_flags([step])
+        draft, changes = self._applied(step, self._replayed(*flags) if flags else self.best.draft)
+        # Flags wouldn't reach llc, and older releases take each only once.
+        is_repeated = draft.flags[-1:] and draft.flags[-1] in draft.flags[:-1]
+        is_useless = draft.flags and (self._job.command.writes_ir or is_repeated)
+        return draft, {} if step.strategy.spares_the_others and is_useless else changes
+
+    def _is_needed(self, name: str) -> bool:
+        return bool(self._own_needs.get(name, {}).keys() - {Outcome.SPILLS})
+
+    def _is_worth_it(self, trial: Trial, name: str) -> bool:
+        """Bytes that only a budget asks for mustn't cost many instructions."""
+        is_cheap = grows_little(self.own, trial, name)
+        return helps(self.best, trial, name) and (is_cheap or self._is_needed(name))
 
     def _applied(self, step: Step, draft: Draft) -> tuple[Draft, dict[str, str]]:
         compiles = [build.compiled for build in self.own.builds]
@@ -120,36 +157,3 @@ class Search:
             errors = parse_errors(ran.messages.decode(errors="replace"))
             raise InputError("clang gives no IR for it" + "".join(f": {e}" for e in errors[:1]))
         return without_asm_use_orders(ran.output.decode(errors="surrogateescape"))
-
-
-def _helps(before: Trial, after: Trial, name: str) -> bool:
-    trends = {_trend(old, new) for old, new in _pairs(before, after, name)}
-    return Trend.BETTER in trends and Trend.WORSE not in trends
-
-
-def _harms(before: Trial, after: Trial) -> bool:
-    """A needed change may cost another function some bytes, but not make it fail."""
-    return any(
-        _trend(old, new) == Trend.WORSE and (not before.faults or (new and failures(new)))
-        for name in {name for build in after.builds for name in build.uses}
-        for old, new in _pairs(before, after, name)
-    )
-
-
-def _pairs(
-    before: Trial, after: Trial, name: str
-) -> list[tuple[FunctionUse | None, FunctionUse | None]]:
-    builds = zip(before.builds, after.builds, strict=True)
-    return [(old.use_of(name), new.use_of(name)) for old, new in builds]
-
-
-def _trend(before: FunctionUse | None, after: FunctionUse | None) -> Trend:
-    """A function that is still broken has come a step further if it has lost a fault."""
-    found = trend(before and State.of(before.figures), after and State.of(after.figures))
-    if found != Trend.STILL_FAILS:
-        return found
-    assert before and after
-    if before.outcome != after.outcome:
-        return Trend.BETTER if is_more_severe(before.outcome, after.outcome) else Trend.WORSE
-    old, new = ({(f.kind, f.callee) for f in failures(use)} for use in (before, after))
-    return Trend.BETTER if new < old else found

@@ -1,5 +1,6 @@
 """The ways to change a function, from the least intrusive on. `search` tries them in this order."""
 
+import re
 from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
@@ -7,15 +8,17 @@ from typing import NamedTuple
 from bpfmodel.behaviours import LOOP_IDIOM_OPTION
 from bpfmodel.outcome import Outcome
 from bpfmodel.pairs import TESTED, WIDEST
-from bpfmodel.profile import Profile
+from bpfmodel.profile import Fix, Profile
 from bpfspill.cc.trial import Draft
-from bpfspill.core.fixes import libcalls, miscompiles, pairs
+from bpfspill.core.fixes import libcalls, miscompiles, pairs, shrinking
+from bpfspill.core.fixes.apply import FIX_FLAGS, WITHOUT_VECTORS
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.llvm.compiler import backend_flags, select
 from bpfspill.llvm.formats.ir import Module, Operation
 
 # With its two addresses, a copy in this many pieces can fill the registers.
 _CROWD = 8
+_VECTOR = re.compile(r"<[0-9]+ x i")
 
 
 class Request(NamedTuple):
@@ -41,6 +44,10 @@ class Strategy(NamedTuple):
     rewrite: Callable[[Request], Rewrite]
     # Flags for the front end and the optimiser, which hold for the whole file.
     front_end_flags: Callable[[Profile], tuple[str, ...]] = lambda profile: ()
+    # Whether its flags may be used only if the functions that need no change keep their code.
+    spares_the_others: bool = False
+    # A first test of a function's IR, which saves a run of the front end.
+    suits: Callable[[str], object] = lambda ir: True
 
 
 def _work_around(request: Request) -> Rewrite:
@@ -112,6 +119,28 @@ def _say_loops_stay(request: Request) -> Rewrite:
     return Rewrite(Draft(request.module.text), dict.fromkeys(request.functions, change))
 
 
+def _shrink(fix: Fix, change: str, request: Request) -> Rewrite:
+    ir, changed = shrinking.shrink(request.module, fix, request.functions)
+    return Rewrite(Draft(ir), dict.fromkeys(changed, change))
+
+
+def _with_option(fix: Fix, request: Request) -> Rewrite:
+    flags = FIX_FLAGS[fix]
+    is_given = request.compiles[0].unit.arguments.has_backend_switch(flags[-1].lstrip("-"))
+    changed = () if is_given else request.functions
+    return Rewrite(Draft(request.module.text, flags), dict.fromkeys(changed, f"used {flags[-1]}"))
+
+
+def _options(*helps: Outcome) -> list[Strategy]:
+    fixes = (Fix.NO_LICM, Fix.NO_CSE, Fix.NO_LSR)
+    return [Strategy(helps, partial(_with_option, fix), spares_the_others=True) for fix in fixes]
+
+
+_recompute = partial(_shrink, Fix.RECOMPUTE, "recomputed addresses at their uses")
+_narrow = partial(_shrink, Fix.NARROW, "kept narrow values in memory")
+_order = partial(_shrink, Fix.ORDER, "reordered a long block")
+_pack = partial(_shrink, Fix.PACK, "packed its locals")
+_TOO_DEEP = (Outcome.OVER_LIMIT, Outcome.SPILLS)
 _FAILURES = (
     *(Outcome.CRASH, Outcome.REJECTED, Outcome.MISCOMPILE),
     *(Outcome.LIBCALL, Outcome.UNLOADABLE, Outcome.OVER_LIMIT),
@@ -122,6 +151,15 @@ STRATEGIES = (
     Strategy((*_FAILURES, Outcome.SPILLS), partial(_expand, small_ones=True)),
     Strategy((Outcome.LIBCALL, Outcome.REJECTED, Outcome.CRASH), _write_out_libcalls),
     Strategy((Outcome.LIBCALL,), _say_loops_stay, _loops_stay),
+    Strategy(_TOO_DEEP, _recompute),
+    *_options(Outcome.OVER_LIMIT),
+    Strategy(_TOO_DEEP, _narrow),
+    Strategy(_TOO_DEEP, _order),
+    Strategy(_TOO_DEEP, _order, lambda profile: WITHOUT_VECTORS, True, _VECTOR.search),
+    Strategy(_TOO_DEEP, _pack),
+    # Packing changes which addresses are equal, and so what these two kinds gain.
+    Strategy(_TOO_DEEP, partial(_recompute)),
+    *_options(*_TOO_DEEP),
     # The verifier lets only privileged programs compare pointers, so this is never for a budget.
     Strategy(_FAILURES, partial(_expand, small_ones=True, tested=True)),
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bpfmodel.case import Case
 from bpfmodel.lower import lower
 from bpfmodel.outcome import DEATHS
-from bpfmodel.profile import FIXES
+from bpfmodel.profile import CASE_FIXES
 from bpfspill.core.compare.isel import check_isel
 from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
@@ -42,7 +42,7 @@ def explain_backend(
     """For a file, the setups name the function."""
     rivals = [setups[0]._replace(cpu="v1")]
     if isinstance(subject, Case):
-        rivals += [setups[0]._replace(fix=name) for name in FIXES[1:]]
+        rivals += [setups[0]._replace(fix=name) for name in CASE_FIXES[1:]]
     planned = [Job(subject, setup) for setup in (*setups, *rivals)]
     answers = run_all(CHECKING, planned, dict, jobs, cache=cache)
     verdicts = [(job.setup, verdict) for job, found in answers.items() for verdict in found]

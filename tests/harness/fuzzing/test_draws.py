@@ -4,14 +4,14 @@ from hypothesis import given
 
 from bpfmodel.case import ALIGNMENTS, FILLS, OPERATIONS, PLACES, parse_case
 from bpfmodel.predict import missing_option
-from bpfmodel.profile import CPUS, FIXES, Profile
+from bpfmodel.profile import CASE_FIXES, CPUS, Profile
 from bpfspill import strategies
 from bpfspill.core.measure.setup import Setup
 from bpfspill.fuzzing.guided import at_boundary, under_pressure
 from bpfspill.fuzzing.rounds import Plan, draw_round, examples
 
 
-@given(strategies.cases(max_size=100), strategies.profiles(fixes=FIXES))
+@given(strategies.cases(max_size=100), strategies.profiles(fixes=CASE_FIXES))
 def test_strategies_give_what_the_notation_and_the_release_allow(case, profile):
     assert parse_case(str(case)) == case
     assert case.size <= 100

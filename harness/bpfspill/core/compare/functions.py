@@ -143,6 +143,8 @@ class _File:
         compiled, rule = self.compiled, self.rules.get(name, RuleCheck())
         if Arguments(compiled.unit.flags).level == "0":
             return Forecast(outside="-O0 takes another allocator")
+        if compiled.profile.fix in (Fix.NO_LICM, Fix.NO_CSE):
+            return Forecast(outside=f"{compiled.profile.fix} leaves out a pass that the model runs")
         if not compiled.ir.functions:
             return Forecast(outside="the optimiser isn't modelled, and it gave no function")
         if compiled.built.death:

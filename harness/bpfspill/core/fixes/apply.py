@@ -1,18 +1,30 @@
 """What each fix does to a compile, and where it can't be had."""
 
-from bpfmodel.profile import RAISED_STORE_LIMIT
+from bpfmodel.profile import IR_FIXES, RAISED_STORE_LIMIT, Fix
 from bpfspill.core.fixes import pairs
-from bpfspill.llvm.compiler import Unit, backend_flags, optimised_ir
+from bpfspill.llvm.compiler import (
+    WITH_USE_ORDERS,
+    Unit,
+    backend_flags,
+    optimised_ir,
+    without_asm_use_orders,
+)
+from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.toolchains import Toolchain
 
-# `pairs` changes the IR instead, and `sched` the machine IR.
+# The others change the IR instead, and `sched` the machine IR.
 FIX_FLAGS = {
     "in-order": backend_flags("-bpf-expand-memcpy-in-order"),
     "misaligned": ("-Xclang", "-target-feature", "-Xclang", "+allows-misaligned-mem-access"),
     "max-stores": backend_flags(f"-bpf-max-stores-per-memfunc={RAISED_STORE_LIMIT}"),
     "fast": backend_flags("-pre-RA-sched=fast"),
     "linearize": backend_flags("-pre-RA-sched=linearize"),
+    "no-licm": backend_flags("-disable-machine-licm"),
+    "no-cse": backend_flags("-disable-machine-cse"),
+    "no-lsr": backend_flags("-disable-lsr"),
 }
+# `order` can't take apart the vectors that the optimiser makes of a long block.
+WITHOUT_VECTORS = ("-fno-slp-vectorize",)
 
 
 def unavailable(toolchain: Toolchain, fix: str) -> str | None:
@@ -31,8 +43,14 @@ def unavailable(toolchain: Toolchain, fix: str) -> str | None:
 def prepare(toolchain: Toolchain, unit: Unit, fix: str) -> Unit:
     """The compile with the fix applied. `sched` acts after selection, so it changes nothing here.
 
-    For `pairs` it runs the front end, and raises what `optimised_ir` does.
+    For a fix of the IR it runs the front end, and raises what `optimised_ir` does.
     """
     if fix == "pairs":
         return unit.with_ir(pairs.rewrite(optimised_ir(toolchain, unit), toolchain.release).ir)
+    if fix in IR_FIXES:
+        from bpfspill.core.fixes.shrinking import shrink
+
+        flags = (*WITH_USE_ORDERS, *(WITHOUT_VECTORS if fix == Fix.ORDER else ()))
+        ir = without_asm_use_orders(optimised_ir(toolchain, unit.with_flags(*flags)))
+        return unit.with_ir(shrink(Module(ir), fix).ir)
     return unit.with_flags(*FIX_FLAGS.get(fix, ()))

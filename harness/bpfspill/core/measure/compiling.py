@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bpfmodel.case import Case
 from bpfmodel.dag import SelectedFunction
-from bpfmodel.profile import Fix, OutsideModel, Profile
+from bpfmodel.profile import IR_FIXES, Fix, OutsideModel, Profile
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.apply import prepare
@@ -86,7 +86,7 @@ class Compiled:
 
     @cached_property
     def unfixed_ir(self) -> Module:
-        return self._optimised(self.unfixed) if self.profile.fix == Fix.PAIRS else self.ir
+        return self._optimised(self.unfixed) if self.profile.fix in IR_FIXES else self.ir
 
     @cached_property
     def miscompiles(self) -> list[Fault]:

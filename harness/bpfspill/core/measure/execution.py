@@ -11,6 +11,7 @@ from bpfspill.core.measure.examining import as_compiled
 from bpfspill.core.measure.observation import Observation
 from bpfspill.llvm.compiler import build, run_clang
 from bpfspill.llvm.formats.elf import read_object
+from bpfspill.llvm.formats.ir import Module
 
 if TYPE_CHECKING:
     from bpfspill.core.oracle.differential import Differential, Execution
@@ -61,24 +62,8 @@ class FileRunner:
 
     @cached_property
     def _differential(self) -> "Differential":
-        from bpfspill.core.oracle.differential import Differential
-
-        compiled, barred = self._compiled, {}
-        frames = compiled.built.frames
-        blamed = {error for frame in frames.values() for error in frame.errors}
-        has_stray_error = any(
-            error not in blamed and not error.is_stack_limit for error in compiled.built.errors
-        )
-        for name, code in compiled.elf.functions.items():
-            use = as_compiled(name, code, frames.get(name), compiled.btf)
-            if reason := why_unrunnable(use.figures.problems):
-                barred[name] = reason
-            elif has_stray_error:
-                barred[name] = "the backend reported an error that may be in its code"
-            elif (use.figures.frame or 0) > _LARGEST_FRAME:
-                barred[name] = "its frame is larger than an instruction can address"
         # The IR from before any fix, so that the fix is tested too.
-        return Differential(compiled.unfixed_ir, barred)
+        return differential(self._compiled, self._compiled.unfixed_ir)
 
     @cached_property
     def _reads_the_clock(self) -> bool:
@@ -87,3 +72,24 @@ class FileRunner:
             return False
         finished = run_clang(self._compiled.toolchain, unit, "-E", "-Wdate-time")
         return "date-time]" in finished.stderr
+
+
+def differential(compiled: Compiled, ir: Module) -> "Differential":
+    """Compares the compile's functions with the IR, but for those whose code can't be run."""
+    from bpfspill.core.oracle.differential import Differential
+
+    barred = {}
+    frames = compiled.built.frames
+    blamed = {error for frame in frames.values() for error in frame.errors}
+    has_stray_error = any(
+        error not in blamed and not error.is_stack_limit for error in compiled.built.errors
+    )
+    for name, code in compiled.elf.functions.items():
+        use = as_compiled(name, code, frames.get(name), compiled.btf)
+        if reason := why_unrunnable(use.figures.problems):
+            barred[name] = reason
+        elif has_stray_error:
+            barred[name] = "the backend reported an error that may be in its code"
+        elif (use.figures.frame or 0) > _LARGEST_FRAME:
+            barred[name] = "its frame is larger than an instruction can address"
+    return Differential(ir, barred)

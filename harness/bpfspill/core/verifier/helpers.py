@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from bpfspill.core.helper_buffers import BUFFERS
+
 TAIL_CALL: Final = 12
 TIMER_SET_CALLBACK: Final = 170
 LOOP: Final = 181
@@ -26,11 +28,10 @@ CALLBACK_REGISTERS: Final = {
 
 # For the commonest helpers, the register that points to the one buffer that they write, with its
 # size in the next register; 0 if they write none. Any other may write through every argument.
-WRITTEN_BUFFERS: Final = {
-    **dict.fromkeys((1, 2, 3, 6, 25, 130, 177, *CALLBACK_REGISTERS), 0),  # maps, output, callbacks
-    **dict.fromkeys((4, 45, 112, 113, 114, 115), 1),  # bpf_probe_read and its kin
-    **dict.fromkeys((16, 148, 165), 1),  # bpf_get_current_comm, bpf_copy_from_user, bpf_snprintf
-    **dict.fromkeys((26, 68, 189), 3),  # bpf_skb_load_bytes and its kin
+WRITTEN_BUFFERS: Final = dict.fromkeys(CALLBACK_REGISTERS, 0) | {
+    helper: sum(buffer.pointer + 1 for buffer in buffers if buffer.is_written)
+    for helper, buffers in BUFFERS.items()
+    if all(buffer.size is not None for buffer in buffers if buffer.is_written)
 }
 
 # The kfuncs whose callback runs later, on a stack of its own, and the register that holds it.

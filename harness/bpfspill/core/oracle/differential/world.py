@@ -7,6 +7,7 @@ pointer makes the bytes there unread again, so that they too are chosen by their
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from bpfspill.core.helper_buffers import BUFFERS
 from bpfspill.core.oracle.differential.choices import Choice, Chooser, Key
 from bpfspill.core.oracle.differential.scenario import (
     Content,
@@ -100,7 +101,7 @@ class World:
         ]
         memory = self._written()
         passed = [register.value for register in registers]
-        memory += self._reachable([*passed, *_addresses_in(memory)])
+        memory += self._reachable([*passed, *_addresses_in(memory)], _windows(callee, arguments))
         effects = list(self._effects(site, callee, arguments)) if site.may_write else []
         result = self._answer(site, arguments)
         answer = as_given(result, site.result.type, site.attributes, run.order)
@@ -143,7 +144,7 @@ class World:
         writes.clear()
         return found
 
-    def _reachable(self, values: list[Value]) -> list[Content]:
+    def _reachable(self, values: list[Value], windows: Mapping[Storage, range]) -> list[Content]:
         """The locals and unnamed constants that the values lead to, each after what leads to it."""
         found: dict[Storage, Content] = {}
         for value in values:
@@ -154,7 +155,8 @@ class World:
                 self._run.memory.open(storage, is_volatile=False)
             elif storage.place is not Place.LOCAL or not storage.is_alive:
                 continue
-            found[storage] = Content(storage, 0, storage.read(0, min(storage.size, _SEEN_BYTES)))
+            seen = windows.get(storage, range(storage.size))[:_SEEN_BYTES]
+            found[storage] = Content(storage, seen.start, storage.read(seen.start, len(seen)))
             self._run.spend(len(found[storage].cells) // _BYTES_IN_A_STEP)
             values += _addresses_in([found[storage]])
         return list(found.values())
@@ -189,6 +191,24 @@ class World:
         source = Source(storage)
         storage.write(offset, [source] * min(size, storage.size - offset))
         yield source
+
+
+def _windows(callee: int | str, arguments: Sequence[Value]) -> dict[Storage, range]:
+    """The bytes that a known helper reads, of each local that it gets just once.
+
+    The rest of the local may be dead by now, and hold another's bytes.
+    """
+    given = Counter(value.storage for value in arguments if isinstance(value, Address))
+    found = {}
+    for buffer in BUFFERS.get(callee, ()) if isinstance(callee, int) else ():
+        pointer, *_ = [*arguments[buffer.pointer :], None]
+        size, *_ = [*(() if buffer.size is None else arguments[buffer.size :]), None]
+        if isinstance(pointer, Address) and given[pointer.storage] == 1 and pointer.offset >= 0:
+            rest = range(pointer.storage.size)[pointer.offset :]
+            found[pointer.storage] = rest[: size if isinstance(size, int) else None][
+                : None if buffer.is_read else 0
+            ]
+    return found
 
 
 def _addresses_in(contents: list[Content]) -> list[Value]:

@@ -1,5 +1,6 @@
 """One instruction, or one constant expression. Its operands are parsed on first use."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +24,8 @@ _TYPE_FIRST = CALLS | {"load", "alloca", "getelementptr", "phi", "landingpad"}
 # A value that is a word and then a bracketed group.
 _GROUPED = EXPRESSIONS | {"blockaddress", "splat", "shufflevector", "insertelement"}
 _VALUE_WORDS = _GROUPED | {"null", "undef", "poison", "true", "false", "zeroinitializer", "none"}
+_HELPER = re.compile(r"inttoptr \(i64 ([0-9]+) to ")
+_ADDRESS_POSITIONS = {"load": 0, "store": 1, "atomicrmw": 0, "cmpxchg": 0}
 
 
 class Operand(NamedTuple):
@@ -235,6 +238,16 @@ class Instruction:
     def callee(self) -> str:
         """The value that is called, or "asm". Empty if this is no call."""
         return self._parts.callee if self.opcode in CALLS else ""
+
+    @property
+    def helper(self) -> int | None:
+        """The number of the kernel's helper that it calls."""
+        found = _HELPER.match(self.callee)
+        return int(found[1]) if found else None
+
+    def accesses_through(self, position: int) -> bool:
+        """Whether that operand is the address of a load, a store or an atomic operation."""
+        return _ADDRESS_POSITIONS.get(self.opcode) == position
 
     @property
     def attachments(self) -> dict[str, str]:

@@ -1,0 +1,110 @@
+"""Which values the verifier may have to know something about.
+
+It follows a number's bounds through registers and through the 8-aligned slots of the stack. In any
+other memory they are lost.
+"""
+
+from collections.abc import Iterator
+
+from bpfspill.core.fixes.shrinking.accesses import Access, Accesses
+from bpfspill.core.helper_buffers import BUFFERS, MAP_LOOKUP
+from bpfspill.llvm.formats.ir import Function, Instruction
+from bpfspill.llvm.formats.ir.instructions import BINARY, CALLS, CASTS
+from bpfspill.llvm.formats.ir.pointers import follow
+
+_PASSING_ON = CASTS | BINARY | {"phi", "select", "freeze"}
+_KEEPING = CASTS | {"phi", "select", "freeze", "add", "sub"}
+_ARITHMETIC = (
+    *("@llvm.bswap", "@llvm.fsh", "@llvm.umin", "@llvm.umax", "@llvm.smin", "@llvm.smax"),
+    "@llvm.bpf.passthrough",
+)
+
+
+def bounding_values(function: Function) -> set[str]:
+    """Those that an address or the size of a helper's buffer is computed from."""
+    return _with_sources(function, [v for each in function.instructions for v in _bounds(each)])
+
+
+def tracked_values(function: Function) -> set[str]:
+    """All but those that are only ever computed with and stored where the verifier forgets them."""
+    accesses, needed = Accesses(function), []
+    read_back = accesses.kept | {a.local for a in accesses.found if _reads_back(a)}
+    for each in function.instructions:
+        if each.opcode == "store":
+            base = function.definition(follow(function, each.operands[1].value)[0])
+            if (pointer := each.operands[1].value) in accesses.exact:
+                is_followed = not read_back.isdisjoint(accesses.targets[pointer])
+            else:
+                is_followed = _may_be_on_the_stack(function, base)
+            needed += each.operands[0 if is_followed else 1 :]
+        elif not _passes_on(each):
+            needed += each.operands
+    return _with_sources(function, [operand.value for operand in needed])
+
+
+def _reads_back(access: Access) -> bool:
+    """Of the helpers, only bpf_map_lookup_elem looks: a known key can't fail in an array."""
+    return access.reads and access.instruction.helper in (None, MAP_LOOKUP)
+
+
+def possible_pointers(function: Function) -> set[str]:
+    """The numbers that the verifier may take for pointers, which it spills only whole.
+
+    A 32-bit field of the context can be one, and a truncation need leave no instruction.
+    """
+    pending = [*function.parameters]
+    for each in function.instructions:
+        if each.opcode == "load":
+            base = function.definition(follow(function, each.operands[0].value)[0])
+            is_context = each.type.size == 4 and not (base and base.helper)
+            pending += [each.result] * (each.type.size > 4 or is_context)
+        elif each.opcode in (*CALLS, "alloca", "getelementptr", "ptrtoint") and not _passes_on(
+            each
+        ):
+            pending.append(each.result)
+    found = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += [user.result for user in function.users(value) if user.opcode in _KEEPING]
+    return found
+
+
+def _may_be_on_the_stack(function: Function, base: Instruction | None) -> bool:
+    """A helper's result isn't, nor a pointer made of 32 bits, which is how a packet's is read."""
+    pending, seen = [base], set()
+    while pending:
+        each = pending.pop()
+        if each is None:
+            return True
+        if each in seen or each.opcode == "zext" or each.helper:
+            continue
+        seen.add(each)
+        if each.opcode not in ("phi", "inttoptr") and ' asm sideeffect "", ' not in each.text:
+            return True
+        pending += [function.definition(follow(function, o.value)[0]) for o in each.operands]
+    return False
+
+
+def _bounds(instruction: Instruction) -> Iterator[str]:
+    operands = instruction.operands
+    if instruction.opcode == "getelementptr":
+        yield from (operand.value for operand in operands[1:])
+    for buffer in BUFFERS.get(instruction.helper or 0, ()):
+        if buffer.size is not None and buffer.size < len(operands):
+            yield operands[buffer.size].value
+
+
+def _passes_on(instruction: Instruction) -> bool:
+    return instruction.opcode in _PASSING_ON or instruction.callee.startswith(_ARITHMETIC)
+
+
+def _with_sources(function: Function, pending: list[str]) -> set[str]:
+    found = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            source = function.definition(value)
+            if source and (_passes_on(source) or source.callee == "asm"):
+                pending += [operand.value for operand in source.operands]
+    return found

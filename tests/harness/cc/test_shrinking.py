@@ -1,0 +1,92 @@
+"""Overflows that have no large copy."""
+
+import os
+
+import pytest
+
+from bpfspill.cc import strategies
+from bpfspill.cc.main import main
+from bpfspill.core.fixes.shrinking import Shrunk, shrink
+from bpfspill.llvm.formats.elf import read_object
+
+HELPERS = """
+static void *(*lookup)(void *, const void *) = (void *)1;
+static long (*read)(void *, unsigned, const void *) = (void *)113;
+static long (*output)(void *, const void *, long, long) = (void *)130;
+char map __attribute__((section(".maps")));
+"""
+
+
+def repeated(text, count):
+    return " ".join(text.replace("#", str(n)) for n in range(count))
+
+
+HOISTED = f"""void f(char *to, char *from, int n) {{
+#pragma nounroll
+  do {{ {repeated("read(to + 8 * #, 8, from + 16 * #);", 40)} }} while (--n);
+}}"""
+SPLIT = f"""int f(unsigned char *in) {{
+  unsigned char h[80] = {{}}, *out;
+  {repeated("h[#] = in[#];", 40)}
+  if (in[99]) {{ {repeated("h[40 + #] = in[50 + #];", 40)} }}
+  if (!(out = lookup(&map, in))) return 1;
+  {repeated("out[2 * #] = h[#];", 80)}
+  return 0;
+}}"""
+UNROLLED = f"""int f(unsigned *t, unsigned key) {{
+  int n = 0; {repeated("n += t[#] == key;", 100)} return n;
+}}"""
+SCOPES = """void f(char *from) {
+  long first[40], second[40] = {};
+  read(first, sizeof first, from);
+  output(&map, first, sizeof first, 0);
+  second[3] = first[5];
+  output(&map, second, sizeof second, 0);
+}"""
+
+
+@pytest.mark.parametrize(
+    ("source", "release", "change", "most"),
+    [
+        (HOISTED, "22", "recomputed addresses", 0),
+        (HOISTED, "12", "recomputed addresses", 0),
+        (SPLIT, "22", "kept narrow values in memory", 128),
+        (UNROLLED, "22", "reordered a long block", 32),
+        (SCOPES, "22", "packed its locals", 320),
+        (SCOPES, "18", "packed its locals", 320),
+        (SCOPES, "9", "packed its locals", 320),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_an_overflow_builds(shop, source, release, change, most):
+    shop.write("f.c", HELPERS + source)
+    ours, clangs = shop.both("-g", release=release)
+    assert (clangs.returncode, ours.returncode) == (1, 0)
+    assert change in ours.stderr
+    assert "couldn't be run" not in ours.stderr
+    assert shop.stacks(ours.stdout)["f"] <= most
+
+
+def test_the_other_functions_keep_their_code(shop):
+    other = HOISTED.replace("void f", "void g").split("read(to + 8 * 8")[0] + "} while (--n); }"
+    shop.write("f.c", f"{HELPERS}{SCOPES}\n{other}")
+    ours = shop.cc("-c", "f.c", "-o-")
+    clangs = shop.clang("-c", "f.c", "-o-", "-mllvm", "-bpf-stack-size=1024")
+    fixed, plain = (read_object(each.stdout).functions["g"] for each in (ours, clangs))
+    assert fixed.instructions == plain.instructions
+
+
+def test_a_fix_that_changes_a_result_is_dropped(shop, monkeypatch, capfd):
+    def wrongly(module, fix, functions):
+        ir, changed = shrink(module, fix, functions)
+        return Shrunk(ir.replace("i64 40\n", "i64 48\n"), changed)
+
+    shop.write("f.c", HELPERS + SCOPES)
+    shop.toolchain("22")
+    monkeypatch.chdir(shop.folder)
+    monkeypatch.setattr("os.environ", {**os.environ, "BPFSPILL_CLANG": "22"})
+    monkeypatch.setattr("bpfspill.cc.child.stop_on_signals", lambda: None)
+    monkeypatch.setattr("gc.disable", lambda: None)
+    monkeypatch.setattr(strategies.shrinking, "shrink", wrongly)
+    assert main([*shop.bpf, "-c", "f.c", "-o", "f.o"]) == 1
+    assert "stack limit" in capfd.readouterr().err
