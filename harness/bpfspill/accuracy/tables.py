@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from bpfmodel.profile import CASE_FIXES, Profile
 from bpfmodel.schedule import rules_of
-from bpfspill.accuracy import functions, straight_line
+from bpfspill.accuracy import functions, rewrites, straight_line
 from bpfspill.accuracy.blocks import measure_blocks
 from bpfspill.accuracy.cases import draw_jobs, score
 from bpfspill.accuracy.sched_fix import measure_fix
-from bpfspill.accuracy.verifier import COLUMNS, PROGRAMS_A_FILE, compare_with_verifier
+from bpfspill.accuracy.verifier import COLUMNS, PROGRAMS_A_FILE, Comparison, compare_with_verifier
 from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.compare.results import Result
 from bpfspill.core.inputs.database import read_database
@@ -203,16 +203,18 @@ def rule_rows(draw: Draw) -> Iterator[Row]:
         )
 
 
-def verifier_rows(draw: Draw) -> Iterator[Row]:
+def kernel_rows(
+    compare: Callable[[tuple[Toolchain, int]], Comparison], columns: Sequence[str], draw: Draw
+) -> Iterator[Row]:
     rng = random.Random(draw.seed)
     for toolchain in draw.toolchains:
         seeds = [rng.randrange(10**9) for _ in range(0, draw.size, PROGRAMS_A_FILE)]
         tasks = [(toolchain, seed) for seed in seeds]
-        found = [answer for _, answer in draw.workers.run(compare_with_verifier, tasks)]
+        found = [answer for _, answer in draw.workers.run(compare, tasks)]
         counts = sum((answer.counts for answer in found), Counter[str]())
         cells: dict[str, str | int | Share] = {"llvm": toolchain.version}
         yield Row(
-            cells | {column: counts[column] for column in COLUMNS},
+            cells | {column: counts[column] for column in columns},
             [miss for answer in found for miss in answer.misses],
         )
 
@@ -274,11 +276,18 @@ TABLES: dict[str, tuple[str, Callable[[Draw], Iterator[Row]]]] = {
     "generated": ("Generated functions, from real MIR", generated_rows),
     "real": ("Functions of real programs, from real MIR", real_rows),
     "rules": ("The smaller rules, on generated variations", rule_rows),
-    "verifier": ("Chains and verdicts, against the running kernel", verifier_rows),
+    "verifier": (
+        "Chains and verdicts, against the running kernel",
+        partial(kernel_rows, compare_with_verifier, COLUMNS),
+    ),
+    "rewrites": (
+        "Programs with their frames cut, in the running kernel",
+        partial(kernel_rows, rewrites.compare_rewritten, rewrites.COLUMNS),
+    ),
     "blocks": ("Blocks of real programs, from their dumps", block_rows),
     "sched": ("What the sched fix does to real functions", sched_rows),
 }
 NEED_PROGRAMS = ("real", "blocks", "sched")
 
 # They load programs into the kernel, so they run only when they are named.
-NEED_KERNEL = ("verifier",)
+NEED_KERNEL = ("verifier", "rewrites")

@@ -94,7 +94,7 @@ class Search:
             touched = recompiled(self.best, trial) if strategy.spares_the_others else functions
             if harms(self.best, trial) or not touched <= reasons.keys():
                 return
-            different, not_run = vet(self.own, self._original, trial, touched | functions)
+            different, not_run = vet(self.own, self._reference(step), trial, touched | functions)
             # What fails as it is gets its fix unvetted, with a word about that.
             refused = different | {name for name in not_run if not self._is_needed(name)}
             if not refused:
@@ -121,6 +121,11 @@ class Search:
         is_repeated = draft.flags[-1:] and draft.flags[-1] in draft.flags[:-1]
         is_useless = draft.flags and (self._job.command.writes_ir or is_repeated)
         return draft, {} if step.strategy.spares_the_others and is_useless else changes
+
+    def _reference(self, step: Step) -> Module:
+        """Clang's own IR, from the front end that the steps ask for."""
+        flags = self._front_end_flags([*self._steps, step])
+        return Module(self._ir(tuple(flags))) if flags else self._original
 
     def _is_needed(self, name: str) -> bool:
         return bool(self._own_needs.get(name, {}).keys() - {Outcome.SPILLS})

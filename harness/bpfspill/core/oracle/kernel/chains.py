@@ -1,15 +1,15 @@
-"""Links a program of inputs/chain_programs.py, and has the verifier say how deep its stack is.
-
-The program is loaded and closed again. It is never run.
-"""
+"""Links and loads a generated program, and has the verifier say how deep its stack is."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from bpfspill.core.inputs.chain_programs import JUMPS_MAP, TIMERS_MAP, WINDOW_BYTES
 from bpfspill.core.oracle.kernel.syscall import (
     ARRAY_MAP,
     PROGRAM_ARRAY_MAP,
+    Program,
     load,
     load_btf,
     new_map,
@@ -31,21 +31,34 @@ class Depths(NamedTuple):
     chain: int | None
 
 
+class Loaded(NamedTuple):
+    program: Program
+    # In the order that they were linked.
+    functions: list[str]
+
+
 def verifier_depths(elf: BpfObject, entry: str) -> Depths:
-    """Raises Refused. Global functions are verified apart if the object has BTF."""
-    has_btf = any(section.name == ".BTF" for section in elf.sections)
+    """Raises Refused. The program is never run."""
     with (
         load_btf(_types()) as btf,
         new_map(PROGRAM_ARRAY_MAP, 4) as jumps,
         new_map(ARRAY_MAP, _TIMER_BYTES, btf, (_KEY_TYPE, _VALUE_TYPE)) as timers,
+        loaded(elf, entry, {JUMPS_MAP: jumps, TIMERS_MAP: timers}) as (program, functions),
     ):
-        code, starts = _linked(elf, elf.functions[entry], {JUMPS_MAP: jumps, TIMERS_MAP: timers})
-        functions = [
-            (at, _GLOBAL_TYPE if at and has_btf and elf.symbols[name].is_global else _STATIC_TYPE)
-            for name, at in starts.items()
-        ]
-        with load(code, btf, functions) as program:
-            return Depths(dict(zip(starts, program.depths, strict=True)), program.chain)
+        return Depths(dict(zip(functions, program.depths, strict=True)), program.chain)
+
+
+@contextmanager
+def loaded(elf: BpfObject, entry: str, maps: dict[str, int]) -> Iterator[Loaded]:
+    """Raises Refused. Global functions are verified apart if the object has BTF."""
+    has_btf = any(section.name == ".BTF" for section in elf.sections)
+    code, starts = _linked(elf, elf.functions[entry], maps)
+    functions = [
+        (at, _GLOBAL_TYPE if at and has_btf and elf.symbols[name].is_global else _STATIC_TYPE)
+        for name, at in starts.items()
+    ]
+    with load_btf(_types()) as btf, load(code, btf, functions) as program:
+        yield Loaded(program, list(starts))
 
 
 def _linked(
