@@ -68,9 +68,12 @@ class Job:
         declarations there follows the addresses of clang's own data, which any flag may shift. Then
         a second front end runs beside it.
         """
-        words = [*self.command.words, *["-o", "-"] * (self._is_held_back and self.output != "-")]
+        words = self.command.words
+        if self._is_held_back and self.output != "-":
+            words = [*self.command.without("-o"), "-o", "-"]
         dump = self._dump_flags() if self.is_compiled and self._may_take_flags() else []
-        self._spawn([*words, *dump], None if self._is_held_back else 1)
+        # After a `--`, every word would be an input.
+        self._spawn([*dump, *words], None if self._is_held_back else 1)
         if self.is_compiled and self.can_run_again and not dump:
             self._ir_pipe, writer = os.pipe()
             quiet = ("-w", "-fno-crash-diagnostics")

@@ -71,6 +71,8 @@ def _backends_to_examine(
 def _why_out_of_reach(command: Arguments, is_for_bpf: bool) -> str:
     if not is_for_bpf:
         return "its IR is not for BPF; set BPFSPILL_HOST_IR to 1 if llc makes BPF of it, else to 0"
+    if command.has("-cc1"):
+        return "it runs clang -cc1; give the driver's flags instead"
     if command.links:
         return "it is compiled and linked in one step; compile it with -c first"
     if command.writes_ir and not command.runs_the_optimiser:

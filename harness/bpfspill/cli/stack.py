@@ -46,8 +46,8 @@ def run(arguments: Namespace) -> Report:
     data: dict[str, object] = {}
     views: list[Iterable[Part]] = []
     failed = any(result.fails for result in found.results)
-    if baseline is not None:
-        comparison = compare(found, baseline, arguments.tolerance)
+    comparison = compare(found, baseline, arguments.tolerance) if baseline else None
+    if comparison:
         data["baseline"] = records.comparison_record(comparison)
         views.append(report.comparison_parts(comparison, names, top))
         failed |= bool(comparison.regressions)
@@ -64,9 +64,13 @@ def run(arguments: Namespace) -> Report:
         failed |= bool(heavy)
     if arguments.save_baseline:
         target = arguments.save_baseline
-        if failed and baseline and target.exists() and target.samefile(baseline.path):
+        is_same = baseline and target.exists() and target.samefile(baseline.path)
+        if is_same and failed:
             # Or the same command would pass when it is tried again.
             views.append([Paragraph(f"{target} is left as it was, since the gate failed.")])
+        elif is_same and comparison and comparison.is_partial:
+            # Or the files that were left out would pass as new ones, at any size.
+            views.append([Paragraph(f"{target} is left as it was, since it has more files.")])
         else:
             _save(found, target)
     if arguments.format != "table":  # The report is bound for a file or a script.

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import product
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from bpfspill.core.triage.severity import State, Trend, death_among, paired, tre
 from bpfspill.programs.baseline import Baseline, Recorded, checkout_of, recorded
 from bpfspill.programs.recounting import recounted
 from bpfspill.system.errors import InputError
+
+_Flags = tuple[str, ...]
 
 
 class Difference(NamedTuple):
@@ -34,6 +38,11 @@ class Comparison(NamedTuple):
     def regressions(self) -> list[Difference]:
         return [d for d in self.differences if d.trend in (Trend.WORSE, Trend.NOT_MEASURED)]
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the baseline has files that the run left out."""
+        return any(each.trend == Trend.NOT_IN_RUN for each in self.differences)
+
 
 def compare(found: StackResults, baseline: Baseline, tolerance: int = 0) -> Comparison:
     """Growth of more than `tolerance` bytes is worse. Raises InputError if no file is in both."""
@@ -47,9 +56,14 @@ def compare(found: StackResults, baseline: Baseline, tolerance: int = 0) -> Comp
     if not any(now.file in by_file for now in current.values()):
         raise InputError("none of the files measured is in the baseline")
     unused = {file: list(records) for file, records in by_file.items()}
+    run_flags: dict[str, list[_Flags]] = defaultdict(list)
+    for now in current.values():
+        run_flags[now.file].append(now.flags)
+    earlier = {file: _earlier_flags(run_flags[file], by_file[file]) for file in by_file}
     differences: list[Difference] = []
     for each, now in current.items():
-        old = _nearest(now, unused.get(now.file, []), by_file.get(now.file, []))
+        alike = [r for r in by_file.get(now.file, []) if r.flags == earlier[now.file][now.flags]]
+        old = _nearest(now, unused.get(now.file, []), alike)
         differences += _of_compile(each, old.functions if old else {}, now.functions, tolerance)
     differences = _with_renames(differences, tolerance)
     differences += _left_out(found, root, by_file, current)
@@ -67,17 +81,32 @@ def _of_compile(
         yield Difference(each.input, name, each, before, after, change)
 
 
+def _earlier_flags(run: list[_Flags], records: list[Recorded]) -> dict[_Flags, _Flags]:
+    """For each way that a file is compiled now, the recorded way that it has come from.
+
+    The nearest pairs come first. A record is shared only once every one is taken, or a small
+    variant could grow behind the record of a large one.
+    """
+    pairs = product(dict.fromkeys(run), dict.fromkeys(record.flags for record in records))
+    ranked = sorted(pairs, key=lambda p: (p[0] != p[1], len(set(p[0]).symmetric_difference(p[1]))))
+    matched: dict[_Flags, _Flags] = {}
+    taken = set()
+    for new, old in ranked:
+        if new not in matched and old not in taken:
+            matched[new] = old
+            taken.add(old)
+    return dict(reversed(ranked)) | matched
+
+
 def _nearest(now: Recorded, unused: list[Recorded], records: list[Recorded]) -> Recorded | None:
-    """A change of flags or of compiler is just what a baseline is there to judge."""
+    """A change of compiler is just what a baseline is there to judge."""
     for twin in unused:
         if twin.identity == now.identity:
             unused.remove(twin)
             return twin
-    flags = set(now.flags)
 
     def likeness(old: Recorded) -> tuple[int, ...]:
-        differing = len(flags.symmetric_difference(old.flags))
-        return -differing, old.fix == now.fix, old.llvm == now.llvm, old.cpu == now.cpu
+        return old.fix == now.fix, old.llvm == now.llvm, old.cpu == now.cpu
 
     return max(reversed(records), key=likeness, default=None)
 
@@ -93,18 +122,19 @@ def _with_renames(differences: list[Difference], tolerance: int) -> list[Differe
         state = difference.before or difference.after
         return state.peak if state else 0
 
-    by_name: dict[object, list[Difference]] = defaultdict(list)
-    by_compile: dict[object, list[Difference]] = defaultdict(list)
     ranked = sorted(differences, key=peak, reverse=True)
-    for gone in (each for each in ranked if each.trend == Trend.VANISHES):
-        by_name[gone.function].append(gone)
-        by_compile[gone.compile].append(gone)
-    judged = {}
-    for new in (each for each in ranked if each.trend == Trend.APPEARS):
-        candidates = by_name[new.function] or by_compile[new.compile]
-        old = candidates.pop(0) if candidates else None
-        if old and trend(old.before, new.after, tolerance) == Trend.WORSE:
-            judged[new] = new._replace(before=old.before, trend=Trend.WORSE, replaces=old.function)
+    judged, matched = {}, set()
+    for key in attrgetter("function"), attrgetter("compile"):
+        gone: dict[object, list[Difference]] = defaultdict(list)
+        for old in (each for each in ranked if each.trend == Trend.VANISHES):
+            gone[key(old)] += [] if old in matched else [old]
+        for new in (each for each in ranked if each.trend == Trend.APPEARS):
+            if new not in matched and gone[key(new)]:
+                old = gone[key(new)].pop(0)
+                matched |= {old, new}
+                if trend(old.before, new.after, tolerance) == Trend.WORSE:
+                    grown = new._replace(before=old.before, trend=Trend.WORSE)
+                    judged[new] = grown._replace(replaces=old.function)
     return [judged.get(each, each) for each in differences]
 
 

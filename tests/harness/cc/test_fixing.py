@@ -230,6 +230,14 @@ def test_what_still_fails_after_a_change_follows_clangs_errors(shop):
     assert "f.c:2: error: in 'f': needs 1400 bytes" in ours.stderr.removeprefix(theirs.stderr)
 
 
+def test_a_line_break_in_a_name_stays_within_the_message(shop):
+    shop.write(
+        "f.c", 'void f(char *) asm("a\\nb");\n' + shop.read("t.c").decode().replace("cpy(c", "f(c")
+    )
+    (note,) = shop.cc("-c", "f.c").stderr.splitlines()
+    assert "in 'a\\nb'" in note and "Without that: needs 968 bytes" in note
+
+
 def test_record_only_changes_nothing(shop):
     shop.write("f.c", PAGES)
     ours, theirs = shop.both(BPFSPILL_RECORD_ONLY="1", BPFSPILL_COMPILE_COMMANDS=".")

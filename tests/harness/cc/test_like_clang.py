@@ -23,6 +23,8 @@ void f(struct s *d, struct s *s) { int unused; *d = *s; }
         ["-M", "t.c"],
         ["-S", "fine.c", "-o", "-"],
         ["-c", "-emit-llvm", "fine.c", "-o", "-"],
+        ["-c", "-o", "-", "--", "fine.c"],
+        ["-c", "-o", "/dev/null", "--", "fine.c"],
         ["-c", "missing.c"],
         ["-c", "t.c", "-o", "missing/t.o"],
         ["-c", "t.c", "fine.c", "-o", "both.o"],
@@ -214,6 +216,11 @@ def test_ir_for_a_host_is_examined_if_the_makefile_runs_llc_for_bpf(shop):
 def test_what_cant_be_examined_is_not_taken_for_sound(shop, words, reason):
     first = shop.cc(*words, "fine.c").stderr.splitlines()[0]
     assert first.startswith("fine.c: warning: not examined: ") and reason in first
+
+
+def test_nor_is_a_run_of_the_front_end_alone(shop):
+    done = shop.run(shop.program, "-cc1", "-triple", "bpf", "-emit-obj", "fine.c")
+    assert (done.returncode, "not examined: it runs clang -cc1" in done.stderr) == (0, True)
 
 
 def test_other_suffixes_pipes_and_outputs(shop):

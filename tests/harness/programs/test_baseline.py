@@ -154,6 +154,36 @@ def test_a_gate_that_fails_keeps_its_baseline(project, buffer, command):
     assert load_baseline(Path(BASE)).compiles[0].functions["f"].stack == 32
 
 
+def test_a_run_of_some_files_keeps_the_records_of_the_others(project, buffer, command):
+    files = project("a.c", buffer(f=8)), project("b.c", buffer(g=8))
+    command(*files, "--save-baseline", BASE)
+    status, out = command("a.c", "--baseline", BASE, "--save-baseline", BASE)
+    assert (status, "left as it was" in out) == (0, True)
+    project("b.c", buffer(g=496))
+    assert trends(command, *files) == (1, {("b.c", "g", "worse")})
+
+
+def test_a_small_variant_does_not_grow_behind_a_large_one(project, buffer, command):
+    def variants(*sizes):
+        entries = database(Path.cwd(), *sizes)
+        for name, entry in zip("AB", entries, strict=True):
+            entry["arguments"].append(f"-D{name}")
+        return project("build/compile_commands.json", entries)
+
+    project("src/a.c", buffer(f="SIZE"))
+    command(variants(16, 400), "--save-baseline", BASE)
+    assert trends(command, variants(400, 400)) == (1, {("src/a.c", "f", "worse")})
+    assert trends(command, variants(16, 16)) == (0, {("src/a.c", "f", "better")})
+
+
+def test_a_function_that_has_moved_is_not_taken_for_renamed_too(project, buffer, command):
+    files = project("a.c", buffer(moves=8)), project("b.c", buffer(stays=8))
+    command(*files, "--save-baseline", BASE)
+    project("a.c", buffer(added=400))
+    project("b.c", buffer(stays=8, moves=8))
+    assert trends(command, *files)[0] == 0
+
+
 def test_a_new_name_hides_no_growth(project, buffer, command):
     files = project("a.c", buffer(old=16, moves=8)), project("b.c", buffer(stays=8))
     command(*files, "--save-baseline", BASE)

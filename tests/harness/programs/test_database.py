@@ -44,6 +44,25 @@ def test_both_forms_with_their_own_folders_and_flags(project, buffer):
     assert (found.failures, found.other_targets) == ([], 2)
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        '/bin/sh -c "{}"',
+        "bash -e -o pipefail -c 'cd . && {}'",
+        ["sh", "-ec", "{}"],
+        "clang -c tool.c && {}",
+        "set -e; mkdir -p out; {}; llvm-strip a.o",
+    ],
+    ids=str,
+)
+def test_a_compile_is_found_within_a_script(project, script):
+    project("a.c", "")
+    line = "clang -target bpf -O2 -c a.c"
+    command = script.format(line) if isinstance(script, str) else [w.format(line) for w in script]
+    (found,) = read_database(Path(project(DATABASE, [entry(command)]))).entries
+    assert found.flags == ("-target", "bpf", "-O2")
+
+
 def test_an_entry_with_no_level_is_not_optimised(project):
     project("a.c", "int f(int n) { return n; }")
     assert measured(project, entry("clang -target bpf -c a.c")).results[0].real.stack == 8
@@ -117,6 +136,8 @@ def test_nothing_is_written_and_the_named_compiler_never_runs(project, buffer, r
         (entry("clang -target bpf -x cuda a.c"), "could run other code"),
         (entry("clang -emit-llvm a.c | sed s/a/b/ | llc -march=bpf"), "can't be replayed"),
         (entry("bpf-unknown-none-gcc -c a.c"), "give its object"),
+        (entry("clang -cc1 -triple bpf -emit-obj b.c", "b.c"), "runs clang -cc1"),
+        (entry("clang -E a.c | clang -target bpf -x c -c -"), "a later step compiles for BPF"),
     ],
 )
 def test_a_broken_entry_is_named_and_costs_only_itself(project, record, cause):

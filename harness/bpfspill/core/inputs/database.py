@@ -22,6 +22,7 @@ from bpfspill.system.files import read_text, require_file
 _TOOL = re.compile(
     r"(?:(?P<target>.+?)-)??(?P<name>clang(?:\+\+)?|gcc|[gc]\+\+|cc|llc|opt|llvm-dis)(?:-[\d.]+)?"
 )
+_SHELL = re.compile(r"(?:\S*/)?(?:ba|da)?sh(?: -\w+| pipefail)* -\w*c")
 _HOST = f"{platform.machine()}-linux-gnu"
 
 
@@ -110,7 +111,7 @@ def _command(record: object, home: Path) -> _Command:
     folder, file = home / _field(record, "directory"), _field(record, "file")
     programs = _programs(record)
     steps = list(map(_step, programs))
-    start = _compiler_among(steps)
+    start = _compiler_among(steps, file)
     for words in programs[:start]:
         folder /= words[-1] if words[0] == "cd" else ""
     return _Command(folder, file, steps[start:], Arguments(steps[start].words, folder))
@@ -128,7 +129,8 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     if not first.tool and not any(file.rpartition("/")[2] in word for word in words):
         raise InputError("its command names no compiler, and doesn't name its file")
     if arguments.has("-cc1"):
-        if arguments.emits_llvm and command.path not in build.driven:
+        may_be_bpf = arguments.emits_llvm or is_bpf(arguments.target)
+        if may_be_bpf and command.path not in build.driven:
             raise InputError("it runs clang -cc1, which can't be replayed; give its IR instead")
         return None
     target = arguments.target or first.target
@@ -136,6 +138,8 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     if llc_flags is None and arguments.emits_llvm:
         llc_flags = build.llc_after(command, target)
     if not is_bpf(target if llc_flags is None else Arguments(llc_flags).target):
+        if any(is_bpf(step.target or Arguments(step.words).target) for step in steps[1:]):
+            raise InputError("a later step compiles for BPF, and can't be replayed")
         return None
     spelling = next((word for word in words if _is_same(folder, word, file)), file)
     path = _source(folder, file, arguments)
@@ -175,7 +179,14 @@ def _programs(record: dict[str, object]) -> list[list[str]]:
         raise InputError('it has neither "arguments" nor "command"')
     if not programs:
         raise InputError("its command is empty")
-    return programs
+    return [each for words in programs for each in _unwrapped(words)]
+
+
+def _unwrapped(words: list[str]) -> list[list[str]]:
+    """The programs of `sh -c SCRIPT`."""
+    if len(words) > 2 and _SHELL.fullmatch(" ".join(words[:-1])):
+        return split_command(words[-1]) or [words]
+    return [words]
 
 
 def _step(words: list[str]) -> _Step:
@@ -188,12 +199,12 @@ def _step(words: list[str]) -> _Step:
     return _Step("", "", words[1:])
 
 
-def _compiler_among(steps: list[_Step]) -> int:
-    """The first that has a compiler's name, or that is given a target; else the last."""
-    for index, step in enumerate(steps):
-        if step.tool or Arguments(step.words).target:
-            return index
-    return len(steps) - 1
+def _compiler_among(steps: list[_Step], file: str) -> int:
+    """The first that has a compiler's name or a target, and the file if any has; else the last."""
+    name = file.rpartition("/")[2]
+    compilers = [at for at, step in enumerate(steps) if step.tool or Arguments(step.words).target]
+    readers = [at for at in compilers if any(w.rpartition("/")[2] == name for w in steps[at].words)]
+    return [*readers, *compilers, len(steps) - 1][0]
 
 
 def _is_same(folder: Path, word: str, file: str) -> bool:

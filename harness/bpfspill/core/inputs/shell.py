@@ -4,7 +4,8 @@ The format makes only `"` and `\\` special, so `-DSIZE=1<<10` and `-DSEP=';'` ar
 generators copy a shell's command line all the same, so these shell forms count too, where they
 can't be part of a flag:
 
-- `|`, `&&`, `;` and redirections at the start of a word, the pipe of `-o -|`, and `cd DIR;`
+- `|`, `&&`, `;` and redirections at the start of a word, and the pipe of `-o -|`
+- a `;` that ends a word with no `=` in it, as in `cd DIR;`
 - single quotes around a word or a flag's value, unless they make a C character constant
 """
 
@@ -26,6 +27,7 @@ _TOKEN = re.compile(
 _PART = rf"\\(?P<escaped>.)|(?P<double>{_DOUBLE})"
 _PLAIN_PART = re.compile(_PART, re.DOTALL)
 _QUOTED_PART = re.compile(rf"{_PART}|'(?P<single>[^']*+)'", re.DOTALL)
+_LAST_WORD = re.compile(r"[^=]*[^=\\];")
 _OPERATORS = ("|", "&&", ";")
 
 
@@ -35,11 +37,13 @@ def split_command(command: str) -> list[list[str]]:
     for token in _TOKEN.finditer(command.replace("\\\n", "")):
         if token["stray"]:
             raise InputError(f"the command has a stray {token[0]} at column {token.start() + 1}")
-        ends_cd = programs[-1] == ["cd"] and token[0].endswith(";")
+        ends = bool(_LAST_WORD.fullmatch(token[0])) or (
+            programs[-1] == ["cd"] and token[0].endswith(";")
+        )
         if not (token["operator"] or token["redirection"]):
             parts = _QUOTED_PART if token["quoted"] else _PLAIN_PART
-            programs[-1].append(parts.sub(_unquoted, token[0][:-1] if ends_cd else token[0]))
-        if token["operator"] or ends_cd:
+            programs[-1].append(parts.sub(_unquoted, token[0][:-1] if ends else token[0]))
+        if token["operator"] or ends:
             programs.append([])
     return [words for words in programs if words]
 

@@ -100,6 +100,6 @@ def _has_pointers(program: Program, body: Body) -> bool:
     outline = body.outline
     if outline.frame_pointer_uses or outline.calls_through_register or body.addresses:
         return True
-    if program.has_tables and body.function.relocations:
+    if body.may_pick_callback or (program.has_tables and body.function.relocations):
         return True
     return body.sees_packet and (outline.may_load_packet_pointer or bool(body.callees))

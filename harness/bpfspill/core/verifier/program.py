@@ -10,7 +10,9 @@ from typing import Final
 from bpfspill.core.verifier.helpers import (
     HELPER_COUNT,
     KFUNC_PREFIXES,
+    TIMER_SET_CALLBACK,
     TRACING_PROGRAMS,
+    deferred_callback_register,
     program_type,
 )
 from bpfspill.core.verifier.outline import NO_FALL_THROUGH, Blocks, Outline
@@ -43,6 +45,8 @@ class Body:
         self.callees: dict[int, int] = {}
         self.addresses: dict[int, int] = {}
         self.is_called = False
+        # Whether it may hand its caller a function's address, to be set as a timer's callback.
+        self.may_pick_callback = False
 
     @property
     def sees_packet(self) -> bool:
@@ -85,6 +89,8 @@ class Program:
         self._calls_through_register = any(b.outline.calls_through_register for b in self.bodies)
         for body in self.bodies:
             self._resolve(body)
+        if self._calls_through_register or any(map(self._defers, self.bodies)):
+            self._mark_pickers()
         # By section and offset, the addresses that the data holds.
         self._pointers = self._data_pointers()
         self.has_tables = self._calls_through_register or any(
@@ -157,6 +163,24 @@ class Program:
             if opcode == LOAD_IMMEDIATE and place in self._starts:
                 body.addresses[index] = self._starts[place]
                 self.bodies[self._starts[place] - HELPER_COUNT].is_called = True
+
+    def _defers(self, body: Body) -> bool:
+        return any(
+            deferred_callback_register(self.name(body.callees[index]))
+            if index in body.callees
+            else body.code[index].imm == TIMER_SET_CALLBACK
+            for index in body.outline.calls
+        )
+
+    def _mark_pickers(self) -> None:
+        """Those that load a function's address, and their callers."""
+        found = [body for body in self.bodies if body.addresses]
+        while found:
+            numbers = {body.number for body in found}
+            for body in found:
+                body.may_pick_callback = True
+            others = [body for body in self.bodies if not body.may_pick_callback]
+            found = [body for body in others if not numbers.isdisjoint(body.callees.values())]
 
     def _call(self, body: Body, index: int, section: int, start: int) -> None:
         callee = self.body(self._starts.get((section, start), 0))

@@ -197,7 +197,8 @@ class Walker:
                     stepper.use(value, 0, index)
                     arguments[position] = value = value.copy()
                     value.doubts |= EXEMPT
-        if callee.outline.stack_arguments or _leads_anywhere(arguments, state):
+        is_needed = bool(callee.outline.stack_arguments) or callee.may_pick_callback
+        if is_needed or _leads_anywhere(arguments, state):
             return self._enter(stepper, callee, arguments, state)
         _pass_over(arguments, state)
         _return(state, None)

@@ -67,7 +67,7 @@ class Arguments:
 
     @property
     def target(self) -> str:
-        return self.last("-target")
+        return self.last("-triple" if self.has("-cc1") else "-target")
 
     @property
     def bpf_target(self) -> str:

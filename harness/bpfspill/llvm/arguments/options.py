@@ -25,7 +25,7 @@ _SEPARATE = frozenset(
     -dependency-file -dependency-dot -module-dependency-dir -fdebug-compilation-dir -gcc-toolchain
     -gen-cdb-fragment-path -ccc-gcc-name -ccc-install-dir -ccc-arcmt-migrate -ccc-objcmt-migrate
     -index-store-path -index-unit-output-path -object-file-name -arcmt-migrate-report-output
-    -mthread-model -meabi""".split()
+    -mthread-model -meabi -triple""".split()
 )
 # The options whose value may follow with nothing in between.
 _JOINED = ("-MF", "-MT", "-MQ", "-MJ", "-o", "-x", "-O", "-I", "-D", "-U", "-B", "-Wp,")

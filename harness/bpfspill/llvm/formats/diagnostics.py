@@ -12,6 +12,8 @@ _ERROR = re.compile(
     r"(?P<message>.*)$",
     re.MULTILINE,
 )
+# An asm label can put a line break in a function's name.
+_BROKEN_NAME = re.compile(r": in function (?:(?!\): ).)*\n(?s:.{0,500}?)\): ")
 _LLC_PREFIX = re.compile(r"^(?:.*?llc(?:-\d+)?: (?:error: )?)+(?=.*error: )")
 _DEATH = re.compile(
     r"^(?:fatal error: error in backend: |LLVM ERROR: |\S+: \S+:\d+: .*(?=Assertion )"
@@ -64,6 +66,7 @@ class Diagnostic(NamedTuple):
 
 def parse_errors(stderr: str) -> list[Diagnostic]:
     """Each distinct error, in order."""
+    stderr = _BROKEN_NAME.sub(lambda name: name[0].replace("\n", "\\n"), stderr)
     said = dict.fromkeys(line for line in stderr.split("\n") if "error: " in line)
     lines = (_LLC_PREFIX.sub("", line) for line in said)
     found = (

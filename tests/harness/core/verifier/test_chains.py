@@ -118,6 +118,19 @@ def test_a_callback_that_runs_later_starts_its_own_chain(functions, level):
     assert not found["deep"].chain.recursive
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_timers_callback_may_be_picked_by_a_callee(functions, level):
+    source = """
+    #define LARGE(name) static int name(void) { FRAME(300); return 0; }
+    LARGE(a) LARGE(b) LARGE(c)
+    static APART void *pick(void) { return draw() ? a : b; }
+    static APART void *relay(void) { return draw() ? pick() : 0; }
+    static APART void arm(void) { set_timer(0, relay()); }
+    static APART void put(void *volatile *run) { *run = c; }
+    int entry(void) { FRAME(300); void *run; put(&run); arm(); return set_timer(0, run); }"""
+    assert not [name for name, result in functions(source, flags=[level]).items() if result.fails]
+
+
 def test_a_callback_that_is_handed_down_counts_for_the_caller_that_chose_it(functions):
     source = """
     static int small(void) { return 0; }
