@@ -72,7 +72,8 @@ def check(
     if found.subjects or not listed(inputs):
         setups = [base._replace(llvm=toolchain.spec) for toolchain in resolve_all(llvm)]
         planned = _plan(found, setups, cpus, fixes) or _corpus_jobs(setups, cpus, fixes)
-    results = run_all(CHECKING, planned, partial(_gather, verdicts), jobs, scheduler, cache)
+    gather = partial(_gather, verdicts, schedule)
+    results = run_all(CHECKING, planned, gather, jobs, scheduler, cache)
     _require_results(results, base.functions, found.other_targets)
     return results
 
@@ -104,21 +105,26 @@ def _plan(found: Reading, setups: list[Setup], cpus: list[str], fixes: list[str]
 
 
 def _corpus_jobs(setups: list[Setup], cpus: list[str], fixes: list[str]) -> list[Job]:
-    """Each entry on its own CPUs and with its own fixes, unless others are given."""
+    """Each entry on its own CPUs and with its own fixes, unless others are given.
+
+    The schedule tells one kind of spill from another.
+    """
+    detailed = [setup._replace(isel=True, schedule=True) for setup in setups]
     return [
         Job(corpus_subject(entry), varied)
         for entry in bpfcorpus.entries()
-        for setup in setups
-        for varied in setup._replace(flags=(*entry.flags, *setup.flags), isel=True).variations(
+        for setup in detailed
+        for varied in setup._replace(flags=(*entry.flags, *setup.flags)).variations(
             cpus or entry.cpus, [Fix.NONE] if setup.assume else fixes or entry.fixes
         )
     ]
 
 
-def _gather(first: Verdicts, answers: dict[Job, Verdicts]) -> Results:
+def _gather(first: Verdicts, keeps_schedules: bool, answers: dict[Job, Verdicts]) -> Results:
     verdicts = [*first, *(verdict for found in answers.values() for verdict in found)]
+    results = [verdict for verdict in verdicts if isinstance(verdict, Result)]
     return Results(
-        [verdict for verdict in verdicts if isinstance(verdict, Result)],
+        results if keeps_schedules else [result.without_schedules() for result in results],
         [verdict for verdict in verdicts if isinstance(verdict, Skipped)],
     )
 

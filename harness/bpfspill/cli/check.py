@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bpfmodel.outcome import OUTCOMES
 from bpfspill.checking.api import check
+from bpfspill.checking.report import corpus_parts
 from bpfspill.cli.options import add_options, keywords
 from bpfspill.core.compare.results import Result
 from bpfspill.core.measure.jobs import Interrupted
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="*", metavar="INPUT", help="a case, pattern, source, database or isel log")
     add_options(parser, "require", *_OPTIONS)
+    add("--all", action="store_true", help="with no input, list every result of the corpus")
     add("--assume", metavar="sched", help="apply the fix to the model only, for a patched LLVM")
     add("--isel", action="store_true", help="read the isel log for every input")
     add("--kernel", action="store_true", help="also load and test-run each case in the kernel")
@@ -44,9 +46,10 @@ def run(arguments: Namespace) -> Report:
     # What has no real outcome was not measured, and so can't meet a requirement.
     refused = [r for r in found.results if allowed and not (r.real and r.real.outcome in allowed)]
     unmet = [f"{label(r, name)}: {r.real.outcome if r.real else 'not compiled'}" for r in refused]
+    is_brief = not (arguments.inputs or arguments.all or arguments.schedule or arguments.kernel)
     parts = chain(
         remarks("Interrupted", ["These are the results that were finished."] * bool(interrupted)),
-        check_parts(found, name, is_corpus=not arguments.inputs),
+        corpus_parts(found, name) if is_brief else check_parts(found, name, not arguments.inputs),
         remarks(f"Not {' or '.join(allowed)}", unmet),
     )
     # The corpus holds inputs that only some releases can read.

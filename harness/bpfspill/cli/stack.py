@@ -8,7 +8,7 @@ from bpfspill.cli.options import add_options, keywords, positive
 from bpfspill.core.inputs.entries import Failure
 from bpfspill.core.measure.jobs import Interrupted
 from bpfspill.core.measure.stack_results import StackResults
-from bpfspill.programs import records, report
+from bpfspill.programs import ranking, records, report
 from bpfspill.programs.api import stack
 from bpfspill.programs.baseline import load_baseline, save_baseline
 from bpfspill.programs.changes import histories
@@ -55,8 +55,7 @@ def run(arguments: Namespace) -> Report:
         changed = histories(found)
         data["changes"] = map(records.history_record, changed)
         views.append(report.history_parts(changed, names, top))
-    if not views or arguments.all:
-        views.append(report.ranking_parts(found, names, top))
+    views.append(ranking.ranking_parts(found, names, top))
     if arguments.max_share:
         heavy = found.above_share(arguments.max_share)
         data["above_share"] = [identity(r.compile, r.function) for r in heavy]
@@ -76,7 +75,7 @@ def run(arguments: Namespace) -> Report:
     if arguments.format != "table":  # The report is bound for a file or a script.
         for failure in dict.fromkeys(map(str, found.failures)):
             print(f"bpfspill: {cell_text(failure)}", file=sys.stderr)
-    parts = chain(*views, report.closing_parts(found, names))
+    parts = chain(*views, report.closing_parts(found, names), ranking.next_parts(found))
     status = InputError.exit_status if found.failures else int(failed)
     return Report("Stack use", records.stack_data(found) | data, parts, status)
 
@@ -93,7 +92,7 @@ def _interrupted(stop: Interrupted[StackResults]) -> Report:
     found, names = stop.finished, report.Names(stop.finished)
     parts = chain(
         [Paragraph("Interrupted. These are the results that were finished.")],
-        report.ranking_parts(found, names, _ROWS),
+        ranking.ranking_parts(found, names, _ROWS),
         report.closing_parts(found, names),
     )
     data = records.stack_data(found) | {"interrupted": True}

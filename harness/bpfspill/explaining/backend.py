@@ -29,9 +29,9 @@ class Backend(NamedTuple):
     # The compiles that were asked for, then one that fares better if only one was.
     results: list[Result]
     sides: list[Side]
-    # For a case: the first compile again with each fix, and at v1.
+    # For a case: the worst compile again with each fix, and at v1.
     fixes: list[Result]
-    # For a case: the route that the model sees it take.
+    # For a case: the route that the model sees that one take.
     mechanism: str
     skipped: list[Skipped]
 
@@ -40,27 +40,37 @@ def explain_backend(
     subject: Case | Entry, setups: list[Setup], jobs: int | None, cache: bool
 ) -> Backend:
     """For a file, the setups name the function."""
-    rivals = [setups[0]._replace(cpu="v1")]
-    if isinstance(subject, Case):
-        rivals += [setups[0]._replace(fix=name) for name in CASE_FIXES[1:]]
-    planned = [Job(subject, setup) for setup in (*setups, *rivals)]
-    answers = run_all(CHECKING, planned, dict, jobs, cache=cache)
-    verdicts = [(job.setup, verdict) for job, found in answers.items() for verdict in found]
-    skipped = [verdict for _, verdict in verdicts if isinstance(verdict, Skipped)]
-    results = {setup: verdict for setup, verdict in verdicts[::-1] if isinstance(verdict, Result)}
-    shown = [setup for setup in setups if setup in results]
+    results: dict[Setup, Result] = {}
+    skipped: list[Skipped] = []
+
+    def measure(wanted: list[Setup]) -> list[Setup]:
+        """Gives those that have a result."""
+        planned = [Job(subject, setup) for setup in wanted if setup not in results]
+        for job, verdicts in run_all(CHECKING, planned, dict, jobs, cache=cache).items():
+            for verdict in verdicts:
+                if isinstance(verdict, Skipped):
+                    skipped.append(verdict)
+                else:
+                    results.setdefault(job.setup, verdict)
+        return [setup for setup in wanted if setup in results]
+
+    shown = measure(setups)
     if not shown:
         raise InputError(skipped[0].reason if skipped else f"{subject} defines no function")
-    first = results[shown[0]]
-    others = [s for s in rivals if s in results and _way(results[s]) != _way(first)]
+    worst = worst_of([results[setup] for setup in shown])
+    base = next(setup for setup in shown if results[setup] is worst)
+    rivals = [base._replace(cpu="v1")]
+    if isinstance(subject, Case):
+        rivals += [base._replace(fix=name) for name in CASE_FIXES[1:]]
+    others = [setup for setup in measure(rivals) if _way(results[setup]) != _way(worst)]
     if len(shown) == 1:
-        shown += [setup for setup in others if _stops_spilling(results[setup], first)][:1]
-    profile = shown[0].profile(resolve(shown[0].llvm), subject)
+        shown += [setup for setup in others if _stops_spilling(results[setup], worst)][:1]
+    profile = base.profile(resolve(base.llvm), subject)
     return Backend(
         [results[setup] for setup in shown],
         [side for setup in shown if (side := _side(subject, setup, results[setup]))],
         [results[setup] for setup in others] if isinstance(subject, Case) else [],
-        lower(first.case, profile).mechanism if first.case and first.agrees else "",
+        lower(worst.case, profile).mechanism if worst.case and worst.agrees else "",
         skipped,
     )
 
@@ -76,6 +86,11 @@ def explain_saved_log(path: Path, llvm: Specs, cpus: Sequence[str], setup: Setup
     highest = sorted(range(len(sides)), key=lambda index: -sides[index].peak)[:2]
     sides = [sides[index] for index in sorted(highest)]
     return Backend([side.result for side in sides], sides, [], "", [])
+
+
+def worst_of(results: Sequence[Result]) -> Result:
+    """The first of those that fare worst. A saved log has no figures to fare by."""
+    return max(results, key=lambda each: State.of(each.real).severity if each.real else (0, 0))
 
 
 def _way(result: Result) -> tuple[str, ...]:
@@ -98,9 +113,11 @@ def _side(subject: Case | Entry, setup: Setup, result: Result) -> Side | None:
     function = selected_code(compiled, name, subject)
     if function is None:
         return None
-    dags = lower(result.case, compiled.profile).function if result.case and result.agrees else None
+    lowered = lower(result.case, compiled.profile) if result.case and result.agrees else None
+    dags = lowered.function if lowered else None
     if not dags and isinstance(subject, Entry) and result.real.spill:
         logged = check_isel(compiled, setup, [name])[name]
         if logged.check and logged.summary.counts and logged.explains(function):
             dags = logged.check.selected
-    return side_of(result, function, dags, compiled.profile)
+    side = side_of(result, function, dags, compiled.profile)
+    return side._replace(route=lowered.mechanism) if lowered else side

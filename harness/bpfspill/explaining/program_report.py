@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from bpfspill.core.triage.severity import reported_trend
 from bpfspill.explaining.advice import Advice, how_to_apply
+from bpfspill.explaining.fixes import FIX_MEANINGS
 from bpfspill.explaining.program import Diagnosis, ProgramExplanation, TriedFix
 from bpfspill.llvm.formats.c_text import line_text
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
-from bpfspill.report.stack_records import stack_record, state_record
+from bpfspill.report.stack_records import stack_record, state_cell, state_record
 
 _COSTS_EACH = 8
 _WHAT_WIDTH, _SOURCE_WIDTH = 70, 50
@@ -61,7 +63,9 @@ def _fix_record(tried: TriedFix) -> dict[str, object]:
 def _diagnosis_parts(diagnosis: Diagnosis) -> Iterator[Part]:
     result, costs = diagnosis.result, diagnosis.costs
     size = "" if result.use.used is None else f", {result.use.used} bytes"
-    yield Heading(f"{result.function or result.input}: {result.real.outcome}{size}")
+    yield Heading(
+        f"{result.function or result.input}: {result.real.outcome}{size}", result.real.outcome
+    )
     faults = [str(fault) for fault in result.use.findings if not fault.kind.is_in_figures]
     if lines := [*faults, *diagnosis.sentences]:
         yield Paragraph("\n".join(lines))
@@ -104,10 +108,10 @@ def _fix_parts(explained: ProgramExplanation) -> Iterator[Part]:
         [
             tried.fix,
             effect.function or None,
-            str(effect.before or "absent"),
-            str(effect.after or "absent"),
-            effect.trend,
-            " > ".join("-" if count is None else str(count) for count in effect.instructions),
+            state_cell(effect.before) or "absent",
+            state_cell(effect.after) or "absent",
+            reported_trend(effect.before, effect.after),
+            " to ".join("-" if count is None else str(count) for count in effect.instructions),
         ]
         for tried in explained.fixes
         for effect in tried.effects
@@ -119,6 +123,8 @@ def _fix_parts(explained: ProgramExplanation) -> Iterator[Part]:
     for tried in explained.fixes:
         verdicts.setdefault(_verdict(tried, failed), []).append(tried.fix)
     yield Paragraph("\n".join(f"{', '.join(fixes)}: {said}" for said, fixes in verdicts.items()))
+    if helping := [tried.fix for tried in explained.fixes if tried.helps]:
+        yield Paragraph("\n".join(f"With {fix}, {FIX_MEANINGS[fix]}." for fix in helping))
 
 
 def _verdict(tried: TriedFix, failed: bool) -> str:

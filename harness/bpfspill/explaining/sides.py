@@ -1,4 +1,7 @@
-"""One real schedule, with the registers that are live beside each line."""
+"""One real schedule, with the registers that are live after each step.
+
+A step is an instruction's position in the schedule, counted from 0 through all blocks.
+"""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -6,7 +9,8 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from bpfmodel.dag import SelectedFunction
-from bpfmodel.mir import Function
+from bpfmodel.figures import Figures
+from bpfmodel.mir import Function, Instr, Reg
 from bpfmodel.profile import Profile
 from bpfmodel.regalloc.pressure import pressure
 from bpfmodel.schedule import Blame, blame_pressure, explain_schedule
@@ -15,17 +19,37 @@ from bpfspill.core.compare.results import Result
 
 class Side(NamedTuple):
     result: Result
-    lines: list[str]
+    instructions: list[Instr]
+    # The schedule as text, and its loads and stores.
+    code: Figures
     live: list[int]
     # How many values there are registers for; at a call, only those that survive it.
     room: list[int]
-    # The first and last line of each stretch in which a virtual register is live.
+    # The first and last step of each stretch in which a virtual register is live.
     ranges: dict[int, list[tuple[int, int]]]
-    # The rule that decided each line's pick. Empty unless the list scheduler's model gives this
+    # The rule that decided each step's pick. Empty unless the list scheduler's model gives this
     # very order.
     rules: Sequence[str | None] = ()
-    # What kept values live across the worst line, with its positions as lines.
+    # What kept values live across the worst step, with its positions as steps.
     decision: Blame | None = None
+    # For a case: what the model sees become of its operation.
+    route: str = ""
+
+    @property
+    def lines(self) -> Sequence[str]:
+        return self.code.schedule or ()
+
+    @property
+    def has_subregisters(self) -> bool:
+        return any(map(_takes_low_half, self.instructions))
+
+    @property
+    def waits_on_subregister(self) -> bool:
+        """Whether the instruction that the scheduler put off reads the low half of a value."""
+        if not self.decision:
+            return False
+        reads = self.instructions[self.decision.loser].uses
+        return any(_takes_low_half(each) and each.defs[0] in reads for each in self.instructions)
 
     @property
     def peak(self) -> int:
@@ -33,13 +57,17 @@ class Side(NamedTuple):
 
     @property
     def overflow(self) -> int | None:
-        """The first line at which more values are live than there are registers."""
-        return next((line for line, count in enumerate(self.live) if count > self.room[line]), None)
+        """The first step at which more values are live than there are registers."""
+        return next((step for step, count in enumerate(self.live) if count > self.room[step]), None)
 
     @property
     def worst(self) -> int:
-        """The line at which the live values exceed the registers by most."""
-        return max(range(len(self.live)), key=lambda line: self.live[line] - self.room[line])
+        """The step at which the live values exceed the registers by most."""
+        return max(range(len(self.live)), key=lambda step: self.live[step] - self.room[step])
+
+
+def _takes_low_half(instr: Instr) -> bool:
+    return instr.opcode == "COPY" and any(isinstance(r, Reg) and r.low_half for r in instr.uses)
 
 
 def side_of(
@@ -47,8 +75,9 @@ def side_of(
 ) -> Side:
     """`selected` is the DAG that the model's scheduler turns into `function`, if there is one."""
     used = pressure(function, profile)
-    lines = [str(instr) for block in function.blocks for instr in block.instrs]
-    side = Side(result, lines, [*chain(*used.live)], [*chain(*used.room)], used.ranges)
+    instructions = [instr for block in function.blocks for instr in block.instrs]
+    code = Figures(()).with_schedule(function)
+    side = Side(result, instructions, code, [*chain(*used.live)], [*chain(*used.room)], used.ranges)
     if not selected or profile.fix in ("fast", "linearize"):
         return side
     picks = chain(*explain_schedule(selected, profile))

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from bpfmodel.outcome import OUTCOMES, Outcome
 from bpfspill.core.compare.results import Result
 from bpfspill.fuzzing.api import Campaign
 from bpfspill.fuzzing.finding import Finding, finding_record
@@ -55,7 +56,7 @@ def finding_parts(finding: Finding) -> Iterator[Part]:
         lines.append(f"At its worst: {worst.input} on {describe(worst)}")
     if not finding.is_minimal:
         lines.append("The run ended before this was fully shrunk.")
-    yield Heading(title(finding))
+    yield Heading(title(finding), result.real.outcome if result.real else "")
     yield Paragraph("\n".join(lines))
     if finding.source:
         yield Listing(finding.source)
@@ -82,7 +83,7 @@ def _row(finding: Finding) -> tuple[Cell, ...]:
     result = finding.result
     return (
         status,
-        finding.kind,
+        Outcome(finding.kind) if finding.kind in OUTCOMES else finding.kind,
         str(finding.cause),
         result.input,
         result.llvm,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bpfcorpus import signs_of
+from bpfspill.core.triage.signature import shows_fault
 from bpfspill.nightly.differences import Difference, simplicity
 from bpfspill.nightly.history import Run, changes_since, run_of
 from bpfspill.nightly.judging import FIXED, REGRESSION, Cell
@@ -118,8 +118,7 @@ def summary_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
 
 def _standing(cells: Sequence[Cell]) -> Standing | None:
     def shows(cell: Cell) -> bool:
-        signs = signs_of(cell.origin.fault or "")
-        return bool(cell.cause and (cell.cause.kind in signs or cell.cause.mechanism in signs))
+        return shows_fault(cell.cause, cell.origin.fault or "")
 
     for word, showing in (
         ("WORSE", [cell for cell in cells if cell.kind == REGRESSION]),

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
-from bpfspill.core.triage.severity import State, death_among, function_names, trend
+from bpfspill.core.triage.severity import State, death_among, function_names, reported_trend
 
 
 class Span(NamedTuple):
@@ -17,7 +17,7 @@ class Span(NamedTuple):
     cpus: tuple[str, ...]
     # None where the function is absent, or where the file wasn't measured.
     state: State | None
-    # Against the last span that was measured; see `trend`. Empty for the first.
+    # Against the last span that was measured; see `reported_trend`. Empty for the first.
     trend: str
     measured: bool = True
 
@@ -59,7 +59,7 @@ def _histories(found: StackResults, compiles: dict[str, Compile]) -> Iterator[Hi
             releases = list(run)
             state = on.get(releases[0])
             cpus = dict.fromkeys(compiles[llvm].cpu or "" for llvm in releases if measured)
-            change = trend(last.state, state) if last and measured else ""
+            change = reported_trend(last.state, state) if last and measured else ""
             spans.append(Span(releases[0], releases[-1], tuple(cpus), state, change, measured))
             last = spans[-1] if measured else last
         yield History(next(compiles[llvm] for llvm in on if on[llvm]), name, spans)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bpfspill.core.measure.stack_results import Compile, StackResults
-from bpfspill.core.triage.severity import State, Trend, death_among, paired, trend
+from bpfspill.core.triage.severity import State, Trend, death_among, paired, reported_trend
 from bpfspill.programs.baseline import Baseline, Recorded, checkout_of, recorded
 from bpfspill.programs.recounting import recounted
 from bpfspill.system.errors import InputError
@@ -77,7 +77,7 @@ def _of_compile(
     # After a crash or a timeout the baseline has no size to hold a function to.
     is_blank = death_among(old) and not death_among(new)
     for name, before, after in paired(old, new):
-        change = Trend.NOT_MEASURED if is_blank else trend(before, after, tolerance)
+        change = Trend.NOT_MEASURED if is_blank else reported_trend(before, after, tolerance)
         yield Difference(each.input, name, each, before, after, change)
 
 
@@ -132,7 +132,7 @@ def _with_renames(differences: list[Difference], tolerance: int) -> list[Differe
             if new not in matched and gone[key(new)]:
                 old = gone[key(new)].pop(0)
                 matched |= {old, new}
-                if trend(old.before, new.after, tolerance) == Trend.WORSE:
+                if reported_trend(old.before, new.after, tolerance) == Trend.WORSE:
                     grown = new._replace(before=old.before, trend=Trend.WORSE)
                     judged[new] = grown._replace(replaces=old.function)
     return [judged.get(each, each) for each in differences]

@@ -9,10 +9,9 @@ from bpfspill.core.triage.severity import Trend
 from bpfspill.programs.changes import History, Span
 from bpfspill.programs.gate import Comparison
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
+from bpfspill.report.stack_records import state_cell
 from bpfspill.report.verdicts import remarks, skipped_parts
 
-_DETAILED = 5
-_LOCALS_EACH = 4
 _UNCOUNTED = (Trend.WORSE, Trend.NOT_MEASURED, Trend.SAME)
 _TRENDS = (*Trend, "")
 
@@ -37,45 +36,10 @@ class Names:
     def setup(self, each: Compile) -> list[Cell]:
         return [getattr(each, field) for field in self.varying]
 
-
-def ranking_parts(found: StackResults, names: Names, top: int | None) -> Iterator[Part]:
-    """A failing function is never cut off."""
-    results = found.results
-    shown = results[: top and max(top, sum(result.fails for result in results))]
-    if not shown:
-        return
-    columns = [
-        "outcome",
-        "headroom",
-        "stack",
-        "frame",
-        "locals",
-        "spill",
-        "saves",
-        "chain",
-        "calls",
-    ]
-    rows = [
-        [
-            names.file(r.compile),
-            r.function or None,
-            *names.setup(r.compile),
-            r.real.outcome,
-            r.headroom,
-            r.real.stack,
-            r.real.frame,
-            r.use.local_bytes,
-            r.real.spill,
-            r.use.saves or None,
-            r.chain_depth,
-            "incomplete" if r.chain and r.chain.missing else None,
-        ]
-        for r in shown
-    ]
-    yield _without_empty_columns(["input", "function", *names.varying, *columns], rows)
-    if hidden := results[len(shown) :]:
-        yield Paragraph(f"... and {len(hidden):,} with as much headroom or more; --all lists them")
-    yield from remarks("What uses the stack", [*_details(shown, names)])
+    def label(self, result: StackResult) -> str:
+        setup = ", ".join(str(cell) for cell in self.setup(result.compile) if cell)
+        subject = f"{self.file(result.compile)} {result.function}".rstrip()
+        return f"{subject} ({setup})" if setup else subject
 
 
 def history_parts(changed: Sequence[History], names: Names, top: int | None) -> Iterator[Part]:
@@ -90,10 +54,10 @@ def history_parts(changed: Sequence[History], names: Names, top: int | None) -> 
         fix = history.compile.fix if "fix" in names.varying else None
         lead: list[Cell] = [names.file(history.compile), history.function, fix]
         for span in history.spans:
-            state = str(span.state or "absent") if span.measured else "not measured"
+            state = (state_cell(span.state) or "absent") if span.measured else "not measured"
             rows.append([*lead, _releases(span), ",".join(span.cpus), state, span.trend])
             lead = ["", "", fix and ""]
-    yield _without_empty_columns(
+    yield without_empty_columns(
         ["input", "function", "fix", "llvm", "cpu", "stack", "change"], rows
     )
     if top and len(ranked) > top:
@@ -119,8 +83,8 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
             if each.replaces not in (None, each.function)
             else each.function or None,
             *(names.setup(each.compile) if each.compile else [None] * len(names.varying)),
-            each.before and str(each.before),
-            each.after and str(each.after),
+            state_cell(each.before),
+            state_cell(each.after),
             each.trend,
         ]
         for each in shown
@@ -139,7 +103,7 @@ def comparison_parts(comparison: Comparison, names: Names, top: int | None) -> I
 
 
 def share_parts(heavy: Sequence[StackResult], names: Names, share: int) -> Iterator[Part]:
-    lines = [f"{_label(r, names)}: {r.peak} bytes" for r in heavy]
+    lines = [f"{names.label(r)}: {r.peak} bytes" for r in heavy]
     return remarks(f"Above {share}% of the limit", lines)
 
 
@@ -173,12 +137,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _label(result: StackResult, names: Names) -> str:
-    setup = ", ".join(str(cell) for cell in names.setup(result.compile) if cell)
-    subject = f"{names.file(result.compile)} {result.function}".rstrip()
-    return f"{subject} ({setup})" if setup else subject
-
-
 def _findings(results: Iterable[StackResult], names: Names, failing: bool) -> list[str]:
     """A finding that holds on several releases is given once."""
     setups: dict[str, list[str]] = defaultdict(list)
@@ -207,22 +165,6 @@ def _incomplete(results: Iterable[StackResult], names: Names) -> list[str]:
     return [f"{file}: no code for {', '.join(sorted(each))}" for file, each in missing.items()]
 
 
-def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
-    """The named locals and the call chains of the functions with the least headroom."""
-    for result in results[:_DETAILED]:
-        slots = [slot for slot in result.use.locals or () if slot.variables]
-        facts = [
-            f"{slot.size} bytes at {slot.variables[0].file}:{slot.variables[0].line}: "
-            f"{slot.variables[0].described}"
-            for slot in slots[:_LOCALS_EACH]
-        ]
-        if result.chain and result.chain_depth:
-            facts.append(f"calls {' > '.join(result.chain.functions)}")
-        if facts:
-            yield _label(result, names)
-            yield from (f"  {fact}" for fact in facts)
-
-
 def _urgency(history: History) -> tuple[int, bool, int]:
     states = [span.state for span in history.spans if span.state]
     peaks = [state.peak for state in states]
@@ -234,6 +176,6 @@ def _releases(span: Span) -> str:
     return span.first if span.first == span.last else f"{span.first}..{span.last}"
 
 
-def _without_empty_columns(headers: list[str], rows: Sequence[Sequence[Cell]]) -> Table:
+def without_empty_columns(headers: list[str], rows: Sequence[Sequence[Cell]]) -> Table:
     kept = [index for index in range(len(headers)) if any(row[index] is not None for row in rows)]
     return Table([headers[index] for index in kept], [[row[i] for i in kept] for row in rows])

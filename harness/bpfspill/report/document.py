@@ -9,11 +9,24 @@ from typing import NamedTuple
 FORMATS = ("table", "json", "markdown", "html")
 JSON_FORMAT = 1
 
-Cell = str | int | float | None
+
+class Graded(NamedTuple):
+    """Text that a page colours by the severity of an outcome, as it does an Outcome itself."""
+
+    text: str
+    outcome: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell = str | int | float | Graded | None
 
 
 class Heading(NamedTuple):
     text: str
+    # What a page colours it by.
+    outcome: str = ""
 
 
 class Paragraph(NamedTuple):
@@ -35,6 +48,8 @@ class Figure(NamedTuple):
     """Shown in HTML only. `draw` returns markup in which it has escaped all text."""
 
     draw: Callable[[], str]
+    # What the other formats show in its place.
+    otherwise: Table | None = None
 
 
 Part = Heading | Paragraph | Table | Listing | Figure

@@ -8,6 +8,8 @@ from typing import TextIO
 from bpfspill.report.document import (
     JSON_FORMAT,
     Cell,
+    Figure,
+    Graded,
     Heading,
     Listing,
     Paragraph,
@@ -25,7 +27,8 @@ def write(report: Report, format_name: str, out: TextIO) -> None:
 
         out.write(page(report.title, report.parts))
     else:
-        pieces = (_markdown if format_name == "markdown" else _terminal)(report.parts)
+        parts = (part.otherwise if isinstance(part, Figure) else part for part in report.parts)
+        pieces = (_markdown if format_name == "markdown" else _terminal)(filter(None, parts))
         out.write("\n\n".join(pieces) + "\n")
 
 
@@ -47,7 +50,7 @@ def cell_text(cell: Cell) -> str:
 
 
 def is_numeric(table: Table, column: int) -> bool:
-    return not any(isinstance(row[column], str) and row[column] for row in table.rows)
+    return not any(isinstance(row[column], str | Graded) and row[column] for row in table.rows)
 
 
 def _write_json(data: Mapping[str, object], out: TextIO) -> None:

@@ -1,8 +1,9 @@
-"""The stack use of a function as the JSON that scripts read."""
+"""The stack use of a function as the JSON that scripts read, and as a table's cell."""
 
 from bpfspill.core.measure.stack_results import Compile, StackResult
 from bpfspill.core.triage.severity import State
 from bpfspill.llvm.formats.frames import Variable
+from bpfspill.report.document import Cell, Graded
 from bpfspill.report.records import fault_record, figures_record
 
 
@@ -50,6 +51,10 @@ def identity(each: Compile, function: str) -> dict[str, object]:
         "fix": each.fix,
         "flags": each.flags,
     }
+
+
+def state_cell(state: State | None) -> Cell:
+    return state and (Graded(str(state), state.outcome) if state.fails else str(state))
 
 
 def state_record(state: State | None) -> dict[str, object] | None:

@@ -10,6 +10,8 @@ from bpfspill.core.compare.results import Result
 
 # Fewer sizes than this read better as rows.
 MIN_SWEEP = 5
+# Stands for the outcome where a prediction has none.
+OUTSIDE = "outside the model"
 _PHRASES = {"over-limit": "over the limit"}
 
 
@@ -26,8 +28,8 @@ class Line(NamedTuple):
 
 class Stretch(NamedTuple):
     outcome: str
-    first: int
-    last: int
+    first: Result
+    last: Result
 
 
 def split_sweeps(results: Iterable[Result]) -> tuple[dict[Line, list[Result]], list[Result]]:
@@ -49,12 +51,16 @@ def size_of(result: Result) -> int:
 
 
 def outcome_of(result: Result) -> str:
-    return result.figures.outcome if result.figures else "outside the model"
+    return result.figures.outcome if result.figures else OUTSIDE
 
 
 def stretches(sweep: Sequence[Result]) -> list[Stretch]:
-    runs = ((outcome, [*map(size_of, run)]) for outcome, run in groupby(sweep, outcome_of))
-    return [Stretch(outcome, sizes[0], sizes[-1]) for outcome, sizes in runs]
+    runs = ((outcome, [*run]) for outcome, run in groupby(sweep, outcome_of))
+    return [Stretch(outcome, run[0], run[-1]) for outcome, run in runs]
+
+
+def stack_of(result: Result) -> int:
+    return (result.figures and result.figures.stack) or 0
 
 
 def describe(sweep: Sequence[Result]) -> str:
@@ -62,10 +68,11 @@ def describe(sweep: Sequence[Result]) -> str:
     first, *rest = stretches(sweep)
     if not rest:
         return f"{_phrase(first.outcome)} throughout"
-    words = [f"{_phrase(first.outcome)} to {first.last}"]
+    words = [f"{_phrase(first.outcome)} to {size_of(first.last)}"]
     for stretch in rest:
-        alone = stretch.first == stretch.last and stretch is not rest[-1]
-        words.append(f"{_phrase(stretch.outcome)} {'at' if alone else 'from'} {stretch.first}")
+        alone = stretch.first is stretch.last and stretch is not rest[-1]
+        size = size_of(stretch.first)
+        words.append(f"{_phrase(stretch.outcome)} {'at' if alone else 'from'} {size}")
     return ", ".join(words)
 
 

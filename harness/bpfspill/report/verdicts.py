@@ -16,7 +16,7 @@ from bpfspill.report.sweeps import Line, describe, pattern_of, split_sweeps
 Namer = Callable[[Result], str]
 _MOST_REMARKS = 20
 BYTES_WORDS = {True: "right", False: "WRONG", None: None}
-_YES_NO = {True: "yes", False: "NO", None: None}
+YES_NO = {True: "yes", False: "NO", None: None}
 
 
 def subject(result: Result) -> str:
@@ -35,13 +35,21 @@ def check_parts(found: Results, name: Namer = subject, is_corpus: bool = False) 
         yield _check_table(single, name)
     yield from _sweep_parts(sweeps, has_real=True)
     yield from _schedules(found.results, name)
-    yield from remarks(
-        "Disagreements", [f"{label(r, name)}: {r.disagreement}" for r in found.disagreements]
-    )
-    yield from _runs(found.disagreements if is_corpus else single, name)
-    yield from _notes(found.disagreements if is_corpus else found.results, name)
+    yield from disagreement_parts(found.disagreements, name, has_details=is_corpus)
+    if not is_corpus:
+        yield from _runs(single, name)
+        yield from _notes(found.results, name)
     yield from skipped_parts(found.skipped)
     yield Paragraph(_tally(found.results))
+
+
+def disagreement_parts(
+    results: Sequence[Result], name: Namer, has_details: bool = True
+) -> Iterator[Part]:
+    yield from remarks("Disagreements", [f"{label(r, name)}: {r.disagreement}" for r in results])
+    if has_details:
+        yield from _runs(results, name)
+        yield from _notes(results, name)
 
 
 def predict_parts(found: Results) -> Iterator[Part]:
@@ -60,7 +68,7 @@ def predict_parts(found: Results) -> Iterator[Part]:
             "spill",
             "instructions",
         )
-        yield Table(headers, [(*_key(r, subject), *_figures(r.model)) for r in single])
+        yield Table(headers, [(*_key(r, subject), *figure_cells(r.model)) for r in single])
     yield from _sweep_parts(sweeps, has_real=False)
     slots = [f"{label(r)}: {_layout(r.model.slots)}" for r in single if r.model and r.model.slots]
     yield from remarks("Slots", slots)
@@ -98,7 +106,7 @@ def _key(result: Result, name: Namer) -> tuple[Cell, ...]:
     return name(result), result.llvm, result.cpu, result.fix
 
 
-def _figures(figures: Figures | None) -> tuple[Cell, ...]:
+def figure_cells(figures: Figures | None) -> tuple[Cell, ...]:
     if figures is None:
         return (None,) * 5
     return figures.outcome, figures.stack, figures.frame, figures.spill, figures.instructions
@@ -118,12 +126,12 @@ def _check_table(results: Sequence[Result], name: Namer) -> Table:
     rows = [
         [
             *_key(result, name),
-            *_figures(result.real)[:2],
+            *figure_cells(result.real)[:2],
             result.model and result.model.stack,
             BYTES_WORDS[result.bytes_right],
             result.executed,
             None if result.reached is None else f"{int(100 * result.reached)}%",
-            _YES_NO[result.agrees],
+            YES_NO[result.agrees],
         ]
         for result in results
     ]
@@ -153,8 +161,7 @@ def _sweep_parts(sweeps: dict[Line, list[Result]], has_real: bool) -> Iterator[P
             ]
             for line, sweep in sweeps.items()
         ]
-        yield Table(headers, rows)
-        yield Figure(draw)
+        yield Figure(draw, otherwise=Table(headers, rows))
 
 
 def _schedules(results: Sequence[Result], name: Namer) -> Iterator[Part]:
@@ -198,14 +205,18 @@ def _lacks_verdict(result: Result) -> bool:
     return bool(result.isel and result.isel.note and compiled and not result.disagreement)
 
 
-def _tally(results: Sequence[Result]) -> str:
+def agreement_sentence(results: Sequence[Result]) -> str:
     counts = Counter(result.agrees for result in results)
-    lines = [
+    return (
         f"Model and compiler agree on {counts[True]:,} of {len(results):,}"
         + (f", disagree on {counts[False]:,}" if counts[False] else "")
         + (f"; {counts[None]:,} outside the exact model" if counts[None] else "")
         + "."
-    ]
+    )
+
+
+def _tally(results: Sequence[Result]) -> str:
+    lines = [agreement_sentence(results)]
     logs: dict[tuple[str | None, str, bool], list[bool]] = defaultdict(list)
     for isel in (result.isel for result in results):
         if isel and isel.agrees is not None:

@@ -27,6 +27,16 @@ def test_the_issue_on_22_and_23(bpfspill):
     }
 
 
+def test_a_bare_check_fits_on_a_screen_and_all_gives_the_rest(bpfspill):
+    rows = [" ".join(line.split()) for line in bpfspill("check").stdout.splitlines()]
+    assert len(rows) <= 32
+    assert rows[3] == f"{ISSUE} 22.1.0 v3 none over-limit 968 968 right yes"
+    assert "half copy miscompile A long 16-aligned copy skips bytes." in rows
+    assert not any(row.startswith("memmove regression") for row in rows)
+    assert rows[-2].startswith("Model and compiler agree on ")
+    assert len(bpfspill("check", "--all").stdout.splitlines()) > 150
+
+
 def test_a_bare_check_runs_the_corpus_with_the_issue_first(bpfspill):
     ran = bpfspill("check", "--format", "json")
     first = ran.json["results"][:4]

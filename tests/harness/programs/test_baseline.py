@@ -41,7 +41,9 @@ def test_growth_tolerance_and_share(project, buffer, command):
     project("a.c", buffer(grows=112, shrinks=8, comes=256))
     status, out = command("a.c", "--baseline", BASE, "--format", "markdown")
     assert (status, out.startswith("### Against the baseline: 1 regression\n")) == (1, True)
-    rows = [line.replace(" ", "") for line in out.splitlines() if line.startswith("| a.c")]
+    changes, _, ranking = out.partition("### Nearest the limit")
+    assert "comes" in ranking
+    rows = [line.replace(" ", "") for line in changes.splitlines() if line.startswith("| a.c")]
     assert rows == [
         "|a.c|grows|96|112|worse|",
         "|a.c|comes|-|256|appears|",

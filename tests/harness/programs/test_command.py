@@ -1,9 +1,11 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
 from bpfspill import explain
+from bpfspill.cli import main
 from bpfspill.explaining.report import explanation_data, explanation_parts
 from bpfspill.llvm.compiler import build, file_unit, run_clang
 from bpfspill.programs import histories, stack
@@ -89,7 +91,34 @@ def test_only_changes_are_shown_across_releases(project, buffer, command):
     }
     assert changed[0].spans[-1].state[:2] == ("libcall", 32)
     status, out = command(source, "--llvm", "10,14,19,22,23")
-    assert (status, "..19.1" in out, "steady" in out) == (1, True, False)
+    changes = out.partition("Nearest the limit")[0]
+    assert (status, "..19.1" in changes, "steady" in changes) == (1, True, False)
+
+
+def test_two_releases_keep_the_ranking_and_what_still_fails_is_not_better(project, buffer, command):
+    source = buffer(near=504, huge="(__clang_major__ < 23 ? 1600 : 1400)")
+    out = command(project("a.c", source), "--llvm", "22,23")[1]
+    rows = [" ".join(line.split()) for line in out.splitlines()]
+    assert "23.1.3 v3 1400 (over-limit) still fails" in rows
+    assert [row for row in rows if row.startswith("a.c near 2")] == [
+        "a.c near 22.1.0 ok 8 504 504 504 0 a.c:2"
+    ]
+
+
+def test_the_next_command_runs_as_printed(project, buffer, command, capsys):
+    project("src/a b.c", buffer(big="SIZE + EXTRA"))
+    entries = [
+        {
+            "directory": str(Path.cwd() / "src"),
+            "file": "a b.c",
+            "arguments": ["clang", "--target=bpf", "-O2", f"-DSIZE={n}", "a b.c", "-o", f"{n}.o"],
+        }
+        for n in (8, 400)
+    ]
+    out = command(project("compile_commands.json", entries), "--", "-DEXTRA=16")[1]
+    program, *words = shlex.split(out.splitlines()[-1])
+    assert (program, main(words)) == ("bpfspill", 0)
+    assert capsys.readouterr().out.startswith("big: ok, 416 bytes")
 
 
 def test_a_crash_does_not_make_the_other_functions_vanish(project):

@@ -27,7 +27,7 @@ def test_control_characters_are_spelled_out(format_name):
 def test_html_keeps_text_as_text():
     page = rendered("html", [*PARTS, Listing(NASTY)])
     assert "<script>" not in page
-    assert page.count("&lt;script&gt;") == 7
+    assert page.count("&lt;script&gt;") == 8
 
 
 def test_markdown_keeps_text_as_text():

@@ -1,14 +1,15 @@
 """Turns a command's inputs into the things to compile. Every command reads them here."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from bpfmodel.case import Case
 from bpfspill.core.inputs.copy_programs import Program
 from bpfspill.core.inputs.database import read_database
-from bpfspill.core.inputs.entries import Entry, Failure, file_entry
+from bpfspill.core.inputs.entries import Entry, Failure, file_entry, shown
 from bpfspill.core.inputs.run_lines import run_entries
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.inputs.subjects import Input, Inputs, listed, require_few_enough, subjects_of
@@ -36,6 +37,8 @@ class Reading(NamedTuple):
     other_targets: int
     # Whether a database was taken with all of its entries.
     is_whole: bool = False
+    # For each entry of a database, the arguments that choose it alone.
+    choosers: Mapping[Entry, tuple[str, ...]] = {}
 
     def require_readable(self) -> None:
         if self.unreadable:
@@ -63,6 +66,8 @@ def read_inputs(
                     found.broken_entries.extend(database.failures)
                     others = found.other_targets + database.other_targets
                     found = found._replace(other_targets=others, is_whole=not files)
+                    choosers = dict(_choosers(str(given), database.entries))
+                    found = found._replace(choosers={**choosers, **found.choosers})
                 elif entry := file_entry(item):
                     runs = [entry] if entry.is_object else run_entries(entry)
                     found.subjects.extend(runs if every_run or files else runs[:1])
@@ -109,6 +114,14 @@ def one_subject(found: Reading, given: Input) -> Case | Entry:
 def unknown_kind(path: Path) -> str:
     kinds = ", ".join(SOURCE_SUFFIXES)
     return f"{path} is not a source ({kinds}), an ELF object or a .json database"
+
+
+def _choosers(database: str, entries: Sequence[Entry]) -> Iterator[tuple[Entry, tuple[str, ...]]]:
+    builds = Counter(entry.path for entry in entries)
+    for entry in entries:
+        by_output = builds[entry.path] > 1 and entry.output.strip("-")
+        name = shown(entry.output, entry.folder) if by_output else shown(entry.path)
+        yield entry, (database, "--file", name)
 
 
 def _chosen(found: Reading, files: str | Sequence[str]) -> Reading:

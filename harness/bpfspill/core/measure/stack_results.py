@@ -1,5 +1,6 @@
 """What `stack` returns."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,6 +104,8 @@ class StackResults(NamedTuple):
     linux: Linux
     # Whether the run took in a whole database, so that no file was left out on purpose.
     is_whole: bool = False
+    # For each compile, the arguments that make a command repeat it. The input comes first.
+    arguments: Mapping[Compile, tuple[str, ...]] = {}
 
     @property
     def results(self) -> list[StackResult]:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from bpfmodel.outcome import DEATHS
+from bpfmodel.profile import STACK_LIMIT, Fix
 from bpfspill.core.inputs.entries import Entry, Failure, shown
 from bpfspill.core.inputs.reading import Reading, Subject, unknown_kind
 from bpfspill.core.inputs.subjects import require_few_enough
@@ -17,6 +18,7 @@ from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.measure.stack_results import Compile, StackResult, StackResults
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.uses import FunctionUse, Local
+from bpfspill.core.verifier.kernels import DEFAULT_LINUX
 from bpfspill.llvm.formats.c_text import declaring_macro
 from bpfspill.llvm.formats.frames import Variable
 from bpfspill.llvm.specs import Specs
@@ -76,13 +78,16 @@ def _gather(
     failures += [Failure(str(path), unknown_kind(path)) for path in inputs.others]
     releases = list(names.values())
     found = StackResults({}, [], failures, inputs.other_targets, releases, limit, setup.linux)
-    found = found._replace(is_whole=inputs.is_whole)
+    arguments: dict[Compile, tuple[str, ...]] = {}
+    found = found._replace(is_whole=inputs.is_whole, arguments=arguments)
     for job, answer in answers.items():
         each = _compile_of(job, by_spec.get(job.setup.llvm), names.get(job.setup.llvm))
         if not isinstance(answer, Skipped):
             entry = job.subject if isinstance(job.subject, Entry) else None
             while entry and each in found.compiles:  # The same flags, in another folder.
                 each = each._replace(flags=(*each.flags, f"-working-directory={entry.folder}"))
+            chooser = inputs.choosers.get(entry) if entry else None
+            arguments[each] = (*(chooser or [str(job.subject)]), *_options(job.setup))
             uses = (as_shown(use, entry) for use in answer)
             found.compiles[each] = [StackResult(each, use, limit) for use in uses]
         elif answer.refused:
@@ -90,6 +95,18 @@ def _gather(
         else:
             found.skipped.append(answer._replace(input=each.input, llvm=each.llvm or ""))
     return linked(found, setup.linux) if len(inputs.subjects) > 1 else found
+
+
+def _options(setup: Setup) -> list[str]:
+    options = {
+        "--llvm": setup.llvm,
+        "--cpu": setup.cpu,
+        "--fix": setup.fix != Fix.NONE and setup.fix,
+        "--stack-limit": setup.stack_limit != STACK_LIMIT and setup.stack_limit,
+        "--linux": setup.linux != DEFAULT_LINUX and setup.linux,
+    }
+    words = [word for name, value in options.items() if value for word in (name, str(value))]
+    return [*words, "--", *setup.flags] if setup.flags else words
 
 
 def _compile_of(job: Job, toolchain: Toolchain | None, name: str | None) -> Compile:

@@ -48,6 +48,10 @@ class State(NamedTuple):
         return -OUTCOMES.index(self.outcome), self.peak
 
     @property
+    def fails(self) -> bool:
+        return is_more_severe(self.outcome, Outcome.SPILLS)
+
+    @property
     def is_broken(self) -> bool:
         """Then its bytes aren't those of a working function."""
         return is_more_severe(self.outcome, Outcome.OVER_LIMIT)
@@ -57,7 +61,7 @@ class State(NamedTuple):
             return self.outcome
         frame = f", frame {self.frame}" if self.frame not in (None, self.stack) else ""
         chain = f", chain {self.chain}" if self.chain is not None else ""
-        outcome = f" ({self.outcome})" if is_more_severe(self.outcome, Outcome.SPILLS) else ""
+        outcome = f" ({self.outcome})" if self.fails else ""
         return f"{self.stack}{frame}{chain}{outcome}"
 
 
@@ -76,6 +80,12 @@ def trend(before: State | None, after: State | None, tolerance: int = 0) -> Tren
     if max(growths) > tolerance:
         return Trend.WORSE
     return Trend.BETTER if min(growths) < 0 else Trend.SAME
+
+
+def reported_trend(before: State | None, after: State | None, tolerance: int = 0) -> Trend:
+    """As `trend`, but a function that still doesn't build or load isn't called better."""
+    change = trend(before, after, tolerance)
+    return Trend.STILL_FAILS if change == Trend.BETTER and after and after.fails else change
 
 
 def paired(

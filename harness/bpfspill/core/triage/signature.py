@@ -7,6 +7,7 @@ of a spill, a result must have been measured with `Setup(schedule=True)`.
 import re
 from typing import NamedTuple
 
+from bpfcorpus import signs_of
 from bpfmodel.outcome import Outcome, is_more_severe
 from bpfspill.core.compare.results import Result
 from bpfspill.core.faults import Fault, Kind
@@ -76,6 +77,11 @@ def signature_of(result: Result) -> Signature | None:
 def cause_of(result: Result) -> Cause | None:
     signature = signature_of(result)
     return signature and signature.cause
+
+
+def shows_fault(cause: Cause | None, fault: str) -> bool:
+    """Whether an input that the corpus keeps for a known fault fails by that fault."""
+    return bool(cause and {cause.kind, cause.mechanism}.intersection(signs_of(fault)))
 
 
 def disagreement_of(result: Result) -> Cause | None:

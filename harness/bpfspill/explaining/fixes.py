@@ -1,0 +1,50 @@
+"""What each fix for a copy means, how to get it, and which one to take."""
+
+import shlex
+from collections.abc import Sequence
+
+from bpfmodel.profile import Fix
+from bpfspill.core.compare.results import Result
+from bpfspill.core.fixes.apply import FIX_FLAGS
+from bpfspill.core.triage.severity import State, Trend, reported_trend
+
+# The least intrusive comes first. No fix stands for another CPU.
+FIX_MEANINGS: dict[str, str] = {
+    Fix.PAIRS: "each load is put right before its store",
+    Fix.MAX_STORES: "longer operations are expanded in place",
+    Fix.IN_ORDER: "the backend's MEMCPY pseudo takes over the copy",
+    Fix.FAST: "a simpler scheduler orders the whole file",
+    Fix.LINEARIZE: "the whole file is emitted with no scheduling",
+    Fix.NONE: "the whole file uses an older instruction set",
+    Fix.MISALIGNED: "accesses ignore alignment, which the verifier may refuse",
+    Fix.SCHED: "the scheduler has the changes that we propose for LLVM",
+}
+
+
+def how_to_get(tried: Result, base: Result) -> str:
+    if tried.fix == base.fix:
+        return f"-mcpu={tried.cpu}"
+    if tried.fix in FIX_FLAGS:
+        return shlex.join(FIX_FLAGS[tried.fix])
+    if tried.fix == Fix.SCHED:
+        return "a patched LLVM"
+    # Without a budget, it changes only what fails.
+    only_spills = base.real and base.real.outcome == "spills"
+    return "BPFSPILL_STACK_BUDGET=0 bpfspill-cc" if only_spills else "bpfspill-cc"
+
+
+def meaning_of(tried: Result, base: Result) -> str:
+    return FIX_MEANINGS[Fix.NONE if tried.fix == base.fix else tried.fix]
+
+
+def recommended(tried: Sequence[Result], base: Result) -> Result | None:
+    """Of those that ran right and need no patched LLVM, the best, and then the least intrusive."""
+    assert base.real
+    before, order = State.of(base.real), list(FIX_MEANINGS.values())
+    helping = [
+        (after.severity, order.index(meaning_of(each, base)), position)
+        for position, each in enumerate(tried)
+        if each.real and each.bytes_right and each.fix != Fix.SCHED
+        if reported_trend(before, after := State.of(each.real)) == Trend.BETTER
+    ]
+    return tried[min(helping)[-1]] if helping else None
