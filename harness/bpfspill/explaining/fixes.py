@@ -1,4 +1,4 @@
-"""What each fix for a copy means, how to get it, and which one to take."""
+"""What each fix means, how to get it, and which one to take."""
 
 import shlex
 from collections.abc import Sequence
@@ -11,6 +11,13 @@ from bpfspill.core.triage.severity import State, Trend, reported_trend
 # The least intrusive comes first. No fix stands for another CPU.
 FIX_MEANINGS: dict[str, str] = {
     Fix.PAIRS: "each load is put right before its store",
+    Fix.RECOMPUTE: "an address is computed again at each use",
+    Fix.NARROW: "small values wait out a call in small slots",
+    Fix.ORDER: "a long block is ordered so that few values are live",
+    Fix.PACK: "locals whose uses never overlap share their bytes",
+    Fix.NO_LICM: "the backend hoists nothing out of loops",
+    Fix.NO_CSE: "the backend doesn't reuse common subexpressions",
+    Fix.NO_LSR: "loops get no extra induction variables",
     Fix.MAX_STORES: "longer operations are expanded in place",
     Fix.IN_ORDER: "the backend's MEMCPY pseudo takes over the copy",
     Fix.FAST: "a simpler scheduler orders the whole file",

@@ -65,5 +65,6 @@ FAULT_MEANINGS: dict[str, str] = {
     "atomic store crash": "An unread exchange can't be selected.",
     "atomic load crash": "An idle atomic update can't be selected.",
     "wide product": "The optimiser makes up a 128-bit multiply.",
+    "lost store crash": "A dropped store takes the compiler down.",
     "constant source crash": "Byte loads from a constant kill clang.",
 }
