@@ -98,6 +98,19 @@ long load_past_any_index(struct record *p, long i, long c, long d) {
     return d ? e(v) : 0;
 }
 
+long counter;
+long load_of_global(struct record *p, long c, long d) {
+    long v = counter;
+    if (c) p->after = 1;
+    return d ? e(v) : 0;
+}
+
+long load_between_strides(struct record *p, long i, long c, long d) {
+    long v = p->before;
+    if (c) p[i].after = 1;
+    return d ? e(v) : 0;
+}
+
 long load_of_private_local(long **q, long i, long c, long d) {
     long a[4] = {c, d, i, 1}, v = a[i & 3];
     if (c) **q = 1;

@@ -94,7 +94,7 @@ def test_a_row_of_behaviours_decides_a_pass(recorded, behaviour, release, cpu, n
     assert difference(function, dumps, Reversed(release, cpu)).stage == stage
 
 
-@pytest.mark.parametrize("name", ["load_past_index", "load_of_private_local"])
+@pytest.mark.parametrize("name", ["load_past_index", "load_of_global", "load_of_private_local"])
 def test_a_load_sinks_past_a_store_only_on_what_the_ir_shows(recorded, name):
     function, dumps = recorded(23, "v4", RULES)[name]
     without_ir = function._replace(header=function.header._replace(ir=None))
