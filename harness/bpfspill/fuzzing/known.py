@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from bpfcorpus import Entry
-from bpfmodel.behaviours import FOLDED_LOADS_ARE_64_BITS
+from bpfmodel.behaviours import FOLDED_LOADS_ARE_64_BITS, Behaviour
 from bpfmodel.case import Case
 from bpfmodel.profile import Profile
 from bpfspill.core.compare.judging import CHECKING
@@ -18,7 +18,7 @@ from bpfspill.core.measure.jobs import run_jobs
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.triage.signature import ONLY_ALU32, Cause
 from bpfspill.fuzzing.hits import Hit, causes_among
-from bpfspill.fuzzing.program_causes import FOLDED_LOAD_CRASH, program_cause
+from bpfspill.fuzzing.program_causes import CONSTANT_SOURCE_CRASH, LOST_STORE_CRASH, program_cause
 from bpfspill.fuzzing.rounds import Plan
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.process import TIMEOUT
@@ -75,7 +75,7 @@ def known_faults(
                 showing[refined, (setup.llvm,)].append(names[function.input])
     # For these the releases are known, and an entry shows only one of many ways into the fault.
     rows = [(Cause(row.kind.outcome.value, row.kind.label), row.releases) for row in MISCOMPILES]
-    rows.append((FOLDED_LOAD_CRASH, FOLDED_LOADS_ARE_64_BITS))
+    rows += [(CONSTANT_SOURCE_CRASH, FOLDED_LOADS_ARE_64_BITS), (LOST_STORE_CRASH, Behaviour())]
     for (cause, behaviour), release in product(rows, plan.releases):
         has_it = Profile(resolve(release).release, "v1").has(behaviour)
         if has_it and cause.mechanism in names.values():

@@ -10,8 +10,11 @@ from bpfspill.core.inputs.generator import tree
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.triage.signature import SILENT_ENDS, Cause, signature_of
 
-# It has as many signatures as there are passes to meet it. The corpus has this name for it.
-FOLDED_LOAD_CRASH = Cause(Outcome.CRASH.value, "constant source crash")
+# Two crashes that folding a load causes, under the corpus's names. Up to 10 the folded value has
+# 64 bits, and with alu32 whichever pass meets it first dies. On any release, selection may meet the
+# type of an extension that was cut off with a lost store.
+CONSTANT_SOURCE_CRASH = Cause(Outcome.CRASH.value, "constant source crash")
+LOST_STORE_CRASH = Cause(Outcome.CRASH.value, "lost store crash")
 # The backend says that it has no code for these, and the programs do ask for them.
 _REFUSED_BY_DESIGN = ("Invalid usage of the XADD return value",)
 _COPY_FUNCTIONS = {None, "memcpy", "memmove", "memset"}

@@ -20,7 +20,8 @@ from bpfspill.core.triage.shrink_sample import simpler_samples
 from bpfspill.fuzzing.batches import plainer_flags
 from bpfspill.fuzzing.hits import Hit, Subject, hits_among, hits_on, judge_subjects
 from bpfspill.fuzzing.program_causes import (
-    FOLDED_LOAD_CRASH,
+    CONSTANT_SOURCE_CRASH,
+    LOST_STORE_CRASH,
     program_cause,
 )
 from bpfspill.fuzzing.rounds import Plan, draw_round
@@ -78,10 +79,11 @@ def perform(task: Explore | Shrink) -> Explored | Shrunk:
     if isinstance(task, Explore):
         return _explore(task)
     hit, deadline = task.hit, min(task.deadline, time.time() + task.most_seconds)
-    if hit.cause == FOLDED_LOAD_CRASH:  # It keeps its own way of crashing.
+    if isinstance(hit.subject, Sample) and hit.cause in (CONSTANT_SOURCE_CRASH, LOST_STORE_CRASH):
+        # It keeps its own way of crashing.
         own = program_cause(hit.trial.result) or hit.cause
         hit, is_minimal = shrink_hit(hit._replace(cause=own), deadline)
-        hit = hit._replace(cause=FOLDED_LOAD_CRASH)
+        hit = hit._replace(cause=task.hit.cause)
     else:
         hit, is_minimal = shrink_hit(hit, deadline)
     if not is_minimal:

@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 
+from bpfmodel.behaviours import FOLDED_LOADS_ARE_64_BITS
+from bpfmodel.outcome import Outcome
 from bpfspill.core.inputs.samples import Sample
 from bpfspill.core.triage.blame import SELECTION, dies_of_folded_load, first_wrong_pass
 from bpfspill.core.triage.signature import Cause
 from bpfspill.fuzzing.hits import Hit
-from bpfspill.fuzzing.program_causes import FOLDED_LOAD_CRASH, is_unexplained, shape_of
+from bpfspill.fuzzing.program_causes import (
+    CONSTANT_SOURCE_CRASH,
+    LOST_STORE_CRASH,
+    is_unexplained,
+    shape_of,
+)
+from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import CompilerDied
+from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.errors import InputError
 
 # How many of a round's unexplained programs are traced to a pass.
 _MOST_TRACED = 3
+_STRAY_TYPE = "Cannot select ValueType"
 
 
 def with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hit]:
@@ -25,9 +35,9 @@ def with_causes(hits: list[Hit], familiar: Sequence[frozenset[str]]) -> list[Hit
             shape = shape_of(sample)
             unexplained.append((any(old <= shape for old in familiar), hit.complexity, hit))
         else:
-            is_crash = hit.cause.kind == FOLDED_LOAD_CRASH.kind
-            is_folded = is_crash and dies_of_folded_load(hit.trial.setup, sample)
-            named.append(hit._replace(cause=FOLDED_LOAD_CRASH) if is_folded else hit)
+            cause = _suspected_crash(hit) if sample.program.globals else None
+            is_confirmed = cause and dies_of_folded_load(hit.trial.setup, sample)
+            named.append(hit._replace(cause=cause) if cause and is_confirmed else hit)
     unexplained.sort(key=lambda each: each[:2])
     count = min(_MOST_TRACED, 1 + sum(not is_familiar for is_familiar, _, _ in unexplained))
     return named + [_traced(hit) for _, _, hit in unexplained[:count]]
@@ -48,6 +58,17 @@ def witness_first(hit: Hit, sample: Sample) -> Sample:
     """The other inputs stay, since other code may go wrong on one of those instead."""
     first = hit.witness.number if hit.witness else 0
     return Sample(sample.program, [*sample.inputs[first:], *sample.inputs[:first]])
+
+
+def _suspected_crash(hit: Hit) -> Cause | None:
+    if hit.cause.kind != Outcome.CRASH:
+        return None
+    if hit.cause.mechanism == _STRAY_TYPE:
+        return LOST_STORE_CRASH
+    setup = hit.trial.setup
+    profile = setup.profile(resolve(setup.llvm))
+    alu32 = profile.alu32 or Arguments(setup.flags).asks_for_alu32
+    return CONSTANT_SOURCE_CRASH if alu32 and profile.has(FOLDED_LOADS_ARE_64_BITS) else None
 
 
 def _traced(hit: Hit) -> Hit:

@@ -19,6 +19,7 @@ from bpfspill.fuzzing.hits import hits_among, judge_subjects
 from bpfspill.fuzzing.known import KnownFaults, known_faults
 from bpfspill.fuzzing.rounds import Plan, draw_round
 from bpfspill.fuzzing.tasks import Shrink, perform
+from bpfspill.fuzzing.tracing import with_causes
 from bpfspill.nightly.differences import finding_differences
 from bpfspill.system.workers import Workers
 
@@ -88,6 +89,13 @@ def test_a_crash_takes_no_other_program_with_it(toolchain):
     assert crashed
     assert all("__builtin_c" in each.text for each in crashed)
     assert all(results[each].executed for each in subjects if each not in crashed)
+
+
+def test_the_crashes_of_a_folded_load_are_one_cause(toolchain):
+    setup = Setup(toolchain("10").spec, "v3")
+    found = hits(setup, samples(16, Feature.FOLDED_LOADS, Feature.GLOBALS, size=12))
+    crashes = [hit for hit in with_causes(found, ()) if hit.cause.kind == "crash"]
+    assert {str(hit.cause) for hit in crashes} == {"constant source crash"}
 
 
 def test_what_the_backend_refuses_by_design_is_no_finding(toolchain):

@@ -7,7 +7,6 @@ can't be run, so there the passes from some point on are left out instead.
 import re
 from bisect import bisect_left
 
-from bpfmodel.behaviours import FOLDED_LOADS_ARE_64_BITS
 from bpfspill.core.fixes.miscompiles import Backend, folded_loads
 from bpfspill.core.fixes.miscompiles.evidence import Evidence
 from bpfspill.core.inputs.samples import Sample
@@ -76,14 +75,9 @@ def first_wrong_pass(setup: Setup, sample: Sample) -> str:
 
 
 def dies_of_folded_load(setup: Setup, sample: Sample) -> bool:
-    """Whether a crash goes, or moves, once the backend can't fold the loads from globals.
-
-    Up to 10 the folded value has 64 bits, and with alu32 whichever pass meets it first dies.
-    """
+    """Whether a crash goes, or moves, once the backend can't fold the loads from globals."""
     toolchain = resolve(setup.llvm)
     backend = Backend.of(setup.profile(toolchain), Arguments(["-O2", *setup.clang_flags]))
-    if not (backend.alu32 and backend.has(FOLDED_LOADS_ARE_64_BITS) and sample.program.globals):
-        return False
     compiled = compile_subject(toolchain, setup, {"f": sample})
     evidence = Evidence(compiled.ir, backend, lambda ir, flags: "")
     unfolded = folded_loads.rewrite(evidence, set(compiled.ir.functions), ())
