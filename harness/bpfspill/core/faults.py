@@ -51,6 +51,7 @@ class Kind(Enum):
     TRUNCATED_PACKET_POINTER = "truncated packet pointer", Outcome.UNLOADABLE
     UNREACHABLE_CODE = "unreachable code", Outcome.UNLOADABLE
     STRAY_JUMP = "stray jump", Outcome.UNLOADABLE
+    CERTAIN_TRAP = "certain trap", Outcome.UNLOADABLE
     STACK_ARGUMENTS = "stack arguments", Outcome.UNLOADABLE
 
     LARGE_LOCALS = "large locals", Outcome.OVER_LIMIT

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bpfspill.llvm.assertion_build_process import run_in_llvmlite
 from bpfspill.llvm.compiler import Unit, backend_log, optimised_ir
-from bpfspill.llvm.formats.diagnostics import cause_of_death, parse_errors
+from bpfspill.llvm.formats.diagnostics import death_of, parse_errors
 from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.process import TIMEOUT, Finished
 
@@ -47,7 +47,7 @@ def isel_log(toolchain: Toolchain, unit: Unit, functions: Sequence[str] = ()) ->
     if toolchain.abilities.assertions:
         finished = backend_log(toolchain, unit, "-debug-only=isel", *_OPTIONS)
         text, _ = _whole_functions(finished.stderr)
-        if cause_of_death(finished) or (finished.status and not text):
+        if death_of(finished) or (finished.status and not text):
             raise NoDump(f"LLVM {toolchain.version} gave no whole isel log: {_cause(finished)}")
         return IselLog(text, toolchain.version, False, {})
     arguments = unit.arguments
@@ -129,4 +129,5 @@ def _whole_functions(log: str) -> tuple[str, int]:
 def _cause(finished: Finished) -> str:
     errors = parse_errors(finished.stderr)
     first_line = re.sub(r"\Awarning: .*", "", finished.stderr).strip().partition("\n")[0]
-    return cause_of_death(finished) or (errors[-1].message if errors else first_line)
+    death = death_of(finished)
+    return death.cause if death else errors[-1].message if errors else first_line

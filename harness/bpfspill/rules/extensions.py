@@ -9,7 +9,7 @@ from bpfmodel.mir import Function
 from bpfmodel.profile import OutsideModel, Profile
 from bpfmodel.ssa.extensions import zero_extensions
 from bpfspill.llvm.compiler import Unit, backend_log
-from bpfspill.llvm.formats.diagnostics import cause_of_death
+from bpfspill.llvm.formats.diagnostics import death_of
 from bpfspill.llvm.formats.mir import parse_function
 from bpfspill.llvm.formats.pass_dumps import print_options, split_dumps
 from bpfspill.llvm.toolchains import Toolchain
@@ -46,7 +46,7 @@ def observe_peephole(toolchain: Toolchain, unit: Unit) -> dict[str, Peephole]:
         {name: dump.body for name in dumps for dump in dumps[name] if dump.after == neighbour}
         for neighbour in ("dead-mi-elimination", "detect-dead-lanes")
     )
-    if before and cause_of_death(finished):
+    if before and death_of(finished):
         after.pop(list(before)[-1], None)
     return {
         name: Peephole(

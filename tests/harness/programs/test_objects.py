@@ -137,3 +137,17 @@ def test_inlined_locals_have_names_in_every_unit_of_linked_ir(toolchain, tmp_pat
         "f": [("of_f", 40)],
         "g": [("of_g", 40)],
     }
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "callee"),
+    [
+        ("unsigned short htons(unsigned short); int f(int n) { return htons(n); }", [], "htons"),
+        ("void f(int *a, int *b, long n) { __builtin_wmemcpy(a, b, n); }", [], "wmemcpy"),
+        ("int f(int n) { return n; }", ["-pg"], "mcount"),
+        ("int *f() { return new int; }", ["-xc++"], "_Znwm"),
+    ],
+)
+def test_other_functions_of_a_runtime_are_libcalls(toolchain, measured, source, flags, callee):
+    (use,) = measured(toolchain("22"), source, flags)
+    assert (use.outcome, [fault.callee for fault in use.findings]) == ("libcall", [callee])

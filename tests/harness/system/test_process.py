@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from bpfspill.llvm.formats.diagnostics import cause_of_death
+from bpfspill.llvm.formats.diagnostics import death_of
 from bpfspill.system.errors import ToolchainError
 from bpfspill.system.process import run
 
@@ -33,7 +33,7 @@ def test_a_memory_hog_is_stopped():
     finished = python(
         "import time; kept = b'x' * (200 << 20); time.sleep(60)", max_memory=100 << 20
     )
-    assert cause_of_death(finished) == "stopped at the memory limit"
+    assert death_of(finished).cause == "stopped at the memory limit"
 
 
 def test_output_after_invalid_utf8_is_kept():

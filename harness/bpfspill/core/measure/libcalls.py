@@ -8,17 +8,25 @@ from bpfspill.llvm.formats.instructions import CALL
 _MATHS = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh exp exp10 exp2 expm1
 fabs floor fma fmax fmaximum fmin fminimum fmod frexp ldexp llrint llround log log10 log1p log2
 lrint lround modf nearbyint pow remainder rint round roundeven sin sincos sinh sqrt tan tanh
-trunc""".split()  # noqa: SIM905
-# The functions that LLVM knows, and so may call where the source doesn't.
+trunc erf erfc fdim hypot ilogb lgamma logb nextafter remquo scalbln scalbn tgamma""".split()  # noqa: SIM905
+# The functions that LLVM may call where the source doesn't, and those that libc's headers declare
+# most often in BPF programs.
 _LIBRARY = frozenset(
     """memcpy memmove memset memcmp memchr memrchr mempcpy memccpy bcmp bcopy bzero stpcpy stpncpy
     strcasecmp strcat strchr strcmp strcpy strcspn strdup strlcat strlcpy strlen strncasecmp strncat
     strncmp strncpy strndup strnlen strpbrk strrchr strspn strstr wcslen wmemchr abort puts putchar
     fputs fputc fwrite printf fprintf sprintf snprintf vprintf vfprintf vsprintf vsnprintf malloc
-    calloc realloc free""".split()  # noqa: SIM905
+    calloc realloc free aligned_alloc memmem strtok wcschr wcscmp wcsncmp wmemcmp wmemcpy wmemmove
+    wmemset atoi atol atoll atof strtol strtoll strtoul strtoull strtod strtof abs labs llabs ffs
+    ffsl ffsll isalnum isalpha isascii isdigit islower isprint isspace isupper isxdigit toascii
+    tolower toupper htonl htons ntohl ntohs qsort sscanf exit __assert_fail mcount""".split()  # noqa: SIM905
     + [name + suffix for name in _MATHS for suffix in ("", "f", "l")]
 )
-_RUNTIME_FAMILIES = ("__atomic_", "__sync_", "__stack_chk_", "__gnu_", "__cyg_profile_")
+_RUNTIME_FAMILIES = (
+    *("__atomic_", "__sync_", "__stack_chk_", "__gnu_", "__cyg_profile_", "__ubsan_", "llvm_gc"),
+    # C++'s: guards of statics, exceptions, and the operators new and delete.
+    *("__cxa_", "_Unwind_", "_Znw", "_Zna", "_Zdl", "_Zda"),
+)
 # The names in compiler-rt end in a machine mode, as __udivti3 and __floatsidf do.
 _MODES = ("qi", "hi", "si", "di", "ti", "hf", "bf", "sf", "df", "tf", "xf", "sc", "dc", "tc")
 

@@ -40,6 +40,8 @@ _DEFERRING_KFUNCS: Final = {
     "bpf_task_work_schedule": 4,
     "bpf_call_rcu": 3,
 }
+# From release 21, what is left of code with undefined behaviour.
+TRAP: Final = "__bpf_trap"
 # Without BTF, only its name tells a kfunc from a function of another file.
 KFUNC_PREFIXES: Final = ("bpf_", "__bpf_", "scx_bpf_", "hid_bpf_")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.verifier import kernels
 from bpfspill.core.verifier.following import Followed
-from bpfspill.core.verifier.helpers import PACKET_FIELDS
+from bpfspill.core.verifier.helpers import PACKET_FIELDS, TRAP
 from bpfspill.core.verifier.kernels import Linux
 from bpfspill.core.verifier.outline import NO_FALL_THROUGH
 from bpfspill.core.verifier.program import Body, Program
@@ -17,7 +17,7 @@ from bpfspill.core.verifier.trace import (
     TRUNCATES_BOUND,
     split_site,
 )
-from bpfspill.llvm.formats.instructions import ACCESS_BYTES
+from bpfspill.llvm.formats.instructions import ACCESS_BYTES, EXIT
 
 _USES = {
     TRUNCATES: "",
@@ -30,7 +30,11 @@ def refusals(program: Program, followed: Followed, linux: Linux) -> list[Fault]:
     """One of each kind for each source line; without lines, the first of each kind."""
     found: dict[tuple[Kind, str, int], Fault] = {}
     owner = followed.body
-    for kind, body, index, what, lifts in (*_of_shape(owner), *_of_values(program, followed)):
+    for kind, body, index, what, lifts in (
+        *_of_shape(owner),
+        *_certain_trap(program, owner),
+        *_of_values(program, followed),
+    ):
         if lifts and linux >= lifts:
             continue
         file, line = program.btf.place(body.function, index)
@@ -59,6 +63,28 @@ def _of_shape(body: Body) -> Iterator[_Refusal]:
         yield Kind.STACK_ARGUMENTS, body, index, what, kernels.STACK_ARGUMENTS
     for index in body.outline.misaligned:
         yield _misaligned(body, index, body.code[index].offset)
+
+
+def _certain_trap(program: Program, body: Body) -> Iterator[_Refusal]:
+    """The verifier refuses a trap that it reaches. One behind a branch or a call may be dead."""
+    traps = [index for index, callee in body.callees.items() if program.name(callee) == TRAP]
+    if not traps or body.is_called:
+        return
+    blocks, reached = body.blocks, []
+    pending, seen = [0], {0}
+    while pending:
+        start = pending.pop()
+        end = blocks.end_of(start)
+        if inside := [index for index in traps if start <= index < end]:
+            reached += inside
+        elif body.code[end - 1].opcode == EXIT:
+            return
+        else:
+            pending += set(blocks.successors[start]) - seen
+            seen.update(blocks.successors[start])
+    if reached:
+        what = "every path ends in a trap, as after the use of an uninitialised variable"
+        yield Kind.CERTAIN_TRAP, body, min(reached), what, None
 
 
 def _of_values(program: Program, followed: Followed) -> Iterator[_Refusal]:

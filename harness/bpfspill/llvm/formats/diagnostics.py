@@ -96,8 +96,3 @@ def death_of(finished: "Finished") -> Death | None:
     function = next((name for _, name in reversed(running) if name), "")
     llvm_pass = running[-1][0] if running else ""
     return Death("crash", text or "the compiler crashed", text, llvm_pass, function)
-
-
-def cause_of_death(finished: "Finished") -> str | None:
-    death = death_of(finished)
-    return death and death.cause

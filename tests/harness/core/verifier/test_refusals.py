@@ -151,3 +151,13 @@ def test_the_model_foresees_a_misaligned_access():
     found = check("memcpy:45,48:stack1:ptr1", llvm="22", fix="misaligned", jobs=1, cache=False)
     outcomes = [(each.model.outcome, each.real.outcome, each.agrees) for each in found.results]
     assert outcomes == [("unloadable", "unloadable", True), ("ok", "ok", True)]
+
+
+def test_a_trap_on_every_path(functions):
+    refused = [
+        "int unset; draw(); if (unset) return draw();",
+        "if (draw()) fill(ctx, 1); __builtin_trap();",
+    ]
+    taken = ["static const volatile int debug; if (debug) __builtin_trap();"]
+    expected = {body: {Kind.CERTAIN_TRAP} for body in refused} | {body: set() for body in taken}
+    assert kinds(functions, refused + taken) == expected
