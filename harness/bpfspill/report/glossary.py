@@ -44,6 +44,7 @@ FAULT_MEANINGS: dict[str, str] = {
     Kind.TRUNCATED_PACKET_POINTER.label: "A packet pointer is cut to 32 bits.",
     Kind.UNREACHABLE_CODE.label: "No path leads to some instructions.",
     Kind.STRAY_JUMP.label: "A jump leaves its function.",
+    Kind.CERTAIN_TRAP.label: "Every path of the program ends in a trap.",
     Kind.STACK_ARGUMENTS.label: "Arguments are passed on the stack.",
     Kind.LARGE_LOCALS.label: "The locals alone pass the limit.",
     Kind.LARGE_SPILLS.label: "Spills take the frame past the limit.",
