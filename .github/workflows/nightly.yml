@@ -51,7 +51,10 @@ jobs:
           key: toolchains-${{ steps.offer.outputs.digest }}
       - uses: actions/cache/restore@v4
         with:
-          path: nightly/history
+          path: |
+            nightly/history
+            nightly/last-seen.json
+            nightly/findings
           key: history-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: history-
       - run: bpfspill nightly --llvm 9..latest,latest --out nightly
@@ -60,7 +63,10 @@ jobs:
       - if: always()
         uses: actions/cache/save@v4
         with:
-          path: nightly/history
+          path: |
+            nightly/history
+            nightly/last-seen.json
+            nightly/findings
           key: history-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@v4

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> Report:
         return Report("Accepted", {"accepted": count}, [Paragraph(f"Accepted {count:,} records.")])
     logging.basicConfig(format="%(message)s")
     logging.getLogger("bpfspill").setLevel(logging.INFO)
-    night, earlier = nightly(
+    night, _ = nightly(
         arguments.out,
         llvm=arguments.llvm,
         cpu=arguments.cpu,
@@ -55,6 +55,4 @@ def run(arguments: Namespace) -> Report:
         scheduler=arguments.scheduler,
         cache=not arguments.no_cache,
     )
-    return Report(
-        "bpfspill nightly", night_data(night), summary_parts(night, earlier), night.exit_status
-    )
+    return Report("bpfspill nightly", night_data(night), summary_parts(night), night.exit_status)

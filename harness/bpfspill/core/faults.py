@@ -1,11 +1,12 @@
 """What is wrong with a function, as data. Verdicts rest on these fields, never on a message."""
 
-from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
+from bpfmodel.figures import Figures
 from bpfmodel.outcome import Outcome
 
+_LARGEST_FRAME = 1 << 15
 _UNRUNNABLE: dict[str, str] = {
     Outcome.CRASH: "the compiler crashed",
     Outcome.TIMEOUT: "the compile didn't end",
@@ -128,6 +129,10 @@ class Fault(NamedTuple):
         return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
 
 
-def why_unrunnable(problems: Iterable[str]) -> str:
-    """Empty unless one of a function's problems leaves no code worth running."""
+def why_unrunnable(figures: Figures) -> str:
+    """Empty unless the function has no code worth running."""
+    problems = figures.problems
+    # Clang refuses such a frame. Its offsets wrap only because we raised the limit to measure it.
+    if (figures.frame or 0) > _LARGEST_FRAME and Outcome.OVER_LIMIT in problems:
+        return "its frame is larger than an instruction can address"
     return next((_UNRUNNABLE[each] for each in problems if each in _UNRUNNABLE), "")

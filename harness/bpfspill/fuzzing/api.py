@@ -133,7 +133,7 @@ def fuzz(
 
 def replay(path: str | os.PathLike[str], llvm: Spec | None = None) -> Hit | None:
     """A saved finding's hit if it still shows, on its own compiler or else on `llvm`."""
-    cause, subject, setups = load(Path(path))
+    cause, subject, setups, _ = load(Path(path))
     faulty = setups[-1].llvm
     specs = {setup.llvm: resolve(setup.llvm).spec for setup in setups if setup.llvm != faulty}
     specs[faulty] = resolve(

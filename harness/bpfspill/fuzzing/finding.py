@@ -45,6 +45,11 @@ class Finding(NamedTuple):
         return self.simplest.cause
 
     @property
+    def llvm(self) -> str:
+        """The toolchain that has it, as --llvm takes it."""
+        return self.simplest.trial.setup.llvm
+
+    @property
     def result(self) -> Result:
         return self.simplest.trial.result
 
@@ -87,6 +92,7 @@ class Saved(NamedTuple):
     cause: Cause
     subject: Subject
     setups: list[Setup]
+    known_as: str | None
 
 
 def file_name(hit: Hit) -> str:
@@ -150,7 +156,7 @@ def load(path: Path) -> Saved:
         ]
         if not setups:
             raise ValueError("it names no compiler")
-        return Saved(_cause(**record["cause"]), _subject(record), setups)
+        return Saved(_cause(**record["cause"]), _subject(record), setups, record.get("known_as"))
     except KeyError as error:
         raise InputError(f"{path} is not a saved finding: it has no {error}") from None
     except (ValueError, TypeError, AttributeError, IndexError) as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from bpfmodel.profile import CPUS, FIXES, NEWEST_RELEASE, OLDEST_RELEASE
 from bpfspill.core.inputs.seeds import fresh_seed
 from bpfspill.core.inputs.subjects import Inputs, cases_of
 from bpfspill.llvm.specs import Specs
-from bpfspill.nightly import expectations, history
+from bpfspill.nightly import changes, expectations, history
 from bpfspill.nightly.matrix import Scope
 from bpfspill.nightly.night import Fuzzing, Night, run_night
 from bpfspill.nightly.page import night_page
@@ -67,12 +68,20 @@ def nightly(
         night = run_night(llvm or DEFAULT_LLVM, scope, known, fuzzing, workers, cache)
     with _locked(folder):
         earlier = history.earlier_runs(folder / "history")
-        report = Report("bpfspill nightly", night_data(night), summary_parts(night, earlier))
+        last_seen = folder / "last-seen.json"
+        before, lines = changes.load_sightings(last_seen), ["This is the first run."]
+        if earlier:
+            lines = changes.changes_since(earlier[-1], before, history.run_of(night), night)
+        words = ["--out", str(out), *(["--expectations", str(expected)] if expected else [])]
+        accepting = shlex.join(["bpfspill", "nightly", *words, "--accept"])
+        night = night._replace(changes=lines, accepting=accepting)
+        report = Report("bpfspill nightly", night_data(night), summary_parts(night))
         write_atomically(folder / "results.json", render(report, "json"))
         write_atomically(folder / "summary.md", render(report, "markdown"))
         write_atomically(folder / "junit.xml", junit(night))
         write_atomically(folder / "index.html", night_page(night, earlier))
         history.record(folder / "history", night)
+        changes.save_sightings(last_seen, before | changes.sightings_of(night))
         unfinished.unlink(missing_ok=True)
     return night, earlier
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from bpfmodel.case import Case
@@ -39,11 +40,19 @@ class Difference(NamedTuple):
     last_good: str | None = None
     first_bad: str | None = None
     note: str = ""
+    # The names of its verdicts.
+    members: tuple[str, ...] = ()
+    # The saved finding, if the fuzzer found it.
+    finding: Path | None = None
 
     @property
     def id(self) -> str:
         """The same from night to night."""
         return hashlib.sha256(ascii(self[:3]).encode()).hexdigest()[:8]
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} on {self.llvm or 'all toolchains'}: {self.topic}"
 
     @property
     def fails(self) -> bool:
@@ -71,6 +80,7 @@ def cell_differences(toolchain: Toolchain, cells: Sequence[Cell]) -> Iterator[Di
                 example.job,
                 example.cause,
                 {key_of(cell.job): {column: by_job[cell.job]} for cell in members},
+                members=tuple(cell.name for cell in members),
             )
 
 
@@ -81,7 +91,7 @@ def finding_differences(
     columns = {toolchain.spec: column_of(toolchain) for toolchain in toolchains}
     for finding in findings:
         setup, result = finding.simplest.trial.setup, finding.result
-        key, column = f"fuzz: {finding.cause.kind}: {finding.cause}", columns[setup.llvm]
+        key, column = finding_key(finding.cause), columns[setup.llvm]
         if finding.known_as is None and not look_up(known, key, column):
             is_gap = finding.kind == "disagreement"
             seen = result.disagreement if is_gap else _in_words(Known.of(result))
@@ -97,7 +107,13 @@ def finding_differences(
                 Job(subject, setup) if subject else None,
                 accepted={key: {column: {"f": Known.of(result)}}},
                 shrunk=str(subject or result.input),
+                members=(key,),
+                finding=finding.path,
             )
+
+
+def finding_key(cause: Cause) -> str:
+    return f"fuzz: {cause.kind}: {cause}"
 
 
 def _subject_of(finding: Finding) -> Case | Entry | None:

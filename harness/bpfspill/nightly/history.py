@@ -37,7 +37,7 @@ def run_of(night: Night) -> Run:
         sum(each.hits for each in night.differences if each.kind == KNOWN_FAULT),
         len(night.failures),
         list(night.cells),
-        {each.id: f"{each.kind} on {each.llvm}: {each.topic}" for each in night.differences},
+        {each.id: each.title for each in night.differences},
     )
 
 
@@ -66,23 +66,3 @@ def earlier_runs(folder: Path) -> list[Run]:
         except (ValueError, KeyError, TypeError) as error:
             _log.warning("%s is left out of the history: %s", path, error)
     return runs
-
-
-def changes_since(previous: Run, current: Run) -> list[str]:
-    """A difference is gone only if it was looked for again."""
-    lines = [f"New toolchain: {t}" for t in current.toolchains if t not in previous.toolchains]
-    dropped = [t for t in previous.toolchains if t not in current.toolchains]
-    lines += [f"Not run this time: {toolchain}" for toolchain in dropped]
-    added = [t for t in current.toolchains if t not in previous.toolchains]
-    lines += [
-        f"New: {line}"
-        for key, line in current.differences.items()
-        if key not in previous.differences
-        and not any(line.startswith(f"{KNOWN_FAULT} on {toolchain}: ") for toolchain in added)
-    ]
-    return lines + [
-        f"Gone: {line}"
-        for key, line in previous.differences.items()
-        if key not in current.differences
-        and not any(f" on {toolchain}: " in line for toolchain in dropped)
-    ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bpfmodel.profile import NEWEST_RELEASE
 from bpfspill.core.compare.results import Result, Verdicts
+from bpfspill.core.inputs.reading import portable_name
 from bpfspill.core.measure.setup import Job
 from bpfspill.core.triage.signature import Cause, cause_of
 from bpfspill.llvm.toolchains import Toolchain
@@ -14,13 +15,14 @@ from bpfspill.nightly.expectations import Expectations, Known, column_of, is_fet
 from bpfspill.nightly.matrix import Origin, key_of
 
 REGRESSION = "regression"
+NEW_FAULT = "new-fault"
 FIXED = "fixed"
 MODEL_DRIFT = "model-drift"
 INFRASTRUCTURE = "infrastructure"
 KNOWN_FAULT = "known-fault"
 AS_EXPECTED = "as-expected"
 # In the order that reports list them. All but the last fail the night.
-KINDS = (REGRESSION, FIXED, MODEL_DRIFT, INFRASTRUCTURE, KNOWN_FAULT)
+KINDS = (REGRESSION, NEW_FAULT, FIXED, MODEL_DRIFT, INFRASTRUCTURE, KNOWN_FAULT)
 
 
 class Cell(NamedTuple):
@@ -38,13 +40,18 @@ class Cell(NamedTuple):
     origin: Origin
 
     @property
+    def name(self) -> str:
+        """The same from night to night."""
+        return f"{key_of(self.job)}: {self.result.function}"
+
+    @property
     def command(self) -> str:
         return reproduce_command(self.job)
 
 
 def reproduce_command(job: Job) -> str:
     subject, setup = job
-    words = ["bpfspill", "check", str(subject), "--llvm", setup.llvm]
+    words = ["bpfspill", "check", portable_name(subject), "--llvm", setup.llvm]
     words += ["--cpu", setup.cpu] if setup.cpu else []
     words += ["--fix", setup.fix] if setup.fix != "none" else []
     return shlex.join([*words, "--schedule", *(["--", *setup.flags] if setup.flags else [])])

@@ -1,4 +1,4 @@
-"""One night: resolve, judge the matrix, fuzz, triage."""
+"""One night: resolve, judge the matrix, replay, fuzz, triage."""
 
 import logging
 import time
@@ -13,12 +13,19 @@ from bpfspill.core.compare.judging import CHECKING
 from bpfspill.core.measure.jobs import run_jobs
 from bpfspill.core.skipped import Skipped
 from bpfspill.fuzzing.api import Campaign, fuzz
+from bpfspill.fuzzing.finding import Finding
 from bpfspill.llvm.specs import Specs, split_specs
 from bpfspill.llvm.toolchains import Toolchain, expand_specs, resolve
-from bpfspill.nightly.differences import Difference, cell_differences, finding_differences
+from bpfspill.nightly.differences import (
+    Difference,
+    cell_differences,
+    finding_differences,
+    finding_key,
+)
 from bpfspill.nightly.expectations import Expectations, column_of, look_up
 from bpfspill.nightly.judging import INFRASTRUCTURE, KINDS, REGRESSION, Cell, cells_of
 from bpfspill.nightly.matrix import Scope, key_of, planned
+from bpfspill.nightly.replays import Replay, replayed
 from bpfspill.nightly.triage import triaged
 from bpfspill.system.errors import BpfspillError, InputError, ToolchainError
 from bpfspill.system.progress import progress
@@ -35,6 +42,20 @@ class Night(NamedTuple):
     toolchains: list[Toolchain]
     differences: list[Difference]
     campaign: Campaign | None
+    replays: Sequence[Replay] = ()
+    # What became of the differences of the run before.
+    changes: Sequence[str] = ()
+    # With an id after it, this command accepts a difference.
+    accepting: str = ""
+
+    @property
+    def drawn(self) -> list[Finding]:
+        return self.campaign.findings if self.campaign else []
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those that show tonight, each cause once for each toolchain."""
+        return _distinct(self.replays, self.drawn)
 
     @property
     def failures(self) -> list[Difference]:
@@ -74,14 +95,20 @@ def run_night(
         differences += [*cell_differences(toolchain, cells[toolchain.spec]), *lost]
     if not differences and not any(cells.values()):
         raise InputError("nothing is left to run: no toolchain has those CPUs and fixes")
-    campaign = None
+    campaign, replays = None, []
+    for each in replayed(fuzzing.folder.parent, cells, workers):
+        if isinstance(each, Replay):
+            replays.append(each)
+        else:
+            differences.append(Difference(INFRASTRUCTURE, "", f"not replayed: {each}", str(each)))
     if fuzzing.seconds and toolchains:
         _log.info("fuzzing for %g s from seed %d", fuzzing.seconds, fuzzing.seed)
         try:
             campaign = _fuzz(toolchains, scope, fuzzing, workers, cache)
-            differences += finding_differences(campaign.findings, toolchains, known)
         except BpfspillError as error:
             differences.append(Difference(INFRASTRUCTURE, "", "fuzzing failed", str(error)))
+    findings = _distinct(replays, campaign.findings if campaign else [])
+    differences += finding_differences(findings, toolchains, known)
     regressions = [difference for difference in differences if difference.kind == REGRESSION]
     done = {}
     try:
@@ -91,7 +118,14 @@ def run_night(
         differences.append(Difference(INFRASTRUCTURE, "", "triage failed", str(error)))
     differences = [done.get(difference.id, difference) for difference in differences]
     differences.sort(key=lambda difference: KINDS.index(difference.kind))
-    return Night(started, time.monotonic() - clock, cells, toolchains, differences, campaign)
+    seconds = time.monotonic() - clock
+    return Night(started, seconds, cells, toolchains, differences, campaign, replays)
+
+
+def _distinct(replays: Sequence[Replay], drawn: Sequence[Finding]) -> list[Finding]:
+    """A replay stands for its cause, so that each night judges the same input."""
+    findings = [*drawn, *(each.finding for each in replays if each.finding)]
+    return list({(each.llvm, finding_key(each.cause)): each for each in findings}.values())
 
 
 def _resolved(llvm: Specs, failures: list[Difference]) -> list[Toolchain]:

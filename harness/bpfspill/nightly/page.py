@@ -10,12 +10,13 @@ from bpfspill.nightly.history import Run, run_of
 from bpfspill.nightly.judging import Cell
 from bpfspill.nightly.night import Night
 from bpfspill.nightly.summary import (
+    FINDING_HEADERS,
     accuracy_table,
     change_parts,
     column_names,
     fault_matrix,
+    finding_rows,
     headline,
-    title,
 )
 from bpfspill.report.document import Table
 from bpfspill.report.heat_map import heat_maps
@@ -72,12 +73,14 @@ def night_page(night: Night, earlier: Sequence[Run]) -> str:
             title="bpfspill nightly",
             passed=not night.failures,
             headline=headline(night),
-            changes=change_parts(night, earlier),
+            changes=change_parts(night),
             schedules=[
-                (title(each), details.link(each.detail, each.command, each.schedule))
+                (each.title, details.link(each.detail, each.command, each.schedule))
                 for each in night.failures
                 if each.schedule
             ],
+            finding_headers=FINDING_HEADERS,
+            findings=finding_rows(night),
             columns=column_names(night),
             matrix=fault_matrix(night),
             accuracy=[accuracy_table(night)],

@@ -25,6 +25,7 @@ def night_data(night: Night) -> dict[str, object]:
             for each in night.toolchains
         ],
         "differences": [*map(_difference_record, night.differences)],
+        "changes": list(night.changes),
         "fuzz": night.campaign and campaign_data(night.campaign),
         "results": (_cell_record(cell) for cells in night.cells.values() for cell in cells),
     }
@@ -68,7 +69,8 @@ def _add_test(suite: ElementTree.Element, group: str, difference: Difference) ->
 
 def _difference_record(difference: Difference) -> dict[str, object]:
     record = {"id": difference.id, **difference._asdict()}
-    del record["job"], record["cause"], record["schedule"]
+    del record["job"], record["cause"], record["schedule"], record["members"]
+    record["finding"] = difference.finding and str(difference.finding)
     record["accepted"] = as_text(difference.accepted or {}) if difference.fails else {}
     return record
 

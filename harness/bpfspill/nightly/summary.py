@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from bpfspill.core.triage.signature import shows_fault
 from bpfspill.nightly.differences import Difference, simplicity
-from bpfspill.nightly.history import Run, changes_since, run_of
 from bpfspill.nightly.judging import FIXED, REGRESSION, Cell
 from bpfspill.nightly.night import Night
 from bpfspill.report.document import Heading, Listing, Paragraph, Part, Table
@@ -15,6 +14,7 @@ from bpfspill.report.verdicts import remarks
 
 # A job summary may hold 1 MiB.
 _MOST_DIFFERENCES = 50
+FINDING_HEADERS = ("finding", "llvm", "known as", "tonight", "file")
 
 
 class Standing(NamedTuple):
@@ -39,20 +39,18 @@ def headline(night: Night) -> str:
     return text
 
 
-def change_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
-    lines = changes_since(earlier[-1], run_of(night)) if earlier else ["This is the first run."]
-    yield from remarks("Since the last run", lines or ["Nothing changed."])
+def change_parts(night: Night) -> Iterator[Part]:
+    yield from remarks("Since the last run", night.changes or ["Nothing changed."])
     for difference in night.failures[:_MOST_DIFFERENCES]:
-        yield Heading(title(difference))
+        yield Heading(difference.title)
         yield Paragraph("\n".join(explanation(difference)))
         if difference.command:
             yield Listing(difference.command)
+        if difference.accepted:
+            yield Paragraph("Once you have reviewed it, this accepts it:")
+            yield Listing(f"{night.accepting} {difference.id}")
     if (more := len(night.failures) - _MOST_DIFFERENCES) > 0:
         yield Paragraph(f"And {more} more, in results.json.")
-
-
-def title(difference: Difference) -> str:
-    return f"{difference.kind} on {difference.llvm or 'all toolchains'}: {difference.topic}"
 
 
 def explanation(difference: Difference) -> list[str]:
@@ -65,8 +63,6 @@ def explanation(difference: Difference) -> list[str]:
         lines.append(f"Last good {difference.last_good}, first bad {difference.first_bad}.")
     if difference.note:
         lines.append(difference.note)
-    if difference.accepted and difference.fails:
-        lines.append(f"Once reviewed, the same command with --accept {difference.id} accepts it.")
     return lines
 
 
@@ -97,6 +93,23 @@ def accuracy_table(night: Night) -> Table:
     )
 
 
+def finding_rows(night: Night) -> list[tuple[str, str, str, str, str]]:
+    """Unknown ones first. The last column is the saved file, as seen from the night's folder."""
+    drawn = [(each.cause, each.llvm, each.known_as, "drawn", each.path) for each in night.drawn]
+    seen = {row[:2] for row in drawn}
+    replayed = [
+        (each.cause, each.llvm, each.known_as, "still there" if each.finding else "gone", each.path)
+        for each in night.replays
+        if (each.cause, each.llvm) not in seen
+    ]
+    return [
+        (str(cause), llvm, known_as or "new", tonight, "/".join(path.parts[-3:]))
+        for cause, llvm, known_as, tonight, path in sorted(
+            [*drawn, *replayed], key=lambda row: row[2] is not None
+        )
+    ]
+
+
 def column_names(night: Night) -> list[str]:
     majors = Counter(t.release for t in night.toolchains if t.spec == t.version)
     return [
@@ -105,13 +118,16 @@ def column_names(night: Night) -> list[str]:
     ]
 
 
-def summary_parts(night: Night, earlier: Sequence[Run]) -> Iterator[Part]:
+def summary_parts(night: Night) -> Iterator[Part]:
     yield Paragraph(headline(night))
-    yield from change_parts(night, earlier)
+    yield from change_parts(night)
     if matrix := fault_matrix(night):
         yield Heading("Known faults by release")
         rows = [(fault, *(s and s.word for s in standings)) for fault, standings in matrix.items()]
         yield Table(("fault", *column_names(night)), rows)
+    if rows_of_findings := finding_rows(night):
+        yield Heading("The fuzzer's findings")
+        yield Table(FINDING_HEADERS, rows_of_findings)
     yield Heading("The model's accuracy")
     yield accuracy_table(night)
 

@@ -1,6 +1,7 @@
 """Shrinks a new regression and finds where it came in."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from bpfmodel.case import Case
 from bpfmodel.profile import NEWEST_RELEASE, OLDEST_RELEASE
@@ -9,15 +10,19 @@ from bpfspill.core.compare.judging import results_of
 from bpfspill.core.measure.setup import Job, Setup
 from bpfspill.core.triage.shrink import shrink_case
 from bpfspill.core.triage.signature import cause_of
+from bpfspill.fuzzing.api import replay
+from bpfspill.fuzzing.finding import load
 from bpfspill.llvm.toolchains import Toolchain, resolve
 from bpfspill.nightly.differences import Difference
 from bpfspill.nightly.expectations import Known, is_fetched
-from bpfspill.nightly.judging import reproduce_command
+from bpfspill.nightly.judging import NEW_FAULT, reproduce_command
 from bpfspill.system.errors import BpfspillError
 
 
 def triaged(difference: Difference) -> Difference:
     """What can't be shrunk or bisected is reported as it is, with the reason."""
+    if difference.finding and not _is_regression(difference.finding, difference.llvm):
+        return difference._replace(kind=NEW_FAULT, note="It is no regression, but it is unknown.")
     if difference.job is None:
         return difference
     subject, setup = difference.job
@@ -48,6 +53,15 @@ def triaged(difference: Difference) -> Difference:
         first_bad=found.first_bad,
         note=f"not bisected: {found.problem}" if found.problem else "",
     )
+
+
+def _is_regression(finding: Path, llvm: str) -> bool:
+    """Whether the release before does right by the finding's input."""
+    try:
+        reference = _reference(resolve(llvm), load(finding).setups[-1])
+        return reference is not None and replay(finding, reference) is None
+    except BpfspillError:
+        return False
 
 
 def _reference(toolchain: Toolchain, setup: Setup) -> str | None:

@@ -179,7 +179,7 @@ def _runs(results: Sequence[Result], name: Namer) -> Iterator[Part]:
         if (w := r.witness)
     ]
     yield from remarks("Witnesses", witnesses)
-    built = [r for r in results if r.real and not why_unrunnable(r.real.problems)]
+    built = [r for r in results if r.real and not why_unrunnable(r.real)]
     yield from remarks("Not run", [f"{label(r, name)}: {r.not_run}" for r in built if r.not_run])
 
 

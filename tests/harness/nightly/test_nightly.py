@@ -57,7 +57,7 @@ def test_a_planted_fix_fails_the_night_until_it_is_accepted(tmp_path, wrapped_cl
     accept(tmp_path, [found.failures[0].id])
     after = night(tmp_path, [clang, "22"], sweep=SPILLER.input)
     assert (kinds(after), after.exit_status) == ([("known-fault", "scatter spill")], 0)
-    assert "Gone: fixed on" in (tmp_path / "summary.md").read_text()
+    assert "Accepted: fixed on" in (tmp_path / "summary.md").read_text()
 
 
 def test_a_call_in_place_of_a_spill_is_no_fix(tmp_path, wrapped_clang):

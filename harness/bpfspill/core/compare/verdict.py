@@ -35,7 +35,7 @@ def observed_result(
         big_endian=compiled.profile.big_endian,
         executed=seen.executed,
         reached=seen.reached,
-        not_run=seen.not_run or why_unrunnable(use.figures.problems),
+        not_run=seen.not_run or why_unrunnable(use.figures),
         kernel=seen.kernel,
         faults=use.findings if entry else tuple(f._replace(function="f") for f in use.findings),
         output=entry.output if entry else "",

@@ -12,7 +12,14 @@ from bpfspill.core.inputs.database import read_database
 from bpfspill.core.inputs.entries import Entry, Failure, file_entry, shown
 from bpfspill.core.inputs.run_lines import run_entries
 from bpfspill.core.inputs.samples import Sample
-from bpfspill.core.inputs.subjects import Input, Inputs, listed, require_few_enough, subjects_of
+from bpfspill.core.inputs.subjects import (
+    CORPUS_PREFIX,
+    Input,
+    Inputs,
+    listed,
+    require_few_enough,
+    subjects_of,
+)
 from bpfspill.llvm.compiler import SOURCE_SUFFIXES
 from bpfspill.system.errors import InputError
 
@@ -87,6 +94,14 @@ def read_inputs(
 def corpus_subject(entry: "bpfcorpus.Entry") -> Case | Entry:
     subject = entry.subject
     return subject if isinstance(subject, Case) else Entry(subject, given=str(subject))
+
+
+def portable_name(subject: Subject) -> str:
+    """What a command takes for it. A file of the corpus has a name that holds in any install."""
+    from bpfcorpus import SOURCES
+
+    is_in_corpus = isinstance(subject, Entry) and subject.path.parent == SOURCES
+    return CORPUS_PREFIX + Path(str(subject)).name if is_in_corpus else str(subject)
 
 
 def one_subject(found: Reading, given: Input) -> Case | Entry:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Input = str | Case | os.PathLike[str]
 Inputs = Input | Iterable[Input]
+CORPUS_PREFIX = "corpus:"
 MAX_RESULTS = MAX_PATTERN_CASES
 
 
@@ -26,7 +27,7 @@ def subjects_of(inputs: Inputs) -> "list[Case | Path]":
         if isinstance(item, Case):
             found.append(item)
         elif isinstance(item, str) and _is_notation(item) and not os.access(item, os.F_OK):
-            found += _expanded(item)
+            found += [_in_corpus(item)] if item.startswith(CORPUS_PREFIX) else _expanded(item)
         else:
             found.append(_file(item))
         require_few_enough(len(found))
@@ -53,6 +54,15 @@ def _file(name: str | os.PathLike[str]) -> "Path":
 
     require_file(Path(name))
     return Path(name)
+
+
+def _in_corpus(name: str) -> "Path":
+    from bpfcorpus import SOURCES
+
+    files = {CORPUS_PREFIX + path.name: path for path in sorted(SOURCES.iterdir())}
+    if name not in files:
+        raise InputError(f"the corpus has no {name}; it has {', '.join(files)}")
+    return files[name]
 
 
 def _expanded(pattern: str) -> Iterable[Case]:

@@ -16,9 +16,6 @@ from bpfspill.llvm.formats.ir import Module
 if TYPE_CHECKING:
     from bpfspill.core.oracle.differential import Differential, Execution
 
-# An instruction's offset reaches no further.
-_LARGEST_FRAME = 1 << 15
-
 
 class FileRunner:
     def __init__(self, compiled: Compiled) -> None:
@@ -29,7 +26,7 @@ class FileRunner:
         use = seen.use
         if seen.executed or seen.not_run:
             return seen
-        if reason := why_unrunnable(use.figures.problems):
+        if reason := why_unrunnable(use.figures):
             return seen._replace(not_run=reason)
         found = self._execute(use.name)
         if found.witness:
@@ -86,10 +83,8 @@ def differential(compiled: Compiled, ir: Module) -> "Differential":
     )
     for name, code in compiled.elf.functions.items():
         use = as_compiled(name, code, frames.get(name), compiled.btf)
-        if reason := why_unrunnable(use.figures.problems):
+        if reason := why_unrunnable(use.figures):
             barred[name] = reason
         elif has_stray_error:
             barred[name] = "the backend reported an error that may be in its code"
-        elif (use.figures.frame or 0) > _LARGEST_FRAME:
-            barred[name] = "its frame is larger than an instruction can address"
     return Differential(ir, barred)

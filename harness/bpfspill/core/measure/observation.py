@@ -53,7 +53,7 @@ def executed(
         from bpfspill.core.oracle.kernel import ask_kernel_about
 
         seen = seen._replace(kernel=ask_kernel_about(meaning, compiled.elf, code))
-    if not code or seen.executed or why_unrunnable(use.figures.problems):
+    if not code or seen.executed or why_unrunnable(use.figures):
         return seen
     is_strict, marked = setup.fix != Fix.MISALIGNED, Code(code, 0, {})
     if isinstance(meaning, Case):

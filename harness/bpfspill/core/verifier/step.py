@@ -152,7 +152,10 @@ class Stepper:
         a = None if operation == MOVE else state.registers[dst]
         b = state.registers[src] if from_register else None
         if operation in (ADD, MOVE, OR) and b is not None and (a is None or b.kind > a.kind):
-            a, b = b, a
+            # Not a tuple swap: mypyc would check the new `b` against its narrowed type.
+            other = a
+            a = b
+            b = other
         if a is not None and a.kind != NUMBER:
             if not from_register and index not in self._rewritten:
                 b = constant(imm)

@@ -1,0 +1,99 @@
+"""What "Since the last run" says over consecutive nights, with faults planted in a real clang."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from bpfcorpus import Entry
+from bpfspill import check
+from bpfspill.nightly.api import nightly
+from bpfspill.nightly.judging import reproduce_command
+from bpfspill.nightly.triage import triaged
+
+SIZES = "256,264,272,280,288"
+OPTIONS = {"cpu": "v3", "fix": "none", "seconds": 0, "jobs": 1, "cache": False}
+
+
+def night(out, llvm, sweep=f"memcpy:{SIZES}:ptr8:ptr8", corpus=False):
+    return nightly(out, llvm=llvm, corpus=corpus, sweep=sweep, **OPTIONS)[0]
+
+
+def words(found):
+    return [line.partition(":")[0] for line in found.changes]
+
+
+@pytest.fixture(autouse=True)
+def no_triage_of_cases(monkeypatch):
+    """Shrinking and bisecting take most of a night's time here, and have tests of their own."""
+    monkeypatch.setattr(
+        "bpfspill.nightly.night.triaged", lambda each: triaged(each._replace(job=None))
+    )
+
+
+@pytest.fixture
+def moving(wrapped_clang):
+    """A clang that makes a move of each copy of these sizes, which spills."""
+
+    def make(*sizes):
+        pattern = rf"_memcpy(?=\([^;]*, (?:{'|'.join(map(str, sizes)) or 'none'})\))".encode()
+        return wrapped_clang(f"import re; source = re.sub({pattern!r}, b'_memmove', source)")
+
+    return make
+
+
+def test_a_regression_spreads_is_left_out_and_goes(tmp_path, moving):
+    assert night(tmp_path, moving(288)).failures[0].hits == 1
+    everywhere = moving(*SIZES.split(","))
+    assert words(night(tmp_path, everywhere)) == ["Spread from 1 verdict to 5"]
+    assert words(night(tmp_path, everywhere, "memcpy:8:ptr8:ptr8")) == ["Not run"]
+    assert words(night(tmp_path, moving(), "memcpy:256:ptr8:ptr8")) == [
+        "Gone on 1 of 5 verdicts",
+        "Not run on 4 of 5 verdicts",
+    ]
+
+
+def test_a_known_fault_gets_worse(tmp_path, wrapped_clang):
+    spiller = Entry("memcpy:40:ptr1:global4", "", cpus=("v3",), fault="scatter spill")
+    night(tmp_path, wrapped_clang(), spiller.input, [spiller])
+    larger = wrapped_clang("source = source.replace(b'_src, 40)', b'_src, 4000)')")
+    changes = night(tmp_path, larger, spiller.input, [spiller]).changes
+    assert f"Worse: known-fault on {larger}: scatter spill" in changes
+    assert not [line for line in changes if line.startswith("Gone")]
+
+
+def test_the_printed_command_accepts_a_difference(tmp_path, moving, bpfspill):
+    clang, sweep = moving(288), "memcpy:288:ptr8:ptr8"
+    night(tmp_path, clang, sweep)
+    summary = (tmp_path / "summary.md").read_text()
+    (command,) = (line for line in summary.splitlines() if "--accept" in line)
+    assert bpfspill(*shlex.split(command)[1:]).returncode == 0
+    after = night(tmp_path, clang, sweep)
+    assert (words(after), after.exit_status) == (["Accepted"], 0)
+
+
+def test_a_finding_that_is_not_drawn_again_is_replayed(tmp_path):
+    (stored,) = (Path(__file__).parents[1] / "stored/format-1/findings").glob("spills-*")
+    saved = tmp_path / "findings" / "seed-1" / stored.name
+    saved.parent.mkdir(parents=True)
+    saved.write_text(json.dumps(json.loads(stored.read_text()) | {"known_as": None}))
+    night(tmp_path, 22, "memcpy:8:ptr8:ptr8")
+    second = night(tmp_path, 22, "memcpy:8:ptr8:ptr8")
+    assert (words(second), second.exit_status) == (["Still there, from its replay"], 1)
+    # It spills on 21 too, so it is no regression.
+    assert [difference.kind for difference in second.failures] == ["new-fault"]
+    assert f'href="findings/seed-1/{saved.name}"' in (tmp_path / "index.html").read_text()
+
+
+def test_a_command_names_a_file_of_the_corpus_as_any_install_takes_it(tmp_path):
+    entry = Entry("store-before-defaults.c", "", cpus=("v3",))
+    cells = night(tmp_path, 22, "memcpy:8:ptr8:ptr8", [entry]).cells["22.1.0"]
+    name = shlex.split(reproduce_command(cells[0].job))[2]
+    assert name == "corpus:store-before-defaults.c"
+    assert [result.function for result in check(name, jobs=1).results] == ["open_session"]
+
+
+def test_a_frame_that_clang_refuses_is_no_miscompile():
+    (result,) = check("memmove:1:stack1:self65536", llvm=22, jobs=1).results
+    assert (result.real.outcome, result.agrees) == ("over-limit", True)
