@@ -14,6 +14,9 @@ from bpfspill.llvm.formats.mir import parse_function, split_functions
 from bpfspill.llvm.formats.mir_module import embedded_module
 from bpfspill.system.errors import InputError
 
+# After it, the instructions are those of the object.
+LAST_PASS = "livedebugvalues"
+
 
 class Selected(NamedTuple):
     """One machine instruction."""
@@ -21,6 +24,10 @@ class Selected(NamedTuple):
     instr: mir.Instr
     detail: mir.Detail
     block: int
+
+    @property
+    def is_call(self) -> bool:
+        return self.instr.opcode.startswith("JAL")
 
     @property
     def size(self) -> int:
@@ -40,6 +47,12 @@ class Selection:
             for block in self.functions[name].blocks
             for instr, detail in zip(block.instrs, block.details, strict=True)
         ]
+
+    def blocks(self, name: str) -> dict[int, list[Selected]]:
+        blocks: dict[int, list[Selected]] = {b.number: [] for b in self.functions[name].blocks}
+        for each in self.code(name):
+            blocks[each.block].append(each)
+        return blocks
 
     def fault(self, kind: Kind, name: str, at: Selected, message: str) -> Fault:
         return Fault(kind, name, message, *self._locations.line_of(at.detail.location, name))

@@ -11,20 +11,17 @@ from collections.abc import Container, Iterator
 
 from bpfmodel import mir
 from bpfspill.core.faults import Fault, Kind
-from bpfspill.core.fixes.miscompiles.evidence import Evidence, Selected
+from bpfspill.core.fixes.miscompiles.evidence import LAST_PASS, Evidence, Selected
 
-_LAST_PASS = "livedebugvalues"
 _ATTRIBUTE = ' "bpf_fastcall"'
 _CLOBBERED = frozenset(range(1, 6))
 
 
 def detect(evidence: Evidence) -> Iterator[Fault]:
-    final = evidence.select(evidence.module.functions.values(), after=_LAST_PASS)
+    final = evidence.select(evidence.module.functions.values(), after=LAST_PASS)
     for name, function in final.functions.items():
-        code = final.code(name)
-        blocks = {
-            b.number: [each for each in code if each.block == b.number] for b in function.blocks
-        }
+        blocks = final.blocks(name)
+        code = [each for block in blocks.values() for each in block]
         successors = {block.number: block.successors for block in function.blocks}
         for call in (each for each in code if each.instr.preserved):
             if lost := _first_read(call, blocks, successors):
@@ -50,7 +47,7 @@ def _first_read(
             if read := stale & _read(each):
                 return min(read)
             written = (*each.instr.defs, *each.instr.implicit_defs)
-            stale -= _CLOBBERED if _is_call(each) else {register.number for register in written}
+            stale -= _CLOBBERED if each.is_call else {register.number for register in written}
             if not stale:
                 break
         fresh = {(following, 0, stale) for following in successors[block] if stale} - seen
@@ -61,13 +58,9 @@ def _first_read(
 
 def _read(each: Selected) -> set[int]:
     """Other implicit operands only tell the compiler which halves are live."""
-    ignored = mir.DEF | mir.UNDEF | (0 if _is_call(each) else mir.IMPLICIT)
+    ignored = mir.DEF | mir.UNDEF | (0 if each.is_call else mir.IMPLICIT)
     return {
         operand.number
         for operand, flags, _ in each.detail.operands
         if isinstance(operand, mir.Reg) and not flags & ignored
     }
-
-
-def _is_call(each: Selected) -> bool:
-    return each.instr.opcode.startswith("JAL")

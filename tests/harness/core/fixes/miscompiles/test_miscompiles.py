@@ -106,6 +106,8 @@ SHORT_LIMIT = """long f(volatile char *text, long n, unsigned short *most) {
     return sum; }"""
 WRITTEN_BY_ASM = """long f(void *p, long n) {
     unsigned word = n; asm("%0 += 1" : "+w"(word)); return word; }"""
+COPIED_BEFORE_ASM = """long f(long *p, long n) {
+    unsigned word = n; asm volatile("" : "+w"(word)); asm volatile("" :: "r"(n)); return word; }"""
 OWN_MEMSET = """static __attribute__((noinline, %s)) void *memset(void *to, int c, unsigned long n)
     { for (unsigned long i = 0; i < n; i++) ((volatile char *)to)[i] = c; return to; }
     long f(char *to, long n, char *other) {
@@ -214,6 +216,8 @@ def test_wrong_code_is_found_and_avoided(toolchain, kind, line, source, release,
         ("relaxed-ticket.c", 23, ("-O0",), TICKET._replace(function="count_visit", result=0)),
         ("error-range.c", 23, ALU32, Right("is_small", 9, 1)),
         ("narrow-argument.c", 10, ALU32, Right("is_below", 2**32, 1)),
+        (COPIED_BEFORE_ASM, 13, ("-mcpu=v3",), Right("f", 2**32 + 9, 9)),
+        (COPIED_BEFORE_ASM, 23, (), Right("f", 2**32 + 9, 9)),
         (WRITTEN_BY_ASM, 23, (), Right("f", 2**32 + 9, 10)),
         ("unsaved-before-long-jump.c", 23, (), NOTE),
         ("error-range.c", 23, (), Right("is_error", 2**32 - 2, 1)),
