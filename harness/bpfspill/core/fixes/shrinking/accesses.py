@@ -139,6 +139,9 @@ class Accesses:
     def _may_keep(self, call: Instruction, position: int) -> bool:
         if call.helper is not None:
             return call.helper in KEEPING or not 0 < call.helper <= LAST_HELPER
+        if call.callee == "asm":  # A memory operand is used in place.
+            given = [c for c in read_inline_asm(call).constraints if "*" in c or c[0] != "="]
+            return "*" not in given[position]
         callee = self._function.module.functions.get(call.callee[1:])
         if not callee or callee.name in self._callers or "weak" in callee.signature.flags:
             return True

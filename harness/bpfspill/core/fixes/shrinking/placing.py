@@ -1,17 +1,10 @@
-"""Gives each local an offset, so that two share bytes only if they are never in use together.
+"""Gives each local an offset, so that two share bytes only if they are never in use together."""
 
-A byte is in use from where it is written to where it is last read. One that may be read unwritten
-is in use from the function's start, so that it never shows what another local left there.
-"""
-
-from collections import defaultdict
-from itertools import accumulate
 from typing import NamedTuple
 
 from bpfspill.core.fixes.shrinking.accesses import Access, Accesses
-from bpfspill.core.fixes.shrinking.flow import Effect, live_after
-from bpfspill.core.fixes.shrinking.tracking import bounding_values
-from bpfspill.core.helper_buffers import MAP_LOOKUP
+from bpfspill.core.fixes.shrinking.tracking import bounding_values, reads_back
+from bpfspill.core.fixes.shrinking.usage import Usage
 from bpfspill.llvm.formats.ir import Function, Instruction
 
 SLOT_BYTES = 8
@@ -51,13 +44,19 @@ def place(function: Function, accesses: Accesses) -> Placement | None:
         return None
     if any(_overruns(access, sizes[name]) for name in own for access in own[name]):
         return None
+    usage = Usage(function, accesses, sizes)
     bounding, shapes = bounding_values(function), {}
     for name, alloca in allocas.items():
-        shape = _shape(alloca, sizes[name], own[name], name in accesses.kept, bounding)
-        if not shape:
+        size, align = sizes[name], max(alloca.align, alloca.element.align)
+        if name not in accesses.kept and not _is_tracked(own[name], usage):
+            shapes[name] = Shape(size, align if size < SLOT_BYTES else max(align, SLOT_BYTES))
+        elif (lead := _lead(own[name], align, bounding)) is not None:
+            shapes[name] = Shape(
+                _rounded(lead + size, SLOT_BYTES), max(align, SLOT_BYTES), lead, True
+            )
+        else:
             return None
-        shapes[name] = shape
-    conflicts = _conflicts(function, sizes, own, accesses.kept)
+    conflicts = {name: usage.conflicts(name) for name in allocas}
     orders = (
         sorted(shapes, key=lambda name: (-shapes[name].size, -shapes[name].align)),
         sorted(shapes, key=lambda name: (-len(conflicts[name]), -shapes[name].size)),
@@ -77,17 +76,14 @@ def _overruns(access: Access, size: int) -> bool:
     return start < 0 or start + (access.size or 0) > size
 
 
-def _shape(
-    alloca: Instruction, size: int, own: list[Access], is_kept: bool, bounding: set[str]
-) -> Shape | None:
-    """What only helpers write, the verifier knows nothing of. All else gets whole slots.
+def _is_tracked(own: list[Access], usage: Usage) -> bool:
+    """Whether the program may read back what it has stored. What helpers write is unknown."""
+    stores = (a for a in own if not a.instruction.helper and a.instruction.opcode != "load")
+    return any(map(reads_back, own)) and any(a.reads or usage.is_read_later(a) for a in stores)
 
-    A number that bounds an access must start a slot. None if two such can't both do that.
-    """
-    align = max(alloca.align, alloca.element.align)
-    writers = (a.instruction for a in own if a.instruction.opcode != "load")
-    if not is_kept and all(each.helper not in (None, MAP_LOOKUP) for each in writers):
-        return Shape(size, align if size < SLOT_BYTES else max(align, SLOT_BYTES))
+
+def _lead(own: list[Access], align: int, bounding: set[str]) -> int | None:
+    """A number that bounds an access must start a slot. None if two such can't both do that."""
     stored = {a.offset for a in own if a.instruction.opcode == "store"}
     leads = {
         -a.offset % SLOT_BYTES
@@ -96,41 +92,7 @@ def _shape(
     }
     # Those that its alignment rules out never did start a slot.
     leads = {lead for lead in leads if lead % align == 0}
-    if len(leads) > 1:
-        return None
-    lead = max(leads, default=0)
-    return Shape(_rounded(lead + size, SLOT_BYTES), max(align, SLOT_BYTES), lead, True)
-
-
-def _conflicts(
-    function: Function, sizes: dict[str, int], own: dict[str, list[Access]], kept: set[str]
-) -> dict[str, dict[str, int]]:
-    """For each local, the bytes of each other one that are in use while any of its own is."""
-    firsts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-    whole = {name: (1 << size) - 1 << firsts[name] for name, size in sizes.items()}
-    effects: dict[Instruction, Effect] = defaultdict(Effect)
-    touched: dict[Instruction, int] = defaultdict(int)
-    for name, size in sizes.items():
-        for user, _, offset, length, reads, fills in own[name]:
-            start = offset or 0
-            length = size - start if offset is None or length is None else length
-            bits, effect = (1 << length) - 1 << firsts[name] + start, effects[user]
-            effects[user] = Effect(effect.reads | bits * reads, effect.kills | bits * fills)
-            touched[user] |= bits
-    # For the bytes that an instruction touches, all that are in use there.
-    beside: dict[int, int] = defaultdict(int)
-    for each, live in live_after(function, effects):
-        if bits := live if each is function.instructions[0] else touched.get(each, 0):
-            beside[bits] |= bits | live
-    always = sum(bits for name, bits in whole.items() if name in kept)
-    found = {}
-    for name, mine in whole.items():
-        busy = -1 if name in kept else always
-        for bits, in_use in beside.items():
-            busy |= in_use if bits & mine else bits if in_use & mine else 0
-        others = (other for other in sizes if other != name and busy & whole[other])
-        found[name] = {other: (busy & whole[other]) >> firsts[other] for other in others}
-    return found
+    return max(leads, default=0) if len(leads) < 2 else None
 
 
 def _first_fit(

@@ -28,7 +28,7 @@ def bounding_values(function: Function) -> set[str]:
 def tracked_values(function: Function) -> set[str]:
     """All but those that are only ever computed with and stored where the verifier forgets them."""
     accesses, needed = Accesses(function), []
-    read_back = accesses.kept | {a.local for a in accesses.found if _reads_back(a)}
+    read_back = accesses.kept | {a.local for a in accesses.found if reads_back(a)}
     for each in function.instructions:
         if each.opcode == "store":
             base = function.definition(follow(function, each.operands[1].value)[0])
@@ -42,7 +42,7 @@ def tracked_values(function: Function) -> set[str]:
     return _with_sources(function, [operand.value for operand in needed])
 
 
-def _reads_back(access: Access) -> bool:
+def reads_back(access: Access) -> bool:
     """Of the helpers, only bpf_map_lookup_elem looks: a known key can't fail in an array."""
     return access.reads and access.instruction.helper in (None, MAP_LOOKUP)
 
