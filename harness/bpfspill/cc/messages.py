@@ -27,11 +27,11 @@ def changes(source: str, search: Search) -> bytes:
         )
         if reason := own[-1].not_run:
             lines[-1] += f". It couldn't be run beside the original: {_one_line(reason)}"
-    return _text(lines)
+    return text(lines)
 
 
 def not_examined(source: str, reason: str) -> bytes:
-    return _text([f"{source}: warning: not examined: {reason}"])
+    return text([f"{source}: warning: not examined: {reason}"])
 
 
 def faults(job: Job, severity: str, found: list[Fault], located: list[Fault], ir: str) -> bytes:
@@ -52,7 +52,7 @@ def faults(job: Job, severity: str, found: list[Fault], located: list[Fault], ir
     if names := ",".join(sorted(name for name in calls if name not in job.settings.allowed_calls)):
         setting = f"BPFSPILL_ALLOW_CALLS={names}"
         lines.append(f"bpfspill-cc: note: if your runtime has the function, set {setting}")
-    return _text(dict.fromkeys(lines))
+    return text(dict.fromkeys(lines))
 
 
 def _unexpanded(job: Job, severity: str, fault: Fault, module: Module) -> Iterator[str]:
@@ -73,5 +73,5 @@ def _one_line(message: str) -> str:
     return message if message.isprintable() else repr(message)[1:-1]
 
 
-def _text(lines: Iterable[str]) -> bytes:
+def text(lines: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")

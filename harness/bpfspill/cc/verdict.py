@@ -7,6 +7,7 @@ from pathlib import Path
 from bpfmodel.outcome import DEATHS, Outcome
 from bpfspill.cc import messages
 from bpfspill.cc.child import Ran
+from bpfspill.cc.diagnosis import diagnosis
 from bpfspill.cc.first_look import examine_object, examine_own, failures, is_clear_of_wrong_code
 from bpfspill.cc.job import Job
 from bpfspill.cc.search import Search
@@ -41,9 +42,13 @@ def best_result(job: Job, own: Ran) -> Ran:
     is_worthwhile = len(search.best.faults) < len(search.own.faults) or own.status
     is_needed = any(fault.outcome in _ERRORS for fault in search.own.faults)
     if search.changes and (is_worthwhile or is_needed or job.settings.budget is not None):
-        return _changed(job, own, search)
-    search.undo()
-    return _judged(job, own, search)
+        result = _changed(job, own, search)
+    else:
+        search.undo()
+        result = _judged(job, own, search)
+    if result.status and any(fault.outcome == Outcome.OVER_LIMIT for fault in search.best.faults):
+        result.messages += messages.text(diagnosis(job))
+    return result
 
 
 def _changed(job: Job, own: Ran, search: Search) -> Ran:

@@ -13,6 +13,8 @@ class Buffer(NamedTuple):
     is_written: bool = False
     # Whether all of it is written, with zeros if the helper fails.
     is_filled: bool = False
+    # "key" or "value", if it is one of the map in argument 0.
+    part: str = ""
 
 
 def _filled(pointer: int, size: int) -> Buffer:
@@ -24,12 +26,13 @@ def _written(pointer: int, size: int | None = None) -> Buffer:
 
 
 MAP_LOOKUP: Final = 1
-_KEY, _KEY_AND_VALUE = (Buffer(1),), (Buffer(1), Buffer(2))
+_KEY = Buffer(1, part="key")
 # By helper, all of its arguments that may point into the stack.
 BUFFERS: Final[dict[int, tuple[Buffer, ...]]] = {
-    **dict.fromkeys((1, 3, 87, 195), _KEY),  # bpf_map_lookup_elem and its kin
-    **dict.fromkeys((88, 89), (_written(1),)),  # bpf_map_pop_elem, bpf_map_peek_elem
-    2: _KEY_AND_VALUE,  # bpf_map_update_elem
+    **dict.fromkeys((1, 3, 195), (_KEY,)),  # bpf_map_lookup_elem and its kin
+    87: (Buffer(1, part="value"),),  # bpf_map_push_elem
+    **dict.fromkeys((88, 89), (_written(1)._replace(part="value"),)),  # pop, peek
+    2: (_KEY, Buffer(2, part="value")),  # bpf_map_update_elem
     **dict.fromkeys((53, 70, 71, 72, 82, 107, 145, 156, 210), (Buffer(2),)),  # sockets, storage
     **dict.fromkeys((4, 112, 113, 148), (_filled(0, 1), Buffer(2, 1))),  # bpf_probe_read
     **dict.fromkeys((45, 114, 115), (_written(0, 1), Buffer(2))),  # bpf_probe_read_str

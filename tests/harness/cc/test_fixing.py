@@ -220,7 +220,8 @@ def test_an_allowed_call_is_made_on_every_release(shop, release):
 def test_a_local_that_is_too_large_stays_clangs_error(shop):
     shop.write("f.c", "void use(void *); void f(void) { char b[600]; use(b); }")
     ours, theirs = shop.both()
-    assert (ours.returncode, ours.stderr) == (1, theirs.stderr)
+    assert ours.returncode == 1 and ours.stderr.startswith(theirs.stderr)
+    assert "error" not in ours.stderr.removeprefix(theirs.stderr)
 
 
 def test_what_still_fails_after_a_change_follows_clangs_errors(shop):

@@ -90,3 +90,13 @@ def test_a_fix_that_changes_a_result_is_dropped(shop, monkeypatch, capfd):
     monkeypatch.setattr(strategies.shrinking, "shrink", wrongly)
     assert main([*shop.bpf, "-c", "f.c", "-o", "f.o"]) == 1
     assert "stack limit" in capfd.readouterr().err
+
+
+def test_what_nothing_fixes_gets_clangs_error_and_a_diagnosis(shop):
+    shop.write("f.c", HELPERS + "void f(char *p) {\n char huge[600];\n read(huge, 600, p);\n}")
+    ours, clangs = shop.both()
+    assert ours.returncode == 1
+    assert ours.stderr.startswith(clangs.stderr)
+    notes = ours.stderr.removeprefix(clangs.stderr)
+    assert "f.c: note: in 'f', 600 bytes" in notes
+    assert "what helps: keep huge" in notes

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from bpfspill.core.helper_buffers import BUFFERS, KEEPING, LAST_HELPER
 from bpfspill.llvm.formats.ir import Function, Instruction, Operand
 from bpfspill.llvm.formats.ir.assembly import read_inline_asm
+from bpfspill.llvm.formats.ir.maps import declared_size
 from bpfspill.llvm.formats.ir.pointers import read_step
 
 # These give a value that is made of their operands, and touch no memory.
@@ -117,6 +118,10 @@ class Accesses:
                 sizes = [] if buffer.size is None else operands[buffer.size :]
                 size = sizes[0].integer if sizes else None
                 yield from self._at(call, operand, size, buffer.is_read, buffer.is_filled)
+                module = self._function.module
+                # The map's idea of it may be larger than the local.
+                if buffer.part and (size := declared_size(module, operands[0].value, buffer.part)):
+                    yield from self._at(call, operand, size, buffer.is_read)
             elif not position and (step := _ITERATION.fullmatch(call.callee)):
                 # It is in use until it is destroyed, and so is the element that it points to.
                 is_new = step[1] == "new" and self._of(operand).keys() <= self.locals.keys()

@@ -15,6 +15,10 @@ static long (*loop)(int, void *, void *, long) = (void *)181;
 static long (*dynptr)(void *, int, long, void *) = (void *)197;
 #define FILL(x) read(x, 64, p)
 #define SEND(x) output(p, x, 64, 0)
+static void *(*lookup)(void *, const void *) = (void *)1;
+typedef long nine[9];
+struct { nine *key; } wide __attribute__((section(".maps")));
+struct { int (*key_size)[64]; } fitting __attribute__((section(".maps")));
 extern void kfunc(void *);
 long *volatile saved;
 static __attribute__((noinline)) void sends(void *p, long *x) { SEND(x); }
@@ -25,6 +29,7 @@ SHARED = {
     "in_turn": "FILL(a); SEND(a); FILL(b); SEND(b);",
     "in_a_loop": "while (p[0]) { FILL(a); SEND(a); FILL(b); SEND(b); }",
     "through_a_callee": "FILL(a); sends(p, a); FILL(b); SEND(b);",
+    "as_a_key": "FILL(a); lookup(&fitting, a); FILL(b); SEND(b);",
     "with_an_index": "FILL(a); p[0] = a[p[1] & 7]; FILL(b); SEND(b);",
 }
 APART = {
@@ -44,6 +49,7 @@ APART = {
 }
 OTHERS = {
     "reads_past": "FILL(a); output(p, a, 72, 0); FILL(b); SEND(b);",
+    "is_too_small_a_key": "FILL(a); lookup(&wide, a); FILL(b); SEND(b);",
     "writes_past": "FILL(b); read(a, 65, p); SEND(a); SEND(b);",
     "has_a_bound": "struct { int x, n; } s = {1, *p}; kfunc(&s); FILL(a); *p = a[s.n];",
 }
@@ -55,7 +61,7 @@ def placed(request, toolchain):
     source = PRELUDE + "".join(
         f"void {name}(long *p) {{ long a[8], b[8]; {body} }}\n" for name, body in bodies.items()
     )
-    unit = Unit(source.encode(), ("-fno-discard-value-names",))
+    unit = Unit(source.encode(), ("-fno-discard-value-names", "-g"))
     functions = Module(optimised_ir(toolchain(request.param), unit)).functions
     return {name: place(functions[name], Accesses(functions[name])) for name in bodies}
 
@@ -74,6 +80,7 @@ def test_locals_that_may_be_in_use_together_do_not(placed, name):
 
 def test_a_read_past_the_end_stops_it(placed):
     assert placed["reads_past"] is None
+    assert placed["is_too_small_a_key"] is None
 
 
 def test_a_write_past_the_end_gets_room(placed):
