@@ -80,7 +80,9 @@ def _line_to_change(result: StackResult) -> str | None:
         places += [(v.file, v.line) for slot in use.locals or () for v in slot.variables[:1]]
     places += [(fault.file, fault.line) for fault in use.findings if fault.outcome != "ok"]
     places.append((use.file, use.line))
-    return next((f"{file}:{line}" for file, line in places if line), None)
+    # The row already names the input's folder.
+    short = {result.input: result.compile.path.name}
+    return next((f"{short.get(file, file)}:{line}" for file, line in places if line), None)
 
 
 def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
