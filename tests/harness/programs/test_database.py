@@ -49,6 +49,7 @@ def test_both_forms_with_their_own_folders_and_flags(project, buffer):
     [
         '/bin/sh -c "{}"',
         "bash -e -o pipefail -c 'cd . && {}'",
+        'env A=1 sh -c "{}"',
         ["sh", "-ec", "{}"],
         "clang -c tool.c && {}",
         "set -e; mkdir -p out; {}; llvm-strip a.o",
@@ -137,7 +138,9 @@ def test_nothing_is_written_and_the_named_compiler_never_runs(project, buffer, r
         (entry("clang -emit-llvm a.c | sed s/a/b/ | llc -march=bpf"), "can't be replayed"),
         (entry("bpf-unknown-none-gcc -c a.c"), "give its object"),
         (entry("clang -cc1 -triple bpf -emit-obj b.c", "b.c"), "runs clang -cc1"),
-        (entry("clang -E a.c | clang -target bpf -x c -c -"), "a later step compiles for BPF"),
+        (entry("clang -E a.c | clang -target bpf -x c -c -"), "compiles for BPF in a step"),
+        (entry("python3 wrap.py -- clang -target bpf -c a.c"), "compiles for BPF in a step"),
+        (entry("clang -target $(TARGET) -c a.c"), "needs a shell"),
     ],
 )
 def test_a_broken_entry_is_named_and_costs_only_itself(project, record, cause):

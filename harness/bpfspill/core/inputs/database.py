@@ -22,7 +22,8 @@ from bpfspill.system.files import read_text, require_file
 _TOOL = re.compile(
     r"(?:(?P<target>.+?)-)??(?P<name>clang(?:\+\+)?|gcc|[gc]\+\+|cc|llc|opt|llvm-dis)(?:-[\d.]+)?"
 )
-_SHELL = re.compile(r"(?:\S*/)?(?:ba|da)?sh(?: -\w+| pipefail)* -\w*c")
+_BPF_TARGET = re.compile(r"(?<!\S)--?(?:target|m?triple|march)[= ]bpf")
+_SHELL = re.compile(r"(?:\S*env )?(?:\w+=\S* )*(?:\S*/)?(?:ba|da)?sh(?: -\w+| pipefail)* -\w*c")
 _HOST = f"{platform.machine()}-linux-gnu"
 
 
@@ -121,9 +122,10 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     """None if it compiles for another target."""
     folder, file, steps, arguments = command
     first = steps[0]
-    if first.tool in ("gcc", "g++") and not arguments.emits_llvm:
+    if first.tool in ("gcc", "g++") and not (arguments.emits_llvm or arguments.target):
         if first.target:
             raise InputError("it is built with GCC; give its object instead")
+        _require_other_target(command)
         return None
     words = words_of(arguments.options)
     if not first.tool and not any(file.rpartition("/")[2] in word for word in words):
@@ -138,8 +140,7 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     if llc_flags is None and arguments.emits_llvm:
         llc_flags = build.llc_after(command, target)
     if not is_bpf(target if llc_flags is None else Arguments(llc_flags).target):
-        if any(is_bpf(step.target or Arguments(step.words).target) for step in steps[1:]):
-            raise InputError("a later step compiles for BPF, and can't be replayed")
+        _require_other_target(command)
         return None
     spelling = next((word for word in words if _is_same(folder, word, file)), file)
     path = _source(folder, file, arguments)
@@ -152,6 +153,16 @@ def _entry(command: _Command, build: _Build, extra: Sequence[str]) -> Entry | No
     implied = [] if arguments.level else ["-O0"]
     implied += [] if arguments.target else [f"--target={target or _HOST}"]
     return Entry(path, spelling, folder, (*implied, *own), llc_flags, _opt(steps), output=output)
+
+
+def _require_other_target(command: _Command) -> None:
+    """A compile for BPF in a form that isn't understood must not pass for one that isn't wanted."""
+    target = command.arguments.target
+    if target.startswith(("$", "`")):
+        raise InputError(f"its target {target} needs a shell, and none is run")
+    for step in command.steps[bool(target) :]:
+        if step.target or _BPF_TARGET.search(" ".join(step.words)):
+            raise InputError("it compiles for BPF in a step that can't be replayed")
 
 
 def _is_text(value: object) -> bool:

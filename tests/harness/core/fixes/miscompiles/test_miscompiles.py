@@ -65,12 +65,14 @@ class Right(NamedTuple):
     # The bytes that the first page must then start with.
     start: bytes = b""
     variables: dict | None = None
+    # What helper 8 answers.
+    processor: int = 0
 
     def holds_for(self, elf):
         arguments = [Buffer(FIRST, 4096), self.number, Buffer(SECOND, 4096)]
         try:
             run = Executable(elf, False).run(
-                self.function, arguments, {8: Mock()}, variables=self.variables
+                self.function, arguments, {8: Mock(answer=self.processor)}, variables=self.variables
             )
         except WrongBehaviour:
             return False
@@ -177,7 +179,7 @@ WRONG = [
         "unsaved-unoptimised.c",
         22,
         ("-O0",),
-        Right("plus_processor", 5, 5),
+        Right("plus_processor", 5, 5, processor=3),
     ),
     (Kind.UNSAVED_REGISTER, 12, "unsaved-before-long-jump.c", 23, V4, NOTE),
     (Kind.CAPTURED_LIBCALL, 14, "own-memcpy.c", 23, (), FORWARDED),
