@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from bpfspill.core.measure.stack_results import StackResult, StackResults
 from bpfspill.programs.report import Names, without_empty_columns
 from bpfspill.report.document import Heading, Listing, Paragraph, Part
+from bpfspill.report.render import cell_text
 from bpfspill.report.verdicts import remarks
 
 _DETAILED = 5
@@ -55,7 +56,8 @@ def next_parts(found: StackResults) -> Iterator[Part]:
         subject, *options = found.arguments[first.compile]
         is_named = first.function and first.compile.path
         function = ["--function", first.function] if is_named else []
-        yield Paragraph(f"Next, for the cause in {first.function or first.input} and what helps:")
+        name = cell_text(first.function or first.input)
+        yield Paragraph(f"Next, for the cause in {name} and what helps:")
         yield Listing(shlex.join(["bpfspill", "explain", subject, *function, *options]))
 
 
@@ -98,4 +100,4 @@ def _details(results: Sequence[StackResult], names: Names) -> Iterator[str]:
             facts.append(f"calls {' > '.join(result.chain.functions)}")
         if facts:
             yield names.label(result)
-            yield from (f"  {fact}" for fact in facts)
+            yield from (f"  {cell_text(fact)}" for fact in facts)

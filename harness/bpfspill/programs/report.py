@@ -9,6 +9,7 @@ from bpfspill.core.triage.severity import Trend
 from bpfspill.programs.changes import History, Span
 from bpfspill.programs.gate import Comparison
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
+from bpfspill.report.render import cell_text
 from bpfspill.report.stack_records import state_cell
 from bpfspill.report.verdicts import remarks, skipped_parts
 
@@ -39,7 +40,7 @@ class Names:
     def label(self, result: StackResult) -> str:
         setup = ", ".join(str(cell) for cell in self.setup(result.compile) if cell)
         subject = f"{self.file(result.compile)} {result.function}".rstrip()
-        return f"{subject} ({setup})" if setup else subject
+        return cell_text(f"{subject} ({setup})" if setup else subject)
 
 
 def history_parts(changed: Sequence[History], names: Names, top: int | None) -> Iterator[Part]:
@@ -128,6 +129,8 @@ def closing_parts(found: StackResults, names: Names) -> Iterator[Part]:
     files = counted(len({each.input for each in found.compiles}), "file")
     sentences = [f"{counted(len(results), 'result')} from {files}: {outcomes}."]
     sentences += [f"LLVM {used}{fix}."] * bool(used)
+    if any(each.llvm is None for each in found.compiles):
+        sentences.append("Most wrong code can't be seen in an object; give its source or database.")
     if found.other_targets:
         sentences.append(f"Entries for other targets, skipped: {found.other_targets:,}.")
     yield Paragraph(" ".join(sentences))
@@ -152,7 +155,7 @@ def _findings(results: Iterable[StackResult], names: Names, failing: bool) -> li
                     place = f"{finding.file}:{finding.line} (from {file})"
                 function = f" {result.function}:" if result.function else ""
                 setup = " ".join(str(cell) for cell in names.setup(result.compile) if cell)
-                setups[f"{place}:{function} {finding.message}"] += [setup] * bool(setup)
+                setups[cell_text(f"{place}:{function} {finding.message}")] += [setup] * bool(setup)
     return [f"{text} (on {', '.join(on)})" if on else text for text, on in setups.items()]
 
 

@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,19 @@ def test_a_crash_does_not_make_the_other_functions_vanish(project):
     changed = histories(stack(project("a.c", source), llvm="14,22", jobs=1))
     states = {h.function: [span.state.outcome for span in h.spans] for h in changed}
     assert states == {"f": ["crash", "rejected"], "calm": ["crash", "ok"]}
+
+
+def test_a_line_break_in_a_name_splits_no_line(project, buffer, command):
+    out = command(project("a.c", 'int f(void) asm("x\\ny");\n' + buffer(f=600)))[1]
+    assert "a.c x y\n" in out
+    assert ": x y: needs 600 bytes" in out
+
+
+def test_an_object_that_passes_is_not_said_to_be_right(project, buffer, command, toolchain):
+    source = Path(project("a.c", buffer(f=8))).absolute()
+    subprocess.run([toolchain("22").clang, "--target=bpf", "-O2", "-c", source], check=True)
+    assert "wrong code can't be seen" in command("a.o")[1]
+    assert "wrong code can't be seen" not in command("a.c")[1]
 
 
 def test_names_stay_text_in_a_page(project, buffer, command):

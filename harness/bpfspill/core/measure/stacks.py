@@ -9,7 +9,7 @@ from pathlib import Path
 from bpfmodel.outcome import DEATHS
 from bpfmodel.profile import STACK_LIMIT, Fix
 from bpfspill.core.inputs.entries import Entry, Failure, shown
-from bpfspill.core.inputs.reading import Reading, Subject, unknown_kind
+from bpfspill.core.inputs.reading import Reading, Subject, portable_name, unknown_kind
 from bpfspill.core.inputs.subjects import require_few_enough
 from bpfspill.core.measure.jobs import Work, run_all
 from bpfspill.core.measure.linking import linked
@@ -87,7 +87,7 @@ def _gather(
             while entry and each in found.compiles:  # The same flags, in another folder.
                 each = each._replace(flags=(*each.flags, f"-working-directory={entry.folder}"))
             chooser = inputs.choosers.get(entry) if entry else None
-            arguments[each] = (*(chooser or [str(job.subject)]), *_options(job.setup))
+            arguments[each] = (*(chooser or [portable_name(job.subject)]), *_options(job.setup))
             uses = (as_shown(use, entry) for use in answer)
             found.compiles[each] = [StackResult(each, use, limit) for use in uses]
         elif answer.refused:
