@@ -168,7 +168,7 @@ class Shrinking:
             self.fault = self.fault._replace(good=None)
             ir = self.ir_of(source)
         if not ir:
-            self.notes.append("No IR that the compilers both read shows the fault.")
+            self.notes.append("No IR shows the fault, so it seems to arise before the backend.")
             return
         fault = self.fault
         allowed = invented_addresses(ir)
