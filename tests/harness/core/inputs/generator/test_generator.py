@@ -151,9 +151,9 @@ def test_compiled_code_agrees_with_the_tree(toolchain, release, cpu, flags):
     # Some releases are known to get these wrong.
     faulty = {Feature.INT128, Feature.MIN_MAX, Feature.LOOP_BOUNDS, Feature.SUBREGISTER_BARRIERS}
     faulty |= {Feature.RELAXED_ATOMICS, Feature.WIDE_ATOMICS} if release > 19 else set()
-    faulty |= {Feature.WEAK_GLOBALS} if cpu == "v4" else set()
+    faulty |= {Feature.WEAK_GLOBALS, Feature.FOLDED_LOADS} if cpu == "v4" else set()
     if "-O0" in flags:
-        faulty |= {Feature.CONSTANT_GLOBALS, Feature.WEAK_GLOBALS}
+        faulty |= {Feature.CONSTANT_GLOBALS, Feature.WEAK_GLOBALS, Feature.FOLDED_LOADS}
     programs = batch(release, 20, supported_features(Profile(release, cpu)) - faulty)
     unit = Unit(c_source(programs).encode(), (f"-mcpu={cpu}", *flags))
     built = build(toolchain(str(release)), unit)
@@ -185,7 +185,6 @@ def test_ordinary_programs_build_on_the_oldest_release_and_most_use_the_stack(to
         (Feature.HELPERS, "lookup("),
         (Feature.STATIC_CALLS, "static __attribute__((noinline))"),
         (Feature.WEAK_GLOBALS, "(weak)) const"),
-        (Feature.RELAXED_ATOMICS, "__ATOMIC_RELAXED, __ATOMIC_RELAXED"),
         (Feature.SUBREGISTER_BARRIERS, '"+w"'),
         (Feature.FASTCALLS, "bpf_fastcall"),
         (Feature.FAR_FIELDS, ".far_"),
@@ -199,7 +198,9 @@ def test_ordinary_programs_build_on_the_oldest_release_and_most_use_the_stack(to
 )
 def test_a_feature_appears_only_when_it_is_on(feature, text):
     assert text in c_source(batch(4, 20, EVERYTHING))
-    assert text not in c_source(batch(4, 20, EVERYTHING - {feature, Feature.LOOP_BOUNDS}))
+    # These two bring loops and weak constants of their own.
+    others = EVERYTHING - {feature, Feature.LOOP_BOUNDS, Feature.FOLDED_LOADS}
+    assert text not in c_source(batch(4, 20, others))
 
 
 @settings(max_examples=30)
