@@ -75,8 +75,18 @@ def _select(request: dict[str, Any]) -> None:
     left_out = set(names).difference(wanted)
     for function in (each for each in defined if each.name in left_out):
         function.linkage = llvm.Linkage.available_externally  # No code is generated for these.
+    for function in (each for each in defined if each.name not in left_out):
+        _name_pointers(function)
     print(json.dumps(wanted), flush=True)
     machine.emit_assembly(module)
+
+
+def _name_pointers(function: llvm.ValueRef) -> None:
+    """To print a memory operand with no name, LLVM numbers all of the function's values anew."""
+    instructions = (each for block in function.blocks for each in block.instructions)
+    for number, value in enumerate([*function.arguments, *instructions]):
+        if not value.name and value.type.is_pointer:
+            value.name = f"p{number}"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TextIO
 
 from bpfspill.system.errors import InputError
 
@@ -28,10 +29,15 @@ def require_file(path: Path) -> None:
         raise InputError(f"{path} is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB")
 
 
-def read_text(path: Path) -> str:
+def open_text(path: Path) -> TextIO:
     """A user's text file, without its byte-order mark and with plain line ends."""
     require_file(path)
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -9,16 +9,16 @@ from bpfmodel.mir import Function
 from bpfmodel.predict import finish
 from bpfmodel.profile import NEWEST_RELEASE, OutsideModel, Profile
 from bpfspill.core.compare.isel import summarise
-from bpfspill.core.compare.log import LogCheck, check_log
+from bpfspill.core.compare.log import LogCheck, check_function
 from bpfspill.core.compare.results import IselCheck, Result, Stage, Verdicts
 from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
 from bpfspill.llvm.compiler import SOURCE_SUFFIXES
-from bpfspill.llvm.formats.isel_log import is_isel_log
+from bpfspill.llvm.formats.isel_log import LoggedFunction, logged_functions
 from bpfspill.llvm.specs import Specs, major_of, split_specs
 from bpfspill.llvm.toolchains import resolve
 from bpfspill.system.errors import InputError
-from bpfspill.system.files import read_text
+from bpfspill.system.files import open_text
 
 _UNKNOWN = "unknown"
 
@@ -41,23 +41,33 @@ def judge_saved_log(
     path: Path, llvm: Specs, cpus: Sequence[str], fix: str, setup: Setup
 ) -> Iterator[tuple[Result, LogCheck, Profile]]:
     """A log doesn't name its LLVM, so it is compared with each release in `llvm`."""
-    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # As web pages paste it.
-    if not is_isel_log(text):
+    for spec in split_specs(llvm, lambda: NEWEST_RELEASE):
+        release = NEWEST_RELEASE if spec == "latest" else major_of(spec) or resolve(spec).release
+        profile = Profile(release, "v3", setup.assume or fix)
+        for logged in _functions_in(path):
+            if logged.real.name not in (setup.functions or [logged.real.name]):
+                continue
+            check = check_function(logged, profile._replace(cpu="v3"))
+            profile = profile._replace(cpu=_cpu_of(check.real, cpus))
+            blank = Result(str(path), check.name, _UNKNOWN, profile.cpu, fix)
+            yield _judge(blank, check, profile, setup), check, profile
+
+
+def _functions_in(path: Path) -> Iterator[LoggedFunction]:
+    is_log = False
+    with open_text(path) as file:
+        lines = (line.replace("\N{NO-BREAK SPACE}", " ") for line in file)  # As web pages paste it.
+        try:
+            for function in logged_functions(lines):
+                is_log = True
+                yield function
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    if not is_log:
         raise InputError(
             f"{path} is not a source ({', '.join(SOURCE_SUFFIXES)}) and holds no selected DAG from "
             "-debug-only=isel; `bpfspill stack` reads objects"
         )
-    for spec in split_specs(llvm, lambda: NEWEST_RELEASE):
-        release = NEWEST_RELEASE if spec == "latest" else major_of(spec) or resolve(spec).release
-        profile = Profile(release, "v3", setup.assume or fix)
-        try:
-            checks = check_log(text, profile)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        for check in (c for c in checks if c.name in (setup.functions or [c.name])):
-            profile = profile._replace(cpu=_cpu_of(check.real, cpus))
-            blank = Result(str(path), check.name, _UNKNOWN, profile.cpu, fix)
-            yield _judge(blank, check, profile, setup), check, profile
 
 
 def _cpu_of(function: Function, named: Sequence[str]) -> str:

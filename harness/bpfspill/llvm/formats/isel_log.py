@@ -1,7 +1,8 @@
 """Reads a -debug-only=isel log, fresh or as pasted into a bug report."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from io import StringIO
 from typing import NamedTuple
 
 from bpfmodel.dag import Dag, Node, SelectedFunction
@@ -14,7 +15,8 @@ from bpfspill.system.errors import InputError
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SELECTED = "Selected selection DAG: "
-_MARK = re.compile(r"Selected selection DAG: |\*\*\* MachineFunction at end of ISel \*\*\*")
+_CODE_START = "*** MachineFunction at end of ISel ***"
+_MARK = re.compile(f"{_SELECTED}|{re.escape(_CODE_START)}")
 _DAG_HEADING = re.compile(
     rf"{_SELECTED}%bb\.(\d{{1,9}}) '([^\n]*)'\s*SelectionDAG has (\d{{1,9}}) nodes:[ \t]*\n"
 )
@@ -57,19 +59,39 @@ class _DagText(NamedTuple):
     end: int
 
 
-def is_isel_log(text: str) -> bool:
-    return _SELECTED in text
+class _Unreadable(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        self.line, self.problem = line, problem
 
 
 def parse_isel_log(text: str) -> list[LoggedFunction]:
-    """Every function, in order. Text between the dumps is passed over."""
-    text = text.replace("\r\n", "\n")
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    functions = list(_functions(text))
+    functions = list(logged_functions(StringIO(text, newline=None)))
     if not functions:
         raise InputError("the log has no selected DAG; it takes -debug-only=isel and assertions")
     return functions
+
+
+def logged_functions(lines: Iterable[str]) -> Iterator[LoggedFunction]:
+    """Every function, in order, with only one in memory. Text between the dumps is passed over."""
+    passed = 0
+    for piece in _pieces(lines):
+        try:
+            yield from _functions(_COLOUR.sub("", piece) if "\x1b" in piece else piece)
+        except _Unreadable as error:
+            raise InputError(f"line {passed + error.line} of the log: {error.problem}") from None
+        passed += piece.count("\n")
+
+
+def _pieces(lines: Iterable[str]) -> Iterator[str]:
+    """Each ends with the machine code of a function."""
+    piece, is_in_code = StringIO(), False
+    for line in lines:
+        piece.write(line)
+        is_in_code = is_in_code or _CODE_START in line
+        if is_in_code and _CODE_END in line:
+            text, piece, is_in_code = piece.getvalue(), StringIO(), False
+            yield text
+    yield piece.getvalue()
 
 
 def _functions(text: str) -> Iterator[LoggedFunction]:
@@ -202,6 +224,5 @@ def _phi_classes(real: Function) -> tuple[tuple[int, str], ...]:
     return tuple(item for item in real.classes.items() if item[0] in numbers)
 
 
-def _error(text: str, offset: int, problem: str, lines_on: int = 0) -> InputError:
-    line = text.count("\n", 0, offset) + 1 + lines_on
-    return InputError(f"line {line} of the log: {problem}")
+def _error(text: str, offset: int, problem: str, lines_on: int = 0) -> _Unreadable:
+    return _Unreadable(text.count("\n", 0, offset) + 1 + lines_on, problem)

@@ -8,7 +8,7 @@ from bpfmodel.profile import Profile
 from bpfspill.core.compare.log import check_log
 from bpfspill.llvm.assertion_build import isel_log
 from bpfspill.llvm.compiler import Unit, backend_log
-from bpfspill.llvm.formats.isel_log import is_isel_log, parse_isel_log
+from bpfspill.llvm.formats.isel_log import parse_isel_log
 from bpfspill.system.errors import InputError
 
 V3 = Profile(22, "v3")
@@ -49,7 +49,6 @@ def outcome(text):
 def test_saved_variants_read_the_same(log):
     coloured = re.sub(r"(?m)^(.+)$", "\x1b[1m\\1\x1b[0m", log)
     for text in (log, log.replace("\n", "\r\n"), "\ufeff" + log, coloured, log.rstrip()):
-        assert is_isel_log(text)
         assert outcome(text) == [("", None)]
 
 
