@@ -39,6 +39,9 @@ _HEAVY = (
 )
 _PROCESS_RUNS = 21
 _CASES_FOR_A_ROUND = 10
+# The large files have these sizes at this many cases. The steps make about 51,000 instructions.
+_FULL_SIZE_CASES, _MANY_FUNCTIONS, _LONG_STEPS = 400, 5000, 3700
+_NOW = "static long (*const now)(void) = (void *)5;\n"
 
 
 class Race(NamedTuple):
@@ -62,14 +65,14 @@ def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
         by_hand = _ByHand(toolchain, Path(folder))
         judge = partial(check, cases, llvm=toolchain.spec, cache=False)
         one_core = _seconds(partial(judge, jobs=1)) / count
-        yield Race("check, uncached", "the by-hand loop", one_core, _each(by_hand.loop, cases), 3)
+        yield Race("check, uncached", "the by-hand loop", one_core, _each(by_hand.loop, cases), 7)
 
         def model(*some: Case) -> object:
             return predict(some, llvm=toolchain.release, jobs=1)
 
         clang = "one clang process"
         ours = _seconds(partial(model, *cases)) / count
-        yield Race("predict", f"{clang} a case", ours, _each(by_hand.compile, cases), 3)
+        yield Race("predict", f"{clang} a case", ours, _each(by_hand.compile, cases), 10)
 
         heavy = list(expand(_HEAVY))
         heavy = rng.sample(heavy, min(count, len(heavy)))
@@ -85,7 +88,36 @@ def races(toolchain: Toolchain, count: int, seed: int) -> Iterator[Race]:
         for words in (["predict", _SMALL_CASE], ["--help"]):
             ours = _median(partial(_quietly, *_command(), *words), _PROCESS_RUNS)
             yield Race(f"bpfspill {' '.join(words)}, as a process", clang, ours, theirs, 0.5)
+        yield from _large_file_races(toolchain, Path(folder), rng, count / _FULL_SIZE_CASES)
         yield fuzzing_race(toolchain, 1 + count // _CASES_FOR_A_ROUND, seed)
+
+
+def _large_file_races(
+    toolchain: Toolchain, folder: Path, rng: random.Random, scale: float
+) -> Iterator[Race]:
+    """Each as a process, against one compile of the same file."""
+    functions, steps = (math.ceil(scale * size) for size in (_MANY_FUNCTIONS, _LONG_STEPS))
+    many = "".join(
+        f"long f{n}(long *p) {{ volatile long a[{rng.randint(1, 8)}] = {{p[{rng.randrange(50)}]}};"
+        f" return a[0] * {rng.randrange(3, 999)}; }}\n"
+        for n in range(functions)
+    )
+    body = "".join(
+        f"a += p[{rng.randrange(60)}] ^ b; c = c * {rng.randrange(3, 99)} + p[{rng.randrange(60)}];"
+        f" if (a & {1 << rng.randrange(20)}) {{ p[{rng.randrange(60)}] = c; b = now() + c; }}\n"
+        for _ in range(steps)
+    )
+    long = f"{_NOW}long f(volatile long *p, long a, long b, long c) {{\n{body}return a + b + c; }}"
+    source = folder / "large.c"
+    for command, what, text, must in (
+        ("stack", f"{functions:,} functions", many, 0.5),
+        ("check", f"a function of {steps:,} branches", long, 0.084),
+    ):
+        source.write_text(text)
+        clang = partial(_quietly, toolchain.clang, "--target=bpf", "-O2", "-c", source, "-o", "-")
+        words = command, source, "--llvm", toolchain.spec, "--no-cache", "--jobs", "1"
+        ours = _seconds(partial(_quietly, *_command(), *words))
+        yield Race(f"{command} on {what}", "clang on that file", ours, _seconds(clang), must)
 
 
 def fuzzing_race(toolchain: Toolchain, rounds: int, seed: int) -> Race:

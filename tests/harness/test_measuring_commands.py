@@ -27,10 +27,6 @@ def test_a_seed_repeats_its_draws():
 
 def test_the_benchmark_races_each_target(bpfspill):
     races = bpfspill("benchmark", "--cases", "4", "--format", "json").json["races"]
-    assert [race["must"] for race in races if "two cores" not in race["what"]] == [
-        3,
-        3,
-        1,
-        0.5,
-        0.5,
-    ]
+    targets = [race["must"] for race in races if "two cores" not in race["what"]]
+    assert targets == [7, 10, 1, 0.5, 0.5, 0.5, 0.084, 0.334]
+    assert all(race["ours"] > 0 and race["theirs"] > 0 for race in races)

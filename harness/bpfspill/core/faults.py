@@ -1,10 +1,12 @@
 """What is wrong with a function, as data. Verdicts rest on these fields, never on a message."""
 
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from bpfmodel.figures import Figures
 from bpfmodel.outcome import Outcome
+
+if TYPE_CHECKING:
+    from bpfmodel.figures import Figures
 
 _LARGEST_FRAME = 1 << 15
 _UNRUNNABLE: dict[str, str] = {
@@ -129,7 +131,7 @@ class Fault(NamedTuple):
         return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
 
 
-def why_unrunnable(figures: Figures) -> str:
+def why_unrunnable(figures: "Figures") -> str:
     """Empty unless the function has no code worth running."""
     problems = figures.problems
     # Clang refuses such a frame. Its offsets wrap only because we raised the limit to measure it.

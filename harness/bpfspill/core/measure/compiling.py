@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from tempfile import TemporaryDirectory
 
 from bpfmodel.case import Case
 from bpfmodel.dag import SelectedFunction
@@ -10,12 +11,13 @@ from bpfmodel.profile import IR_FIXES, Fix, OutsideModel, Profile
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.apply import prepare
+from bpfspill.core.fixes.miscompiles import dump_flags, read_dump, suspects
 from bpfspill.core.inputs.case_source import batch_source
 from bpfspill.core.inputs.copy_programs import Program, programs_source
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.samples import Sample, samples_source
 from bpfspill.core.measure.setup import Setup
-from bpfspill.core.measure.wrong_code import known_miscompiles
+from bpfspill.core.measure.wrong_code import backend_of, known_miscompiles
 from bpfspill.llvm.arguments import Arguments, is_bpf
 from bpfspill.llvm.compiler import (
     Build,
@@ -56,6 +58,8 @@ class Compiled:
         self.built = Build(b"", {}, [], None)
         # Why the sched fix left a function as it was.
         self.unscheduled: dict[str, Disagreement | str] = {}
+        # False once the IR that the build dumped has ruled out every known miscompile.
+        self.is_suspect = True
 
     @cached_property
     def elf(self) -> BpfObject:
@@ -90,6 +94,8 @@ class Compiled:
 
     @cached_property
     def miscompiles(self) -> list[Fault]:
+        if not self.is_suspect:
+            return []
         return known_miscompiles(self.toolchain, self.unit, self.profile, self.ir)
 
     def _optimised(self, unit: Unit) -> Module:
@@ -113,11 +119,26 @@ def compile_subject(
         compiled.unit = prepare(compiled.toolchain, compiled.unfixed, setup.fix)
         if builds and setup.fix == Fix.SCHED:
             _build_rescheduled(compiled, subject)
+        elif builds and entry:
+            _build_file(compiled)
         elif builds:
-            compiled.built = build(compiled.toolchain, compiled.unit, confirm_crash=bool(entry))
+            compiled.built = build(compiled.toolchain, compiled.unit)
     except CompilerDied as died:
         compiled.built = Build(b"", {}, [], died.death)
     return compiled
+
+
+def _build_file(compiled: Compiled) -> None:
+    """The same run dumps its IR, which for most files saves running the optimiser again."""
+    toolchain, unit = compiled.toolchain, compiled.unit
+    backend = backend_of(toolchain, unit, compiled.profile)
+    # A user's own printing options would be sent to the folder too.
+    may_dump = not unit.is_ir and not any("-print-" in flag for flag in unit.flags)
+    with TemporaryDirectory(prefix="bpfspill-") as folder:
+        flags = dump_flags(backend, folder) if may_dump else []
+        compiled.built = build(toolchain, unit.with_flags(*flags), confirm_crash=True)
+        if compiled.built.object and (dumped := read_dump(folder)):
+            compiled.is_suspect = bool(suspects(backend, dumped))
 
 
 def backend_step(

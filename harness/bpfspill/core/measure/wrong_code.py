@@ -13,11 +13,14 @@ def known_miscompiles(
     toolchain: Toolchain, unit: Unit, profile: Profile, ir: Module
 ) -> list[Fault]:
     """Those that show by the end of selection. `ir` is the unit's optimised IR."""
-    # A build of the user's own may be from before a change that its release has.
-    is_snapshot = toolchain.spec != toolchain.version
-    backend = Backend.of(profile, Arguments(["-O2", *unit.flags]), is_snapshot)
 
     def selected(text: str, flags: tuple[str, ...]) -> str:
         return select(toolchain, unit.with_ir(text).with_flags(*flags)).text
 
-    return find(ir, backend, selected)
+    return find(ir, backend_of(toolchain, unit, profile), selected)
+
+
+def backend_of(toolchain: Toolchain, unit: Unit, profile: Profile) -> Backend:
+    # A build of the user's own may be from before a change that its release has.
+    is_snapshot = toolchain.spec != toolchain.version
+    return Backend.of(profile, Arguments(["-O2", *unit.flags]), is_snapshot)
