@@ -1,15 +1,18 @@
 """Joins the intervals of two registers, if they never hold different things at once.
 
-Two values overlap only if one is defined while the other is live, so it is enough to ask at each
-definition what the other register holds there. The new value gives way if it is a copy of that,
-or undefined. It takes over if the other has no defined bits where it writes. Otherwise the two
-conflict. The values that remain are numbered as they are settled, each after those it depends on.
+Two values overlap only if one is defined while the other is live, so each value is paired with its
+rival: what the other register holds where it begins. Values are settled after their rivals, and
+those that remain are numbered in that order.
+
+A value that begins together with its rival becomes one with it. One that adds nothing, being
+undefined or a copy of what the rival holds, gives way. Any other takes over from a rival that lives
+on. The join fails if that loses defined bits that are still to be read.
 """
 
 from typing import Final
 
 from bpfmodel.behaviours import KEEPS_UNDEFINED_OVER_LIVE_IN
-from bpfmodel.machine.code import Instruction, Register
+from bpfmodel.machine.code import Register
 from bpfmodel.machine.opcodes import COPY, IMPLICIT_DEF
 from bpfmodel.machine.points import Point
 from bpfmodel.regalloc.coalescer.copies import is_copy_between
@@ -41,8 +44,12 @@ class _Fate:
         self.verdict = _UNSEEN
         self.written = 0
         self.defined = 0
-        # The other register's value where this one begins, and what this one is in the end.
+        # The value of its own register that supplies the half which it doesn't write.
+        self.base: _Fate | None = None
+        # The other register's value where this one begins, and its segment if it began before.
         self.rival: _Fate | None = None
+        self.held: Segment | None = None
+        # What this one is in the end.
         self.becomes = value
         # An IMPLICIT_DEF that may go if another value takes over from it.
         self.is_placeholder = False
@@ -64,13 +71,22 @@ class Join:
                 _Fate(value, gone, _WHOLE if gone.reg.wide == kept.reg.wide else _LOW)
             )
         self.values: list[Value] = []
-        self.conflicts = False
 
     def is_possible(self) -> bool:
-        for fate in self.fates:
+        """A value stays on the stack until those that it waits for are settled."""
+        stack = self.fates[::-1]
+        while stack:
+            fate = stack[-1]
             if fate.verdict == _UNSEEN:
+                fate.verdict = _PENDING
+                self._pair(fate)
+                if fate.rival is not None and fate.rival.verdict == _UNSEEN:
+                    stack.append(fate.rival)
+                if fate.base is not None and fate.base.verdict == _UNSEEN:
+                    stack.append(fate.base)
+            elif stack.pop().verdict == _PENDING:
                 self._settle(fate)
-                if self.conflicts:
+                if fate.rival is not None and _spoils(fate, fate.rival):
                     return False
         return True
 
@@ -108,99 +124,71 @@ class Join:
     def _fate(self, value: Value, interval: Interval) -> _Fate:
         return self.fates[value.id if interval is self.kept else self.kept_count + value.id]
 
-    def _written_over(self, fate: _Fate) -> _Fate | None:
-        instruction, interval = fate.value.point.instr, fate.interval
-        if instruction is not None and interval.reg.wide and not fate.value.unused:
-            for operand in instruction.operands:
-                if operand.is_def and operand.register is interval.reg and operand.reads():
-                    earlier = interval.value_in(instruction.point)
-                    return None if earlier is None else self._fate(earlier, interval)
-        return None
+    def _pair(self, fate: _Fate) -> None:
+        """Of two values that begin at the very same point, the one met first has no rival."""
+        if fate.value.unused:
+            return
+        point, own = fate.value.point, fate.interval
+        other = self.gone if own is self.kept else self.kept
+        twin = other.value_defined(point)
+        if twin is None:
+            fate.held = held = other.segment_in(point)
+            fate.rival = None if held is None else self._fate(held.value, other)
+        else:
+            rival = self._fate(twin, other)
+            if twin.point.n < point.n or rival.verdict > _PENDING:
+                fate.rival = rival
+        instruction = point.instr
+        if instruction is None:
+            fate.written = fate.lanes
+            return
+        fate.is_placeholder = instruction.opcode is IMPLICIT_DEF
+        for operand in instruction.operands:
+            if operand.is_def and operand.register is own.reg:
+                fate.written |= _LOW if operand.low_half else fate.lanes
+                base = own.value_in(point) if own.reg.wide and operand.reads() else None
+                if base is not None:
+                    fate.base = self._fate(base, own)
 
     def _settle(self, fate: _Fate) -> None:
-        """A write of the low half keeps the rest of the value before it, which is settled first."""
-        chain = [fate]
-        earlier = self._written_over(fate)
-        while earlier is not None and earlier.verdict == _UNSEEN:
-            chain.append(earlier)
-            earlier = self._written_over(earlier)
-        while chain:
-            fate = chain.pop()
-            if fate.verdict == _UNSEEN:
-                fate.verdict = _PENDING
-                fate.defined = 0 if earlier is None else earlier.defined
-                fate.verdict = _STAYS if fate.value.unused else self._judge(fate)
-                if fate.rival is not None and fate.verdict >= _GIVES_WAY:
-                    fate.becomes = fate.rival.becomes
-                else:
-                    self.values.append(fate.value)
-            earlier = fate
-
-    def _judge(self, fate: _Fate) -> int:
-        point, other = fate.value.point, self.gone if fate.interval is self.kept else self.kept
-        instruction = point.instr
-        fate.written = _lanes_written(instruction, fate)
-        fate.defined |= fate.written
-        fate.is_placeholder = instruction is not None and instruction.opcode is IMPLICIT_DEF
-        twin = other.value_defined(point)
-        arriving = other.segment_in(point)
-        if twin is not None:
-            return self._judge_twins(fate, self._fate(twin, other), arriving is not None)
-        if arriving is None:
-            return _STAYS
-        fate.rival = rival = self._fate(arriving.value, other)
-        if rival.verdict == _UNSEEN:
-            self._settle(rival)
-        if rival.is_placeholder:
-            self._examine_placeholder(rival, fate)
-        if instruction is not None:
-            if fate.is_placeholder:
-                return _GIVES_WAY
-            if is_copy_between(instruction, self.kept.reg, self.gone.reg):
+        rival, held, point = fate.rival, fate.held, fate.value.point
+        fate.defined = fate.written | (0 if fate.base is None else fate.base.defined)
+        fate.verdict = _STAYS if rival is None else _COINCIDES
+        if rival is not None and held is not None:
+            if rival.is_placeholder:
+                self._examine_placeholder(rival, fate)
+            maker, lives_on = point.instr, held.end.n > point.n
+            is_link = maker is not None and is_copy_between(maker, self.kept.reg, self.gone.reg)
+            if is_link:
                 fate.defined &= ~fate.written | rival.defined
-                return _GIVES_WAY
-            if arriving.end.n <= point.n:
-                return _STAYS
-            if self.is_full and instruction.is_full_copy() and self._are_copies(fate, rival):
-                return _GIVES_WAY
-            if fate.written & rival.defined and not _is_overwritten_unread(fate, rival, arriving):
-                self.conflicts = True
-        rival.is_cut = True
-        return _TAKES_OVER
-
-    def _judge_twins(self, fate: _Fate, twin: _Fate, is_other_live: bool) -> int:
-        """Two phis of one block, or two results of one instruction: the first one seen stays."""
-        mine, theirs = fate.value.point.n, twin.value.point.n
-        if theirs < mine and twin.verdict == _UNSEEN:
-            self._settle(twin)
-        elif mine < theirs and is_other_live:
-            self.conflicts = True
-        if twin.verdict <= _PENDING:
-            return _STAYS
-        fate.rival = twin
-        if not fate.value.is_phi() and fate.defined & twin.defined:
-            self.conflicts = True
-        return _COINCIDES
+            if is_link or fate.is_placeholder or (lives_on and self._repeats(fate, rival)):
+                fate.verdict = _GIVES_WAY
+            else:
+                fate.verdict = _TAKES_OVER if lives_on else _STAYS
+                rival.is_cut = rival.is_cut or lives_on
+        if rival is not None and fate.verdict >= _GIVES_WAY:
+            fate.becomes = rival.becomes
+        else:
+            self.values.append(fate.value)
 
     def _examine_placeholder(self, placeholder: _Fate, fate: _Fate) -> None:
         """An undefined value that reaches an instruction in another block counts as a real one."""
         block, point = placeholder.value.point.block, fate.value.point
-        is_real = not fate.value.is_phi() and point.block is not block
         is_careful = self.intervals.function.profile.has(KEEPS_UNDEFINED_OVER_LIVE_IN)
-        if is_careful and not fate.value.is_phi() and fate.interval.live_at(block.start):
-            is_real = True
-        if not is_real:
+        placeholder.is_placeholder = fate.value.is_phi() or (
+            point.block is block and not (is_careful and fate.interval.live_at(block.start))
+        )
+        if placeholder.is_placeholder:
             placeholder.defined &= ~placeholder.written
-            return
-        placeholder.is_placeholder = False
-        if is_careful:
+        elif is_careful:
             placeholder.defined = _lanes_of_operand(placeholder)
 
-    def _are_copies(self, fate: _Fate, rival: _Fate) -> bool:
-        """Whether chains of whole copies lead both back to one value."""
+    def _repeats(self, fate: _Fate, rival: _Fate) -> bool:
+        """Whether it is a copy, and chains of whole copies lead both back to one value."""
+        copy = fate.value.point.instr
+        if not self.is_full or copy is None or not copy.is_full_copy():
+            return False
         mine = self._origin(fate.value, fate.interval.reg)
-        if mine == (rival.value, rival.interval.reg):
-            return True
         return mine == self._origin(rival.value, rival.interval.reg)
 
     def _origin(self, start: Value, register: Register) -> tuple[Value | None, Register]:
@@ -214,14 +202,19 @@ class Join:
         return value, register
 
 
-def _lanes_written(instruction: Instruction | None, fate: _Fate) -> int:
-    if instruction is None:
-        return fate.lanes
-    lanes = 0
-    for operand in instruction.operands:
-        if operand.is_def and operand.register is fate.interval.reg:
-            lanes |= _LOW if operand.low_half else fate.lanes
-    return lanes
+def _spoils(fate: _Fate, rival: _Fate) -> bool:
+    """Whether one register can't serve a settled value and its rival."""
+    point, held = fate.value.point, fate.held
+    if fate.value.is_phi():
+        return False
+    if held is None:
+        # They are results of one instruction, and an early one also destroys what that reads.
+        is_early = rival.value.point.n < point.n
+        return bool(fate.defined & rival.defined) or (
+            is_early and fate.interval.segment_in(point) is not None
+        )
+    lost = fate.written & rival.defined if fate.verdict == _TAKES_OVER else 0
+    return lost != 0 and not _is_overwritten_unread(fate, rival, held)
 
 
 def _lanes_of_operand(fate: _Fate) -> int:
