@@ -1,8 +1,12 @@
 """Predicts MachineSink: an instruction moves down out of a block that branches.
 
-It goes to the least frequent successor, or child in the dominator tree, that dominates all of its
-readers, and lands at the top. It stays if that block always runs anyway and reads it, unless the
-move leaves a loop or, within one, costs no pressure. Rounds repeat until nothing moves.
+It goes to the least frequent successor, or child in the dominator tree, that dominates every place
+where its result is needed, and lands at the top. It stays if that block always runs anyway and
+reads it, unless the move leaves a loop or, within one, costs no pressure.
+
+A result that only one edge's phis read belongs on that edge, as does one that can't enter a block
+with other ways in. The edge is split once two instructions want it, or one that is worth it. Rounds
+repeat until nothing moves.
 """
 
 from typing import Final
@@ -51,6 +55,31 @@ def _is_irreducible(function: MachineFunction) -> bool:
     return any(cycle is not None and not cycle.is_reducible() for cycle in cycles)
 
 
+class _Demand:
+    """Where a result is needed, given that only phis read it in its own block."""
+
+    def __init__(
+        self, result: Register, home: Block, phi_sources: dict[Operand, Block | None]
+    ) -> None:
+        # The blocks where something other than a phi reads it, and the edges on which phis do.
+        self.readers: set[Block] = set()
+        edges: set[_Edge] = set()
+        for use in result.uses:
+            source = phi_sources.get(use)
+            if source is None:
+                self.readers.add(use.instruction.block)
+            else:
+                edges.add((source, use.instruction.block))
+        self.places = self.readers | {source for source, _ in edges}
+        # The far end of the edge from its own block, if that is all that needs it.
+        self.edge_to: Block | None = None
+        if len(edges) == 1 and not self.readers and home in self.places:
+            _, self.edge_to = edges.pop()
+
+    def is_met_from(self, target: Block, tree: Dominators) -> bool:
+        return target is self.edge_to or all(tree.dominates(target, at) for at in self.places)
+
+
 class _Sinker:
     def __init__(self, function: MachineFunction) -> None:
         self.function = function
@@ -93,72 +122,65 @@ class _Sinker:
         if not can_move(instruction, past_store, self.function.profile):
             return False
         block, results = instruction.block, _results(instruction)
-        target = self._destination(block, results[0]) if results else None
-        if target is None or target is block or target.is_asm_target:
+        if not results or any(_is_read_in(block, result) for result in results):
             return False
-        if not all(self._covers(target, block, result) for result in results[1:]):
+        demands = [_Demand(result, block, self.phi_sources) for result in results]
+        target = self._destination(block, demands)
+        if target is None:
             return False
-        if not self._is_profitable(instruction, results[0], target):
+        if self._saves_nothing(block, target, demands[0]) and not self._eases(instruction, target):
             return False
-        for_phis = self._only_feeds_edge(results[0], block, target)
-        if for_phis or (len(target.predecessors) > 1 and not self._can_join(instruction, target)):
-            self._ask_for_split(instruction, target, for_phis)
-            return False
-        target.splice(instruction, target.first_non_phi())
-        return True
+        for_phis = target is demands[0].edge_to
+        if not for_phis and (len(target.predecessors) < 2 or self._can_join(instruction, target)):
+            target.splice(instruction, target.first_non_phi())
+            return True
+        # The next round can sink it onto the edge.
+        edge = block, target
+        is_seconded = edge in self.edges_wanted
+        self.edges_wanted.add(edge)
+        if self._may_split(block, target, for_phis) and (
+            is_seconded or _is_worth_an_edge(instruction, target)
+        ):
+            self.edges_to_split[edge] = None
+        return False
 
-    def _destination(self, block: Block, result: Register) -> Block | None:
-        for use in result.uses:
-            if use.instruction.block is block and use.instruction.opcode is not PHI:
-                return None
+    def _destination(self, block: Block, demands: list[_Demand]) -> Block | None:
+        """The first result chooses, and the others can only refuse."""
         if block not in self.destinations:
             below = [child for child in self.tree.children(block) if child not in block.successors]
             runs = self.function.analysis(Frequencies).of_block
             candidates = block.successors + below
             self.destinations[block] = sorted(candidates, key=lambda other: runs[other.number])
         for target in self.destinations[block]:
-            if self._covers(target, block, result):
-                return target
+            if demands[0].is_met_from(target, self.tree):
+                suits = all(demand.is_met_from(target, self.tree) for demand in demands[1:])
+                return (
+                    target if suits and target is not block and not target.is_asm_target else None
+                )
         return None
 
-    def _covers(self, target: Block, block: Block, result: Register) -> bool:
-        """Whether it would reach every reader from there, or from the edge that leads there."""
-        for use in result.uses:
-            source = self.phi_sources.get(use)
-            if source is None and use.instruction.block is block:
-                return False
-            if not self.tree.dominates(target, source or use.instruction.block):
-                return self._only_feeds_edge(result, block, target)
-        return True
+    def _saves_nothing(self, block: Block, target: Block, demand: _Demand) -> bool:
+        """Whether the instruction would run as often there, and could go no further."""
+        return (
+            target in demand.readers
+            and self.nest.depth(target) >= self.nest.depth(block)
+            and self.post_tree.dominates(target, block)
+        )
 
-    def _only_feeds_edge(self, result: Register, source: Block, target: Block) -> bool:
-        for use in result.uses:
-            if use.instruction.block is not target or self.phi_sources.get(use) is not source:
-                return False
-        return bool(result.uses)
+    def _eases(self, instruction: Instruction, target: Block) -> bool:
+        """In a loop a shorter result is a gain, if there is room for the inputs that get longer.
 
-    def _is_profitable(self, instruction: Instruction, result: Register, target: Block) -> bool:
-        block, nest = instruction.block, self.nest
-        if not self.post_tree.dominates(target, block) or nest.depth(block) > nest.depth(target):
-            return True
-        users = [use.instruction for use in result.uses]
-        if not any(user.block is target and user.opcode is not PHI for user in users):
-            return True
-        loop = nest.loop_of(block)
+        Those from outside the loop are live throughout it already, as are its header's phis.
+        """
+        nest = self.nest
+        loop = nest.loop_of(instruction.block)
         if loop is None or not self.function.profile.has(SINKS_TO_SHORTEN_RANGES):
             return False
-        # An input made within the loop now lives longer, unless a phi carries it all the way round.
-        for operand in instruction.operands:
-            writer = operand.register.definition() if operand.register.is_virtual else None
-            if operand.is_def or writer is None or nest.loop_of(writer.block) is not loop:
-                continue
-            if (
-                writer.opcode is not PHI
-                or writer.block is not loop.header
-                or not loop.is_reducible()
-            ):
-                return self._has_room(target)
-        return True
+        writers = [register.definition() for register in _inputs(instruction)]
+        inner = {each for each in writers if each is not None and nest.loop_of(each.block) is loop}
+        if loop.is_reducible():
+            inner.difference_update(loop.header.phis())
+        return not inner or self._has_room(target)
 
     def _has_room(self, block: Block) -> bool:
         if block not in self.pressures:
@@ -176,20 +198,27 @@ class _Sinker:
         loop = self.nest.loop_of(block)
         return loop is not None and (loop.header is block or not loop.is_reducible())
 
-    def _ask_for_split(self, instruction: Instruction, target: Block, for_phis: bool) -> None:
-        """The next round can then sink it onto the edge."""
-        block = instruction.block
-        if target not in block.successors or not can_split_edge(self.function, block, target):
-            return
-        is_wanted_again = (block, target) in self.edges_wanted
-        self.edges_wanted.add((block, target))
-        if not is_wanted_again and not _is_worth_an_edge(instruction, target):
-            return
-        if self.nest.loop_of(block) is self.nest.loop_of(target) and self._enters_loop(target):
-            return
-        others = [source for source in target.predecessors if source is not block]
-        if for_phis or all(self.tree.dominates(target, source) for source in others):
-            self.edges_to_split[block, target] = None
+    def _may_split(self, block: Block, target: Block, for_phis: bool) -> bool:
+        """A new block must come before every reader, and never goes on a loop's way back."""
+        ways_in = [way for way in target.predecessors if not self.tree.dominates(target, way)]
+        goes_round = self.nest.loop_of(block) is self.nest.loop_of(target)
+        return (
+            target in block.successors
+            and (for_phis or all(way is block for way in ways_in))
+            and not (goes_round and self._enters_loop(target))
+            and can_split_edge(self.function, block, target)
+        )
+
+
+def _is_read_in(block: Block, result: Register) -> bool:
+    for use in result.uses:
+        if use.instruction.block is block and use.instruction.opcode is not PHI:
+            return True
+    return False
+
+
+def _inputs(instruction: Instruction) -> list[Register]:
+    return [o.register for o in instruction.operands if o.register.is_virtual and not o.is_def]
 
 
 def _join_copy(copy: Instruction) -> bool:
@@ -224,5 +253,5 @@ def _is_worth_an_edge(instruction: Instruction, target: Block) -> bool:
     block = instruction.block
     if not instruction.opcode.is_as_cheap_as_move or edge_probability(block, target) <= _COLD_EDGE:
         return True
-    inputs = [o.register for o in instruction.operands if o.register.is_virtual and not o.is_def]
+    inputs = _inputs(instruction)
     return any(len(r.uses) == 1 and r.defs[0].instruction.block is block for r in inputs if r.defs)
