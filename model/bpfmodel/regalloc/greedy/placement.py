@@ -30,6 +30,8 @@ class Bundle:
         self.number = number
         # Those that it enters or leaves, by number.
         self.blocks: list[Block] = []
+        # The balance with which it enters each vote.
+        self.lean = 0
         # The rest is for the vote in hand.
         self.takes_part = False
         self.is_pending = False
@@ -52,13 +54,16 @@ class Placement:
             self.entering[block.number].blocks.append(block)
             if self.leaving[block.number] is not self.entering[block.number]:
                 self.leaving[block.number].blocks.append(block)
+        for bundle in ends:
+            if len(bundle.blocks) > _LARGE_BUNDLE:
+                bundle.balance = bundle.lean = -(entry_frequency >> 4)
         self.voters: list[Bundle] = []
         self.pending: list[Bundle] = []
 
     def reset(self) -> None:
         for bundle in self.voters:
             bundle.takes_part = bundle.is_pending = bundle.is_forced = False
-            bundle.side = INDIFFERENT
+            bundle.side, bundle.balance = INDIFFERENT, bundle.lean
             if bundle.neighbours:
                 bundle.neighbours, bundle.pulls = [], []
         self.voters, self.pending = [], []
@@ -118,8 +123,6 @@ class Placement:
         if not bundle.takes_part:
             bundle.takes_part = True
             self.voters.append(bundle)
-            is_large = len(bundle.blocks) > _LARGE_BUNDLE
-            bundle.balance = -(self.entry_frequency >> 4) if is_large else 0
 
     def _decide(self, bundle: Bundle) -> None:
         side = INDIFFERENT
