@@ -79,20 +79,14 @@ class _Hoister:
 
     def run(self, preheader: Block) -> None:
         self.pressure.start(preheader)
-        # A child outside the loop is never finished, so its parent's pressure stays on the path.
-        unfinished: dict[Block | None, int] = {}
         pending = [self.loop.header]
         while pending:
             block = pending.pop()
             children = self.tree.children(block) if len(block.successors) < _LARGE_SWITCH else []
-            pending += [child for child in reversed(children) if self.loop.contains(child)]
+            inside = [child for child in children if self.loop.contains(child)]
+            self.pressure.enter_block(block, self.tree.parent(block), len(inside) < len(children))
             self._visit(block)
-            unfinished[block] = len(children)
-            done: Block | None = block
-            while done is not None and unfinished.get(done) == 0:
-                self.pressure.leave_block()
-                done = self.tree.parent(done)
-                unfinished[done] = unfinished.get(done, 0) - 1
+            pending += inside[::-1]
 
     def _visit(self, block: Block) -> None:
         tries_inner = self.profile.has(HOISTS_FROM_INNER_LOOPS)
@@ -104,7 +98,6 @@ class _Hoister:
         for loop in nest:
             if loop not in self.facts:
                 self.facts[loop] = _Facts(loop, self.profile.has(SIDE_EFFECTS_HOLD_LOADS))
-        self.pressure.enter_block()
         self.always_runs = None
         for instruction in block.instructions():
             for loop in nest:

@@ -1,7 +1,8 @@
 """MachineLICM's estimate of how many values are live, as it walks down a loop's dominator tree.
 
 A write adds one, and the last read of a value that the walk has met takes one away. The count
-runs on from one block to the next in the walk, and the path keeps it as each block was entered.
+runs on from one block to the next in the walk. A block is judged by the highest count at the top
+of itself, of its dominators in the loop, and of any block walked so far that dominates one outside.
 """
 
 from bpfmodel.machine.branches import is_analysable
@@ -14,8 +15,11 @@ class LoopPressure:
     def __init__(self) -> None:
         self.current = 0
         self.seen: set[Register] = set()
-        # The highest count up to each block of the path, less `hoisted` as it was then.
-        self.peaks: list[int] = []
+        # Each is less `hoisted` as it was then. They are for every block walked, for the one at
+        # hand, and for those that dominate a block outside the loop.
+        self.peaks: dict[Block | None, int] = {}
+        self.peak = 0
+        self.exit_peak = 0
         self.hoisted = 0
 
     def start(self, preheader: Block) -> None:
@@ -40,17 +44,17 @@ class LoopPressure:
                 change += 1
         self.current = max(0, self.current + change)
 
-    def enter_block(self) -> None:
-        self.peaks.append(max([self.current - self.hoisted, *self.peaks[-1:]]))
-
-    def leave_block(self) -> None:
-        self.peaks.pop()
+    def enter_block(self, block: Block, dominator: Block | None, leads_out: bool) -> None:
+        self.peak = max(self.current - self.hoisted, self.peaks.get(dominator, 0), self.exit_peak)
+        self.peaks[block] = self.peak
+        if leads_out:
+            self.exit_peak = self.peak
 
     def add_throughout(self, change: int) -> None:
         self.hoisted += change
 
     def would_be_high(self, change: int) -> bool:
-        return self.peaks[-1] + self.hoisted + change >= PHYSICAL_COUNT
+        return self.peak + self.hoisted + change >= PHYSICAL_COUNT
 
 
 def added_pressure(instruction: Instruction) -> int:
