@@ -35,6 +35,15 @@ class Eviction:
         self.broken_hints = 0
         self.heaviest = 0.0
 
+    def set_price(self, cascade: int) -> None:
+        for victim in self.victims:
+            if victim.weight > self.heaviest:
+                self.heaviest = victim.weight
+            if preferred_register(victim) == self.register.number:
+                self.broken_hints += 1
+            if victim.cascade >= cascade:
+                self.broken_hints += _CASCADE_PENALTY
+
     def is_cheaper_than(self, other: "Eviction") -> bool:
         if self.broken_hints != other.broken_hints:
             return self.broken_hints < other.broken_hints
@@ -96,21 +105,23 @@ class Evictor:
         victims = register.holders_against(interval, _TOO_MANY, too_heavy)
         if victims is None:
             return None
-        eviction = Eviction(interval, register, victims)
         cascade = interval.cascade or self.next_cascade
         for victim in victims:
-            if victim.stage == DONE or (self.pinned and victim in self.pinned):
+            if not self._yields(victim, interval, cascade):
                 return None
-            if victim.cascade >= cascade:
-                is_stalemate = victim.cascade == cascade and self.equals_hold
-                if is_stalemate or not _is_urgent(interval, victim):
-                    return None
-                eviction.broken_hints += _CASCADE_PENALTY
-            if preferred_register(victim) == register.number:
-                eviction.broken_hints += 1
-            if victim.weight > eviction.heaviest:
-                eviction.heaviest = victim.weight
-        return eviction if register.fixed_conflict(interval) is None else None
+        if register.fixed_conflict(interval) is not None:
+            return None
+        eviction = Eviction(interval, register, victims)
+        eviction.set_price(cascade)
+        return eviction
+
+    def _yields(self, victim: Interval, interval: Interval, cascade: int) -> bool:
+        """Whether it may be evicted at all, whatever the price."""
+        is_movable = victim.stage != DONE and victim not in self.pinned
+        if victim.cascade < cascade:
+            return is_movable
+        can_be_overruled = victim.cascade > cascade or not self.equals_hold
+        return is_movable and can_be_overruled and _is_urgent(interval, victim)
 
     def _spares_locals(self, interval: Interval, eviction: Eviction) -> bool:
         return not any(self._is_protected(victim, interval) for victim in eviction.victims)
