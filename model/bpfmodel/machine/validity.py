@@ -9,6 +9,9 @@ from bpfmodel.profile import OutsideModel
 
 def require_ssa(function: MachineFunction) -> None:
     """Each virtual register must have one writer, which comes before each reader on every path."""
+    for frame_object in function.objects.values():
+        if frame_object.is_spill:
+            raise OutsideModel("it has spill slots, so it is from after register allocation")
     if function.blocks[0].predecessors:
         raise OutsideModel("a branch leads back to its entry block")
     dominators = Dominators(function)

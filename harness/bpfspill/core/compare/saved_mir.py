@@ -45,8 +45,13 @@ class SavedMir:
             return [Skipped(self.name, llvm, profile.cpu, profile.fix, reason)]
         module = embedded_module(self.text)
         remarks = (*release_note(profile.release), *([] if module else [_NO_IR]))
+        if self.release and self.release != str(profile.release):
+            remarks += (f"it was selected by LLVM {self.release}; another may select other code",)
+        functions = dict(parse_each(self.text, module))
+        for name in module.functions if module else ():
+            functions.setdefault(name, InputError(f"the machine code of {name} is missing"))
         results: Verdicts = []
-        for name, function in parse_each(self.text, module):
+        for name, function in functions.items():
             if isinstance(function, InputError):
                 forecast = Forecast(outside=str(function))
             else:

@@ -1,6 +1,7 @@
 """`predict` on files of machine IR, and `check` on the source that they came from."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -74,12 +75,27 @@ def test_text_pasted_from_a_web_page_gives_the_same(text, saved):
         (lambda text: text.replace("nsw MUL_rr", "nsw FUSED_MUL"), "crowded", "FUSED_MUL"),
         (lambda text: text.replace("nsw MUL_rr", "= ="), "crowded", "can't read this line"),
         (lambda text: text[: text.rindex("RET")], "huge", "cut short"),
+        (lambda text: text[: text.rindex("\n---") + 1], "huge", "is missing"),
     ],
 )
 def test_a_damaged_function_costs_only_itself(text, saved, damage, lost, reason):
     whole, found = figures(predict(saved(text))), predict(saved(damage(text)))
     assert figures(found) == whole | {lost: None}
     assert [reason in r.outside for r in found.results if r.function == lost] == [True]
+
+
+def test_the_spills_of_allocated_code_are_not_passed_off_as_a_prediction(toolchain, saved):
+    clang = [toolchain("19").clang, "-target", "bpf", "-O2", "-S", "-o", "-"]
+    late = ["-mllvm", "-stop-after=prologepilog", saved(SOURCE.replace(b"600", b"60"), "prog.c")]
+    crowded = predict(saved(subprocess.check_output([*clang, *late]))).results[0]
+    assert crowded.model is None
+    assert "after register allocation" in crowded.outside
+
+
+def test_a_file_from_another_release_says_so(text, saved):
+    same, other = (predict(saved(text), llvm=llvm).results[0] for llvm in ("19", "22"))
+    assert same.remarks == ()
+    assert "selected by LLVM 19" in other.remarks[0]
 
 
 def test_files_that_cannot_be_predicted_are_input_errors(text, saved):
