@@ -88,28 +88,30 @@ class Search:
                 trial = trial if draft == trial.draft else Trial(self._job, draft)
             except InputError:  # The strategy can't take this IR.
                 return
-            functions = frozenset(name for name in changes if self._is_worth_it(trial, name))
+            functions = frozenset(
+                name
+                for name in changes
+                if helps(self.best, trial, name) and self._is_affordable(trial, name)
+            )
             if functions != changes.keys():
                 continue
-            touched = recompiled(self.best, trial) if strategy.spares_the_others else functions
-            if harms(self.best, trial) or not touched <= reasons.keys():
+            touched = functions
+            if strategy.spares_the_others:
+                touched |= recompiled(self.best, trial)
+            is_allowed = all(
+                name in reasons and self._is_affordable(trial, name) for name in touched
+            )
+            if not is_allowed or harms(self.best, trial):
                 return
-            different, not_run = vet(self.own, self._reference(step), trial, touched | functions)
+            different, not_run = vet(self.own, self._reference(step), trial, touched)
             # What fails as it is gets its fix unvetted, with a word about that.
             refused = different | {name for name in not_run if not self._is_needed(name)}
             if not refused:
                 self._steps.append(step)
                 self.best = trial
-                self.changes += [
-                    Change(
-                        name,
-                        changes.get(name, changes[min(changes)]),
-                        reasons[name],
-                        not_run.get(name, ""),
-                    )
-                    for name in sorted(touched | functions)
-                ]
-                return
+                for name in sorted(touched):
+                    what = changes.get(name, changes[min(changes)])
+                    self.changes.append(Change(name, what, reasons[name], not_run.get(name, "")))
             if refused.isdisjoint(functions):
                 return
             functions -= refused
@@ -130,10 +132,9 @@ class Search:
     def _is_needed(self, name: str) -> bool:
         return bool(self._own_needs.get(name, {}).keys() - {Outcome.SPILLS})
 
-    def _is_worth_it(self, trial: Trial, name: str) -> bool:
+    def _is_affordable(self, trial: Trial, name: str) -> bool:
         """Bytes that only a budget asks for mustn't cost many instructions."""
-        is_cheap = grows_little(self.own, trial, name)
-        return helps(self.best, trial, name) and (is_cheap or self._is_needed(name))
+        return self._is_needed(name) or grows_little(self.own, trial, name)
 
     def _applied(self, step: Step, draft: Draft) -> tuple[Draft, dict[str, str]]:
         compiles = [build.compiled for build in self.own.builds]

@@ -18,6 +18,8 @@ from bpfspill.llvm.formats.ir.module import Span
 
 # With fewer loads than this between two effects, little can spill.
 _LONG_RUN = 16
+# The backend crashes on an asm whose operand has another width.
+_ASM_WIDTHS = (1, 8, 16, 32, 64)
 _PURE = CASTS | BINARY | {"icmp", "select", "freeze", "getelementptr"}
 _PURE_CALLS = tuple(
     f"@llvm.{name}." for name in ("bswap", "fshl", "fshr", "abs", "umin", "umax", "smin", "smax")
@@ -68,7 +70,7 @@ def _copy(
             for held in (each for each in fresh if uses_left[each.result] > 0):
                 names[held.result] = editor.pinned(place, Operand(held.type, names[held.result]))
             text, fresh = text.replace("load", "load volatile", 1), []
-        elif step.type.kind == "integer" and step.type.is_scalar and step.result not in bounding:
+        elif step.type.bits in _ASM_WIDTHS and step.result not in bounding:
             fresh.append(step)
         names[step.result] = editor.add(place, text)
 
