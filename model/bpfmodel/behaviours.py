@@ -17,6 +17,8 @@ MISALIGNED_FEATURE: Final = Behaviour(first=22)
 STORE_LIMIT_OPTION: Final = Behaviour(first=23)
 # -disable-loop-idiom-all keeps loops from becoming memcpy, memset or strlen.
 LOOP_IDIOM_OPTION: Final = Behaviour(first=12)
+# -opt-bisect takes the numbers of the passes to run, and not only the last one.
+BISECT_INTERVALS: Final = Behaviour(first=22)
 # Before, v3 brings only the 32-bit jumps.
 ALU32_AT_V3: Final = Behaviour(first=10)
 # -ir-dump-directory sends what -print-after prints to files.

@@ -121,7 +121,7 @@ class Search:
         draft, changes = self._applied(step, self._replayed(*flags) if flags else self.best.draft)
         # Flags wouldn't reach llc, and older releases take each only once.
         is_repeated = draft.flags[-1:] and draft.flags[-1] in draft.flags[:-1]
-        is_useless = draft.flags and (self._job.command.writes_ir or is_repeated)
+        is_useless = (draft.flags or draft.skipped) and (self._job.command.writes_ir or is_repeated)
         return draft, {} if step.strategy.spares_the_others and is_useless else changes
 
     def _reference(self, step: Step) -> Module:
@@ -140,9 +140,18 @@ class Search:
         compiles = [build.compiled for build in self.own.builds]
         library = self._job.settings.allowed_calls
         new, changes = step.strategy.rewrite(
-            Request(Module(draft.ir), step.functions, compiles, self._job.backends(), library)
+            Request(
+                Module(draft.ir),
+                step.functions,
+                compiles,
+                self._job.backends(),
+                library,
+                not self._job.command.writes_text,
+            )
         )
-        return Draft(new.ir.lstrip(), (*draft.flags, *new.flags)), changes
+        return Draft(
+            new.ir.lstrip(), (*draft.flags, *new.flags), draft.skipped | new.skipped
+        ), changes
 
     def _replayed(self, *flags: str) -> Draft:
         """The steps once more, from a front end that is given further flags."""

@@ -5,13 +5,14 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
 
-from bpfmodel.behaviours import LOOP_IDIOM_OPTION
+from bpfmodel.behaviours import BISECT_INTERVALS, LOOP_IDIOM_OPTION
 from bpfmodel.outcome import Outcome
 from bpfmodel.pairs import TESTED, WIDEST
 from bpfmodel.profile import Fix, Profile
 from bpfspill.cc.trial import Draft
 from bpfspill.core.fixes import libcalls, miscompiles, pairs, shrinking
 from bpfspill.core.fixes.apply import FIX_FLAGS, WITHOUT_VECTORS
+from bpfspill.core.fixes.skipping import PASSES, PassRun
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.llvm.compiler import backend_flags, select
 from bpfspill.llvm.formats.ir import Module, Operation
@@ -30,6 +31,7 @@ class Request(NamedTuple):
     backends: list[miscompiles.Backend]
     # The library functions that the user's runtime defines.
     library: Container[str]
+    makes_an_object: bool
 
 
 class Rewrite(NamedTuple):
@@ -128,7 +130,13 @@ def _with_option(fix: Fix, request: Request) -> Rewrite:
     flags = FIX_FLAGS[fix]
     is_given = request.compiles[0].unit.arguments.has_backend_switch(flags[-1].lstrip("-"))
     changed = () if is_given else request.functions
-    return Rewrite(Draft(request.module.text, flags), dict.fromkeys(changed, f"used {flags[-1]}"))
+    ir, backend = request.module.text, request.backends[0]
+    draft = Draft(ir, flags)
+    # The search for wrong code stops the backend early, which would shift the passes' numbers.
+    can_skip = backend.has(BISECT_INTERVALS) and not miscompiles.suspects(backend, ir)
+    if can_skip and fix in PASSES and request.makes_an_object:
+        draft = Draft(ir, skipped=frozenset(PassRun(PASSES[fix], name) for name in changed))
+    return Rewrite(draft, dict.fromkeys(changed, f"used {flags[-1]}"))
 
 
 def _options(*helps: Outcome) -> list[Strategy]:

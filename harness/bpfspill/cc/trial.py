@@ -8,6 +8,7 @@ from bpfmodel.outcome import DEATHS, Outcome
 from bpfspill.cc.first_look import failures, is_over_budget, without_allowed_calls
 from bpfspill.cc.job import Job
 from bpfspill.core.faults import Fault, Kind
+from bpfspill.core.fixes.skipping import PassRun, skipping_flags
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.flags import sanitise_flags
 from bpfspill.core.measure.compiling import Compiled
@@ -16,6 +17,7 @@ from bpfspill.core.measure.setup import Setup
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.uses import FunctionUse
 from bpfspill.core.verifier.kernels import DEFAULT_LINUX
+from bpfspill.llvm.compiler import Unit
 from bpfspill.system.errors import InputError
 
 # The user's compile has no time limit, so this must never be what stops one.
@@ -27,6 +29,7 @@ class Draft(NamedTuple):
 
     ir: str
     flags: tuple[str, ...] = ()
+    skipped: frozenset[PassRun] = frozenset()
 
 
 class Build(NamedTuple):
@@ -55,7 +58,16 @@ class Trial:
 
     def __init__(self, job: Job, draft: Draft) -> None:
         self.draft, self._settings = draft, job.settings
-        self.builds = [_build(job, draft, flags) for flags in job.backend_flags]
+        # All that the backend is given besides the user's flags.
+        self.flags = draft.flags
+        if draft.skipped:
+            unit = Unit(
+                b"", (*sanitise_flags(job.backend_flags[0]), *draft.flags), timeout=_TIMEOUT
+            )
+            self.flags += skipping_flags(job.clang.spec, unit.with_ir(draft.ir), draft.skipped)
+        self.builds = [
+            _build(job, draft._replace(flags=self.flags), flags) for flags in job.backend_flags
+        ]
         self.faults = list(
             dict.fromkeys(f for b in self.builds for use in b.uses.values() for f in failures(use))
         )

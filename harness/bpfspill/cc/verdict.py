@@ -13,6 +13,7 @@ from bpfspill.cc.job import Job
 from bpfspill.cc.search import Search
 from bpfspill.core.faults import Fault
 from bpfspill.llvm.formats.diagnostics import death_of
+from bpfspill.llvm.formats.elf import read_object
 from bpfspill.system.errors import InputError
 from bpfspill.system.process import Finished
 
@@ -52,12 +53,12 @@ def best_result(job: Job, own: Ran) -> Ran:
 
 
 def _changed(job: Job, own: Ran, search: Search) -> Ran:
-    ir, flags = search.best.draft.ir.encode(errors="surrogateescape"), search.best.draft.flags
+    ir, flags = search.best.draft.ir.encode(errors="surrogateescape"), search.best.flags
     if flags and job.command.writes_ir:  # They wouldn't reach llc.
         search.undo()
         return _judged(job, own, search)
     built = job.finish(ir, flags)
-    if built.status and not own.status:
+    if (built.status and not own.status) or not _is_as_tried(built, search):
         search.undo()
         return _judged(job, own, search)
     # A run that failed has the errors among its messages that are now fixed.
@@ -73,6 +74,14 @@ def _changed(job: Job, own: Ran, search: Search) -> Ran:
         if job.command.writes_dependencies:
             job.write_dependencies()
     return Ran(0, result.output, said + result.messages)
+
+
+def _is_as_tried(built: Ran, search: Search) -> bool:
+    """Passes are skipped by number, so the user's command must have counted them alike."""
+    if built.status or not search.best.draft.skipped:
+        return True
+    made, tried = read_object(built.output), search.best.builds[0].compiled.elf
+    return all(f.instructions == tried.functions[n].instructions for n, f in made.functions.items())
 
 
 def _judged(job: Job, result: Ran, search: Search) -> Ran:
