@@ -1,14 +1,11 @@
 """Finds edits and settings that help a function, and tries each that can be tried."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from bpfmodel.outcome import Outcome, is_more_severe
-from bpfmodel.profile import Fix
-from bpfspill.core.fixes.apply import FIX_FLAGS
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.measure.measuring import measure
 from bpfspill.core.measure.setup import Setup
@@ -46,12 +43,6 @@ class _Change(NamedTuple):
     how: str
     entry: Entry
     setup: Setup
-
-
-def how_to_apply(fix: str) -> str:
-    if fix in FIX_FLAGS:
-        return f"add {shlex.join(FIX_FLAGS[fix])}"
-    return "use a patched LLVM" if fix == Fix.SCHED else "compile with bpfspill-cc"
 
 
 def tried_advice(bench: Workbench, result: StackResult, costs: Sequence[Cost]) -> Iterator[Advice]:

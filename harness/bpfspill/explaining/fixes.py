@@ -28,16 +28,19 @@ FIX_MEANINGS: dict[str, str] = {
 }
 
 
+def how_to_apply(fix: str, fails: bool) -> str:
+    if fix in FIX_FLAGS:
+        return shlex.join(FIX_FLAGS[fix])
+    if fix == Fix.SCHED:
+        return "a patched LLVM"
+    # Without a budget, it changes only what fails.
+    return "bpfspill-cc" if fails else "BPFSPILL_STACK_BUDGET=0 bpfspill-cc"
+
+
 def how_to_get(tried: Result, base: Result) -> str:
     if tried.fix == base.fix:
         return f"-mcpu={tried.cpu}"
-    if tried.fix in FIX_FLAGS:
-        return shlex.join(FIX_FLAGS[tried.fix])
-    if tried.fix == Fix.SCHED:
-        return "a patched LLVM"
-    # Without a budget, it changes only what fails.
-    only_spills = base.real and base.real.outcome == "spills"
-    return "BPFSPILL_STACK_BUDGET=0 bpfspill-cc" if only_spills else "bpfspill-cc"
+    return how_to_apply(tried.fix, not base.real or base.real.outcome != "spills")
 
 
 def meaning_of(tried: Result, base: Result) -> str:

@@ -13,9 +13,10 @@ from bpfspill.core.measure.stack_results import Compile, StackResult
 from bpfspill.core.measure.stacks import as_shown, measure_stacks
 from bpfspill.core.triage.severity import State, Trend, paired, trend
 from bpfspill.core.uses import FunctionUse
-from bpfspill.explaining.advice import Advice, edits, how_to_apply, tried_advice
+from bpfspill.explaining.advice import Advice, edits, tried_advice
 from bpfspill.explaining.costs import Cost, frame_costs
 from bpfspill.explaining.diagnosis import chain_sentence, construct_sentences, stack_sentences
+from bpfspill.explaining.fixes import FIX_MEANINGS, how_to_apply
 from bpfspill.explaining.spills import Peak, spill_costs
 from bpfspill.explaining.workbench import Workbench
 from bpfspill.system.errors import InputError
@@ -173,7 +174,8 @@ def _fix_advice(result: StackResult, tried: list[TriedFix]) -> Iterator[Advice]:
                     and effect.before
                     and effect.trend == Trend.BETTER
                 ):
-                    how = f"{how_to_apply(each.fix)} (the {each.fix} fix)"
+                    means = how_to_apply(each.fix, result.fails)
+                    how = f"compile with {means} ({each.fix}: {FIX_MEANINGS[each.fix]})"
                     yield Advice(how, effect.before, effect.after)
 
 

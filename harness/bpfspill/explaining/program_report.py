@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bpfspill.core.triage.severity import reported_trend
-from bpfspill.explaining.advice import Advice, how_to_apply
-from bpfspill.explaining.fixes import FIX_MEANINGS
+from bpfspill.explaining.advice import Advice
+from bpfspill.explaining.fixes import FIX_MEANINGS, how_to_apply
 from bpfspill.explaining.program import Diagnosis, ProgramExplanation, TriedFix
 from bpfspill.llvm.formats.c_text import line_text
 from bpfspill.report.document import Cell, Heading, Paragraph, Part, Table
@@ -138,4 +138,4 @@ def _verdict(tried: TriedFix, failed: bool) -> str:
             filter(None, [f"helps, but {', '.join(tried.failing)} still fails", worse])
         )
     good = "fixes it" if failed else "helps"
-    return "; ".join(filter(None, [good, worse, how_to_apply(tried.fix)]))
+    return "; ".join(filter(None, [good, worse, f"use {how_to_apply(tried.fix, failed)}"]))
