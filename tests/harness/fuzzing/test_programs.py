@@ -61,7 +61,7 @@ def test_a_program_s_finding_has_source_and_replays(toolchain, bpfspill, tmp_pat
     save(finding, seed=1)
     record = finding_record(finding)
     assert (record["case"], record["source"].count("__builtin_memcpy")) == (None, 2)
-    assert load(finding.path) == (hit.cause, FORWARDED, [setup])
+    assert load(finding.path) == (hit.cause, FORWARDED, [setup], None)
     assert finding.replay == f"bpfspill fuzz --replay '{finding.path}'"
     ran = bpfspill("fuzz", "--replay", finding.path)
     assert (ran.returncode, "Still there: copy spill" in ran.stdout) == (1, True)

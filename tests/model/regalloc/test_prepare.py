@@ -155,7 +155,7 @@ def differences(functions, profile):
     found = {}
     for source, passes, real in functions:
         model = build(source, profile)
-        run_passes(model, passes)
+        run_passes(model, tuple(passes))
         if difference := compare_functions(model, build(real, profile), passes[-1]):
             found[source.name] = f"{difference}\n{spell_function(model)}"
     return found

@@ -36,6 +36,10 @@ def mir(toolchain):
     return machine_ir(toolchain("22"), UNIT)
 
 
+def instructions(function):
+    return [(block.number, block.instrs, block.successors) for block in function.blocks]
+
+
 def test_llc_gets_the_models_order_and_spills_nothing(toolchain, selected, mir):
     rescheduled = reschedule(mir, selected, V3)
     assert not rescheduled.refused
@@ -43,7 +47,7 @@ def test_llc_gets_the_models_order_and_spills_nothing(toolchain, selected, mir):
         model = schedule_function(selected[real.name], V3._replace(fix="sched"))
         assert compare_schedules(model, real) is None
         if real.name in CASES:  # Even the registers' numbers follow the new order.
-            assert real.blocks == model.blocks
+            assert instructions(real) == instructions(model)
     before = build(toolchain("22"), UNIT).frames
     after = build_from_mir(toolchain("22"), UNIT, rescheduled.mir).frames
     assert all(before[name].spill > 0 == after[name].spill for name in CASES)
@@ -51,7 +55,7 @@ def test_llc_gets_the_models_order_and_spills_nothing(toolchain, selected, mir):
 
 def test_unchanged_rules_give_the_compilers_own_code(toolchain, selected, mir):
     same = reschedule(mir, selected, V3, rules_of(V3)).mir
-    assert [f.blocks for f in parse_mir(same)] == [f.blocks for f in parse_mir(mir)]
+    assert [*map(instructions, parse_mir(same))] == [*map(instructions, parse_mir(mir))]
     ours = read_object(build_from_mir(toolchain("22"), UNIT, same).object).functions
     theirs = read_object(build(toolchain("22"), UNIT).object).functions
     assert len(theirs) == 3
@@ -60,7 +64,7 @@ def test_unchanged_rules_give_the_compilers_own_code(toolchain, selected, mir):
 
 def test_the_model_numbers_a_cases_registers_as_the_compiler_does(selected, mir):
     for real in parse_mir(mir)[: len(CASES)]:
-        assert schedule_function(selected[real.name], V3).blocks == real.blocks
+        assert instructions(schedule_function(selected[real.name], V3)) == instructions(real)
 
 
 def test_other_instructions_are_refused_and_left_alone(selected, mir):
