@@ -16,7 +16,13 @@ from bpfspill.core.compare.isel import check_isel
 from bpfspill.core.compare.passes import first_differing_pass
 from bpfspill.core.compare.predictions import Forecast, foreseen_faults, from_case, from_selection
 from bpfspill.core.compare.results import Result, Stage, Verdicts
-from bpfspill.core.compare.verdict import observed_result, with_execution, with_isel, with_model
+from bpfspill.core.compare.verdict import (
+    SEEN_IN_FINISHED_CODE,
+    observed_result,
+    with_execution,
+    with_isel,
+    with_model,
+)
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.inputs.entries import Entry
@@ -35,6 +41,7 @@ Runner = Callable[[Observation], Observation]
 _AFTER_SELECTION = (Stage.ALLOCATION, Stage.FRAME, Stage.EMISSION)
 
 _REFUSALS = (Kind.BACKEND_ERROR, Kind.REPORTED_CALL)
+_LONGEST_SHORT_JUMP = 16_383
 _REPEATING_ASM = re.compile(r' asm [a-z ]*"[^"]*\.rept\b')
 
 
@@ -152,10 +159,10 @@ class _File:
         if name not in self.codes:
             reason = "the backend made no machine IR for it"
             return Forecast(outside=self.unread.get(name, reason))
+        if _may_split_around_saves(self.codes[name], compiled):
+            return Forecast(outside="long jumps aren't modelled, and can drop a fastcall's saves")
         own = [fault for fault in compiled.miscompiles if fault.function == name]
-        if any(fault.kind == Kind.UNSAVED_REGISTER for fault in own):
-            return Forecast(outside="the compiler has left out saves that the frame would hold")
-        known = [fault.outcome for fault in own]
+        known = [fault.outcome for fault in own if fault.kind not in SEEN_IN_FINISHED_CODE]
         return from_selection(
             self.codes[name],
             compiled.profile,
@@ -195,6 +202,11 @@ class _File:
         opcodes = (instr.opcode for block in code.blocks for instr in block.instrs)
         has_asm = bool(errors) and any(opcode.startswith("INLINEASM") for opcode in opcodes)
         return tuple(fault for fault in errors if has_asm or fault.text in in_selection)
+
+
+def _may_split_around_saves(code: Function, compiled: Compiled) -> bool:
+    is_long = sum(len(block.instrs) for block in code.blocks) > _LONGEST_SHORT_JUMP
+    return is_long and compiled.profile.cpu == "v4" and '"bpf_fastcall"' in compiled.ir.text
 
 
 def _undecided(rules: Mapping[str, RuleCheck]) -> str:

@@ -18,6 +18,9 @@ from bpfspill.core.measure.setup import Setup, name_of
 from bpfspill.core.mir_diff import compare_schedules
 from bpfspill.core.uses import FunctionUse
 
+# These known miscompiles are read from the compiler's result, so they are observed, not predicted.
+SEEN_IN_FINISHED_CODE = (Kind.UNSAVED_REGISTER, Kind.UNEXTENDED_ASM_RESULT, Kind.WRAPPED_JUMP)
+
 
 def observed_result(
     compiled: Compiled, setup: Setup, subject: Subject, seen: Observation, code: Function | None
@@ -78,7 +81,9 @@ def with_execution(result: Result) -> Result:
     """For a function that was run beside its IR: all wrong code must have been foreseen."""
     if not result.executed:
         return result
-    known = (f for f in result.faults if f.outcome == Outcome.MISCOMPILE and not f.witness)
+    known = [f for f in result.faults if f.outcome == Outcome.MISCOMPILE and not f.witness]
+    if any(fault.kind in SEEN_IN_FINISHED_CODE for fault in known):
+        return result
     is_foreseen = any(known) or (result.model and Outcome.MISCOMPILE in result.model.problems)
     if (witness := result.witness) and not is_foreseen:
         position = f"input {witness.number + 1}"
