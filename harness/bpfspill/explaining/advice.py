@@ -12,7 +12,7 @@ from bpfspill.core.measure.setup import Setup
 from bpfspill.core.measure.stack_results import StackResult
 from bpfspill.core.skipped import Skipped
 from bpfspill.core.triage.severity import State, Trend, trend
-from bpfspill.explaining.costs import Cause, Cost, inlined_bytes
+from bpfspill.explaining.costs import Cause, Cost, at_line, inlined_bytes
 from bpfspill.explaining.workbench import Workbench
 from bpfspill.llvm.compiler import CompilerDied
 from bpfspill.llvm.formats.ir import Module, find_operations
@@ -74,7 +74,8 @@ def edits(result: StackResult, costs: Sequence[Cost]) -> Iterator[Advice]:
     strings = [cost for cost in costs if cost.cause == Cause.STRING]
     steps = []
     if strings:
-        how = f"make the strings, such as the one{_at(strings[0])}, `static const`"
+        place = at_line(strings[0].file, strings[0].line)
+        how = f"make the strings, such as the one{place}, `static const`"
         steps.append((how, sum(cost.size for cost in strings) - _STAND_IN))
     for cause in (Cause.BY_VALUE, Cause.LOCAL):
         steps += [
@@ -92,11 +93,7 @@ def edits(result: StackResult, costs: Sequence[Cost]) -> Iterator[Advice]:
 
 def _variables(cost: Cost) -> str:
     sharers = " and the variables that share its slot" if len(cost.names) > 1 else ""
-    return f"{cost.names[0]}{_at(cost)}{sharers}"
-
-
-def _at(cost: Cost) -> str:
-    return f" at {cost.file}:{cost.line}" if cost.line else ""
+    return f"{cost.names[0]}{at_line(cost.file, cost.line)}{sharers}"
 
 
 def _state_after(change: _Change, function: str) -> State | None:
@@ -160,5 +157,6 @@ def _aligned(bench: Workbench, result: StackResult, costs: Sequence[Cost]) -> It
         if operation.function == result.function:
             text = module.text[slice(*operation.call.span)]
             changes[operation.call.span] = re.sub(r"\balign [124]\b", "align 8", text)
-    how = f"align both sides of each copy, such as the one{_at(copies[0])}, to 8 bytes"
+    place = at_line(copies[0].file, copies[0].line)
+    how = f"align both sides of each copy, such as the one{place}, to 8 bytes"
     yield _Change(how, bench.entry_of(module.edited(changes)), bench.setup)

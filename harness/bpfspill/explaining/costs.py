@@ -10,7 +10,7 @@ from bpfmodel.frame.slots import SlotKind
 from bpfspill.core.uses import FunctionUse, Slot
 from bpfspill.llvm.formats.c_text import statement_text
 
-_REGISTER_BYTES = 8
+REGISTER_BYTES = 8
 
 
 class Cause(StrEnum):
@@ -42,6 +42,11 @@ class Cost(NamedTuple):
     inlined: tuple[str, ...] = ()
 
 
+def at_line(file: str, line: int) -> str:
+    """Ends a phrase with its place in the source, if that is known."""
+    return f" at {file}:{line}" if line else ""
+
+
 def frame_costs(use: FunctionUse) -> Iterator[Cost]:
     """All but the spills."""
     yield from (_local(slot) for slot in use.slots if slot.kind == SlotKind.LOCAL)
@@ -71,11 +76,11 @@ def _local(slot: Slot) -> Cost:
     if not slot.variables:
         return Cost("local", slot.bytes, "a temporary with no name")
     largest, sharers = slot.variables[0], len(slot.names) - 1
-    if 0 < largest.size <= slot.bytes - _REGISTER_BYTES:
+    if 0 < largest.size <= slot.bytes - REGISTER_BYTES:
         what = f"a temporary with no name; shared with {', '.join(slot.names[:2])}"
         return Cost("local", slot.bytes, what, names=slot.names)
     cause = Cause.LOCAL
-    if largest.is_parameter and largest.size > _REGISTER_BYTES:
+    if largest.is_parameter and largest.size > REGISTER_BYTES:
         cause = Cause.BY_VALUE
     elif "char[" in largest.type and '"' in statement_text(largest.file, largest.line):
         cause = Cause.STRING

@@ -10,7 +10,7 @@ from bpfspill.core.faults import Kind
 from bpfspill.core.inputs.entries import shown
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.measure.stack_results import StackResult
-from bpfspill.explaining.costs import Cause, Cost, inlined_bytes
+from bpfspill.explaining.costs import Cause, Cost, at_line, inlined_bytes
 from bpfspill.explaining.spills import Peak
 from bpfspill.explaining.workbench import Workbench
 from bpfspill.llvm.formats.c_text import line_text
@@ -54,7 +54,8 @@ def stack_sentences(costs: Sequence[Cost], peak: Peak | None) -> Iterator[str]:
         callees = ", ".join(f"{name} {size}" for name, size in by_callee.most_common(_MOST_NAMED))
         yield f"{by_callee.total()} bytes are the locals of callees that were inlined: {callees}."
     if peak and peak.values > 1:
-        yield f"At the peak{_at(peak.file, peak.line)}, {peak.values} values are in spill slots."
+        place = at_line(peak.file, peak.line)
+        yield f"At the peak{place}, {peak.values} values are in spill slots."
 
 
 def chain_sentence(result: StackResult, frames: dict[str, int]) -> str:
@@ -85,7 +86,7 @@ def construct_sentences(bench: Workbench, compiled: Compiled, result: StackResul
             text, at = f"a call to {intrinsic[1]}", _first_call(bench, intrinsic[1]) or at
         file, line = (shown(at[0].file, bench.original.folder), at[0].line) if at else ("", 0)
         quoted = f": {source}" if (source := line_text(file, line)) else "."
-        sentences.append(f"{lead} {text}{_at(file, line)}{quoted}")
+        sentences.append(f"{lead} {text}{at_line(file, line)}{quoted}")
     return list(dict.fromkeys(sentences))[:_MOST_NAMED]
 
 
@@ -93,7 +94,3 @@ def _first_call(bench: Workbench, intrinsic: str) -> list[Location]:
     """As the source has it. The optimiser gives a call that it hoists the line of another."""
     call = re.search(rf"call .*@{re.escape(intrinsic)}\(.*!dbg (!\d+)", bench.unoptimised)
     return Locations(Module(bench.unoptimised)).of(call[1]) if call else []
-
-
-def _at(file: str, line: int) -> str:
-    return f" at {file}:{line}" if line else ""

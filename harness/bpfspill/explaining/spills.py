@@ -14,12 +14,11 @@ from bpfspill.core.inputs.entries import Entry, shown
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.measure.observation import selected_code
 from bpfspill.core.uses import FunctionUse, Slot
-from bpfspill.explaining.costs import Cause, Cost
+from bpfspill.explaining.costs import REGISTER_BYTES, Cause, Cost
 from bpfspill.llvm.formats.c_text import callee_at, line_text
 from bpfspill.llvm.formats.ir import IrError, Location, Locations, Operation, find_operations
 from bpfspill.system.errors import InputError
 
-_REGISTER_BYTES = 8
 # One line that makes this many of the spilled values was repeated by the compiler or by a macro.
 _REPEATS = 6
 _LISTED_NAMES = 6
@@ -100,7 +99,7 @@ class _Source:
         self._copies: dict[Location, Operation] = {}
         with suppress(IrError):  # Then the spills of a copy still have their lines.
             for operation in find_operations(compiled.selected_ir):
-                if operation.function == name and (operation.size or 0) > _REGISTER_BYTES:
+                if operation.function == name and (operation.size or 0) > REGISTER_BYTES:
                     self._copies[self.place(operation.debug)] = operation
         self._copies.pop(_NOWHERE, None)
 
@@ -116,7 +115,7 @@ class _Source:
             return _Reason(Cause.COPY, f"in flight in {_described(copy)}", made)
         for tag in (*value.variables, self._pieces.get(value.made_at, "")):
             variable = self._locations.variable(tag)
-            if variable and variable.size > _REGISTER_BYTES:
+            if variable and variable.size > REGISTER_BYTES:
                 text = f"that are pieces of the {variable.size}-byte {variable.name}"
                 place = Location(shown(variable.file, self._folder), variable.line, 0)
                 return _Reason(Cause.SPLIT, text, place)
