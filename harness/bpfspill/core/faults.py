@@ -62,6 +62,7 @@ class Kind(Enum):
     CERTAIN_TRAP = "certain trap", Outcome.UNLOADABLE
     STACK_ARGUMENTS = "stack arguments", Outcome.UNLOADABLE
     RESULT_PAIR = "result pair", Outcome.UNLOADABLE
+    INDIRECT_CALL = "indirect call", Outcome.UNLOADABLE
 
     LARGE_LOCALS = "large locals", Outcome.OVER_LIMIT
     LARGE_SPILLS = "large spills", Outcome.OVER_LIMIT

@@ -24,14 +24,21 @@ from bpfspill.llvm.formats.instructions import CALL, CALL_REGISTER
 UNKNOWN_CALLEE = "(indirect call)"
 
 
-def call_graph(program: Program, walked: Sequence[Followed]) -> dict[str, Calls]:
-    deferred = 0
-    # By site, all that any walk saw it run.
+def targets_by_site(walked: Sequence[Followed]) -> dict[int, int]:
+    """All that any walk saw a call through a register or a helper run."""
     targets: dict[int, int] = {}
     for each in walked:
-        deferred |= each.trace.deferred
         for (_, site), found in each.trace.targets.items():
             targets[site] = targets.get(site, 0) | found
+    return targets
+
+
+def call_graph(
+    program: Program, walked: Sequence[Followed], targets: dict[int, int]
+) -> dict[str, Calls]:
+    deferred = 0
+    for each in walked:
+        deferred |= each.trace.deferred
     return {each.body.function.name: _calls(program, each, deferred, targets) for each in walked}
 
 

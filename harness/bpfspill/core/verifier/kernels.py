@@ -60,6 +60,8 @@ SHARED_MAY_GOTO: Final = Linux(7, 3)
 POINTERS_DECAY: Final = Linux(7, 4)
 # A result of up to 16 bytes comes back in r0 and r2.
 RESULT_PAIRS: Final = Linux(7, 4)
+# A static function may be called through a register. A helper or a global function never may.
+INDIRECT_CALLS: Final = Linux(7, 4)
 # A function may return with a stack pointer in r0, or store half of a pointer, if nothing takes
 # that for a pointer.
 UNUSED_POINTERS_PASS: Final = Linux(7, 5)

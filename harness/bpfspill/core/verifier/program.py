@@ -122,6 +122,18 @@ class Program:
         """
         return body.symbol.is_global and not body.symbol.is_hidden and self.btf.is_present
 
+    def may_be_called_indirectly(self, number: int) -> bool:
+        """Only a static function may, and the verifier doesn't trust a table that can change."""
+        body = self.body(number)
+        if body is None or self.is_verified_apart(body):
+            return False
+        return any(number in each.addresses.values() for each in self.bodies) or any(
+            value.kind == CODE and value.tag >> number & 1
+            for section, table in self._pointers.items()
+            if self.elf.sections[section].name.startswith((".rodata", ".data.rel.ro"))
+            for value in table.values()
+        )
+
     def address(self, symbol: Symbol, addend: int, as_number: bool) -> Value | None:
         """What a relocated 64-bit load gives."""
         if symbol.section is not None and self.elf.sections[symbol.section].name == ".maps":

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.verifier import kernels
 from bpfspill.core.verifier.following import Followed
+from bpfspill.core.verifier.helpers import HELPER_COUNT
 from bpfspill.core.verifier.kernels import Linux
 from bpfspill.core.verifier.outline import NO_FALL_THROUGH, is_read_next
-from bpfspill.core.verifier.program import Body, Program
+from bpfspill.core.verifier.program import Body, Program, members
 from bpfspill.core.verifier.trace import (
     MISALIGNED,
     MISCOMPUTES,
@@ -22,6 +23,7 @@ from bpfspill.core.verifier.trace import (
     TRUNCATES_ADDRESS,
     TRUNCATES_BOUND,
     UNBOUNDED,
+    site_of,
     split_site,
 )
 from bpfspill.core.verifier.truncation import FIELD_NAMES, OF_STACK
@@ -57,11 +59,18 @@ class _Refusal(NamedTuple):
     lifts: Linux | None = None
 
 
-def refusals(program: Program, followed: Followed, linux: Linux) -> list[Fault]:
+def refusals(
+    program: Program, followed: Followed, targets: dict[int, int], linux: Linux
+) -> list[Fault]:
     """One of each kind for each source line; without lines, the first of each kind."""
     found: dict[tuple[Kind, str, int], Fault] = {}
     owner = followed.body
-    every = (*_of_shape(owner), *_of_calls(program, owner), *_of_values(program, followed))
+    every = (
+        *_of_shape(owner),
+        *_of_calls(program, owner),
+        *_of_indirect_calls(program, owner, targets),
+        *_of_values(program, followed),
+    )
     # What no kernel lifts comes first, and so is the one that is kept.
     for kind, body, index, what, lifts in sorted(every, key=lambda each: each.lifts is not None):
         if lifts and linux >= lifts:
@@ -106,6 +115,21 @@ def _of_calls(program: Program, body: Body) -> Iterator[_Refusal]:
         if is_read_next(body.code, index + 1, 2, seen):
             what = "a result of more than 8 bytes comes back in r0 and r2"
             yield _Refusal(Kind.RESULT_PAIR, body, index, what, kernels.RESULT_PAIRS)
+
+
+def _of_indirect_calls(program: Program, body: Body, targets: dict[int, int]) -> Iterator[_Refusal]:
+    for index in body.outline.calls if body.outline.calls_through_register else ():
+        opcode, _, _, _, imm = body.code[index]
+        if opcode != CALL_REGISTER:
+            continue
+        found = members(targets.get(site_of(body.number, index), 0))
+        is_helper = any(0 < number < HELPER_COUNT for number in found)
+        advice = "make the helper's pointer const, and call it" if is_helper else "call each callee"
+        what = f"a call goes through a register ({advice} directly)"
+        # LLVM before 19 puts the register in the immediate, which no kernel takes.
+        is_lifted = found and not imm and all(map(program.may_be_called_indirectly, found))
+        lifts = kernels.INDIRECT_CALLS if is_lifted else None
+        yield _Refusal(Kind.INDIRECT_CALL, body, index, what, lifts)
 
 
 def _of_values(program: Program, followed: Followed) -> Iterator[_Refusal]:

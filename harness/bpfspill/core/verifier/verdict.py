@@ -4,7 +4,7 @@ from bpfmodel.figures import Figures
 from bpfmodel.profile import STACK_LIMIT
 from bpfspill.core.faults import Kind
 from bpfspill.core.uses import Depth, FunctionUse
-from bpfspill.core.verifier.calls import call_graph
+from bpfspill.core.verifier.calls import call_graph, targets_by_site
 from bpfspill.core.verifier.chains import with_chains
 from bpfspill.core.verifier.depth import round_to_slot
 from bpfspill.core.verifier.entries import settle_open_questions
@@ -28,7 +28,8 @@ def verified(
     program = Program(elf, btf)
     walked = follow(program)
     settle_open_questions(program, walked, linux)
-    graph = call_graph(program, walked)
+    targets = targets_by_site(walked)
+    graph = call_graph(program, walked, targets)
     found = {each.body.function.name: each for each in walked}
     declared = _declared_frames(elf, uses, walked)
 
@@ -36,7 +37,7 @@ def verified(
         followed, calls = found[use.name], graph[use.name]
         depth = _depth(program, followed, use, declared.get(use.name), limit)
         stack = max(depth.direct, depth.charged)
-        faults = refusals(program, followed, linux)
+        faults = refusals(program, followed, targets, linux)
         if stack > limit:  # However the pointer got there, it is the depth that has to change.
             faults = [fault for fault in faults if fault.kind != Kind.STACK_ARITHMETIC]
         figures = use.figures._replace(stack=stack)

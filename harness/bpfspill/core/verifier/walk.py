@@ -38,6 +38,7 @@ from bpfspill.core.verifier.values import (
     CODE,
     EXEMPT,
     FRAME,
+    MIXED,
     NUMBER,
     SPAN,
     Value,
@@ -60,6 +61,8 @@ _MOST_LEVELS: Final = 32
 # What it costs to queue a state, in instructions.
 _STEPS_A_BLOCK: Final = 8
 _MOST_TURNS_UNROLLED: Final = 64
+# In a set of things to call: no helper has the number 0, so it stands for anything else.
+_UNTRACED: Final = 1
 
 
 class Walker:
@@ -170,8 +173,10 @@ class Walker:
             helper = imm if not src and 0 < imm < HELPER_COUNT else 0
             return self._run(stepper, index, stepper.body.callees.get(index, helper), state)
         # LLVM before 19 puts the register's number in the immediate.
-        targets = _targets(state.registers[dst or imm & 15])
-        stepper.trace.runs(stepper.first_site + index, targets)
+        callee = state.registers[dst or imm & 15]
+        targets = _targets(callee)
+        is_mixed = targets and callee is not None and callee.doubts & MIXED
+        stepper.trace.runs(stepper.first_site + index, targets | (_UNTRACED if is_mixed else 0))
         if not targets:
             lose(stepper, index, state.registers[1 : ARGUMENT_REGISTERS + 1], state)
         states: list[State] = []

@@ -81,7 +81,8 @@ def test_the_frames_beneath_a_tail_call(functions, declaration, flags, size, exp
     int alone(void) {{ FRAME(400); return jump(0, 0, 0); }}
     """
     found = functions(source, flags=flags)
-    assert (verdict(found["entry"]), found["alone"].real.outcome) == (expected, "ok")
+    alone = "ok" if "#define" in declaration else "unloadable"
+    assert (verdict(found["entry"]), found["alone"].real.outcome) == (expected, alone)
     assert not found["entry"].chain.missing
 
 
@@ -160,7 +161,8 @@ def test_tables_of_function_pointers(functions, release, table, level):
     """
     found = functions(source, llvm=release, flags=[level])
     assert found["entry"].chain.functions == ("entry", "large")
-    assert (found["entry"].real.outcome, found["entry"].chain.missing) == ("over-limit", ())
+    assert found["entry"].real.problems == ("unloadable", "over-limit")
+    assert found["entry"].chain.missing == ()
     assert found["lost"].chain.missing == ("(indirect call)",)
 
 

@@ -270,3 +270,30 @@ def test_a_result_in_two_registers(functions, half, lifted_in):
     assert [
         fault.lifted_in for fault in functions(source, llvm="23")["f"].use.findings
     ] == lifted_in
+
+
+# Each call through a register, and the first kernel that takes it.
+INDIRECT_CALLS = {
+    "return loose();": None,
+    "long (*run)(void) = draw() & 1 ? (void *)5 : (void *)7; OPAQUE(run); return run();": None,
+    "long (*run)(void) = draw() & 1 ? one : (void *)7; OPAQUE(run); return run();": None,
+    "long (*run)(void) = shared; OPAQUE(run); return run();": None,
+    "return changing[draw() & 1]();": None,
+    "long (*run)(void) = draw() & 1 ? one : two; OPAQUE(run); return run();": "7.4",
+    "return fixed[draw() & 1]();": "7.4",
+}
+
+
+@pytest.mark.parametrize(("release", "linux"), [("22", "5.10"), ("22", "7.4"), ("18", "7.4")])
+def test_a_call_through_a_register(functions, release, linux):
+    source = """static long (*loose)(void) = (void *)7;
+    #define STATIC(name) static long name(void) { return draw(); }
+    STATIC(one) STATIC(two) STATIC(three) STATIC(four) long shared(void) { return 0; }
+    long (*changing[])(void) = {three, three}; static long (*const fixed[])(void) = {one, four};
+    """ + "\n".join(f"int f{n}(void) {{ {body} }}" for n, body in enumerate(INDIRECT_CALLS))
+    found = functions(source, llvm=release, linux=linux, flags=["-O0", "-g"])
+    for n, (body, first) in enumerate(INDIRECT_CALLS.items()):
+        lifted_in = first if release == "22" else None
+        faults = [(f.kind, f.line, f.lifted_in) for f in found[f"f{n}"].use.findings]
+        assert faults == [(Kind.INDIRECT_CALL, 5 + n, lifted_in)] * (lifted_in != linux), body
+    assert "make the helper's pointer const" in found["f0"].use.findings[0].message
