@@ -2,11 +2,11 @@
 
 from typing import Final
 
+from bpfspill.core.verifier.bounds import check_extent
 from bpfspill.core.verifier.helpers import (
     HELPER_COUNT,
     MAP_BUFFERS,
     MEASURING_HELPERS,
-    MOST_ERROR,
     PROCESSOR_ID,
     SIZED_BUFFERS,
     WRITTEN_BUFFERS,
@@ -17,7 +17,6 @@ from bpfspill.core.verifier.step import Stepper
 from bpfspill.core.verifier.truncation import accessed
 from bpfspill.core.verifier.values import (
     FRAME,
-    LOOSE,
     MAP,
     MIXED,
     NUMBER,
@@ -26,7 +25,6 @@ from bpfspill.core.verifier.values import (
     Value,
     anything,
     constant,
-    number,
     top_of,
 )
 from bpfspill.llvm.formats.instructions import ALU64, MOV64_IMMEDIATE, ST, STX
@@ -40,9 +38,6 @@ def use_buffers(stepper: Stepper, index: int, target: int, state: State) -> None
     registers = state.registers
     for register, size_register in SIZED_BUFFERS.get(target, ()):
         buffer = registers[register]
-        if stepper.is_whole:
-            size = _size(stepper, size_register, index, state)
-            stepper.trace.note_spread(stepper.first_site + index, size)
         if buffer is not None and buffer.kind in (FRAME, TRUNCATED):
             check_buffer(stepper, index, buffer, _size(stepper, size_register, index, state), state)
     map_ = registers[1]
@@ -63,21 +58,16 @@ def use_buffers(stepper: Stepper, index: int, target: int, state: State) -> None
 
 def check_buffer(stepper: Stepper, index: int, buffer: Value, size: Value, state: State) -> None:
     if buffer.kind == FRAME:
-        stepper.bounds.check_extent(buffer, 0, size, stepper.first_site + index, state)
+        check_extent(stepper.trace, buffer, 0, size, stepper.first_site + index)
     elif buffer.kind == TRUNCATED:
         accessed(buffer, 0, state, stepper.trace)
 
 
-def result_of(stepper: Stepper, target: int, state: State) -> Value | None:
+def result_of(stepper: Stepper, target: int) -> Value | None:
     if not stepper.numbers:
         return None
-    if stepper.is_whole and target in MEASURING_HELPERS:
-        size = state.registers[MEASURING_HELPERS[target]]
-        if size is not None and size.kind == NUMBER and size.low >= 0:
-            return number(-MOST_ERROR, size.high, doubts=size.doubts)
     is_bounded = target == PROCESSOR_ID or target in MEASURING_HELPERS
-    is_opaque = 0 < target < HELPER_COUNT and not is_bounded
-    return anything(0 if is_opaque else LOOSE)
+    return anything(0 if 0 < target < HELPER_COUNT and not is_bounded else VAGUE)
 
 
 def _size(stepper: Stepper, register: int, index: int, state: State) -> Value:
@@ -97,9 +87,6 @@ def _overwrite(state: State, target: int, register: int, buffer: Value) -> None:
         return
     end = top_of(buffer.high)
     size = state.registers[register + 1] if target in WRITTEN_BUFFERS else None
-    if size is None or size.kind != NUMBER or size.low_32 < 0:
-        state.forget(buffer.low, end)
-        return
-    state.forget(buffer.low, min(end, buffer.high + size.high_32))
-    if not buffer.doubts & MIXED:
-        state.make_opaque(buffer.high, min(end, buffer.low + size.low_32))
+    if size is not None and size.kind == NUMBER:
+        end = min(end, buffer.high + size.scalar.half.unsigned[1])
+    state.forget(buffer.low, end)

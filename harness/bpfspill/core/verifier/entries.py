@@ -1,57 +1,113 @@
 """Walks whole programs from their entry points, as the verifier does.
 
 That settles what no function shows alone: whether an index or a size that varies stays inside the
-frame, and whether a trap is reached. It costs more than following one frame, so only the programs
-that lead to such a question are walked.
+frame, and whether a trap or another fault is reached. It costs more than following one frame, so
+only the programs that lead to such a question are walked.
+
+The paths are first joined, which finds what they all have in common. Where that leaves a doubt,
+they are followed one by one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
-from bpfspill.core.verifier.following import Followed, steps_for
+from bpfspill.core.verifier.following import Followed
 from bpfspill.core.verifier.helpers import TRAP
 from bpfspill.core.verifier.kernels import SHARPER_BOUNDS, Linux
+from bpfspill.core.verifier.paths.explorer import ALL_PATHS, JOINED, SURE_PATHS, Explorer
+from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.program import Body, Program
-from bpfspill.core.verifier.step import PATHS, RANGES
-from bpfspill.core.verifier.trace import Trace
-from bpfspill.core.verifier.walk import Walker
+from bpfspill.core.verifier.trace import site_of, split_site
+
+# A site and a reason.
+_Key = tuple[int, int]
 
 
-def settle_open_questions(program: Program, walked: Sequence[Followed], linux: Linux) -> None:
+def settle_open_questions(
+    program: Program, walked: Sequence[Followed], targets: dict[int, int], linux: Linux
+) -> None:
     """A fault goes to the entry point, unless a function has it already."""
-    by_number = {each.body.number: each for each in walked}
-    wanted = _with_callers(program, {n for n, f in by_number.items() if _is_open(program, f)})
-    known, deferred = {key for each in walked for key in each.trace.suspects}, 0
+    walks = _Walks(program, walked, targets)
     for each in walked:
-        deferred |= each.trace.deferred
-    for entry in map(by_number.__getitem__, sorted(wanted)):
-        body = entry.body
-        if not _is_entry(program, body) and not deferred >> body.number & 1:
-            continue
-        trace = _walk(program, body, wanted, linux)
-        for number, depth in trace.depths.items():
-            by_number[number].least = max(by_number[number].least, depth)
-        faults = {key for key, each in trace.refusals.items() if each.certain} - known
-        entry.trace.suspects |= {key: trace.refusals[key] for key in faults}
-        for later in SHARPER_BOUNDS:
-            if faults and later > linux:
-                lifted = faults - _walk(program, body, wanted, later).refusals.keys()
-                entry.lifted_in |= dict.fromkeys(lifted, later)
-                faults -= lifted
+        for key in list(each.trace.suspects):
+            first = _first_kernel(partial(walks.never_meets, each.body, key), linux)
+            if first == linux:
+                del each.trace.suspects[key]
+            elif first:
+                each.lifted_in[key] = first
+    known = {key for each in walked for key in each.trace.suspects}
+    for body in walks.entries(walks.wanted):
+        entry, found = walks.by_number[body.number], walks.judged(body, linux)
+        for number, depth in found.depths.items():
+            walks.by_number[number].least = max(walks.by_number[number].least, depth)
+        for key, refusal in found.refusals.items():
+            if refusal.certain and key not in known:
+                entry.trace.suspects[key] = refusal
+                if first := _first_kernel(partial(walks.passes, body, key), linux):
+                    entry.lifted_in[key] = first
 
 
-def _walk(program: Program, body: Body, wanted: frozenset[int], linux: Linux) -> Trace:
-    trace = Walker(program, RANGES, wanted, linux).walk(body, steps_for(body, RANGES))
-    if trace.refusals or trace.is_open:
-        paths = Walker(program, PATHS, wanted, linux).walk(body, steps_for(body, PATHS))
-        if paths.complete and not paths.guesses:
-            trace.refusals = {k: each for k, each in trace.refusals.items() if k in paths.refusals}
-        trace.refusals |= {key: each for key, each in paths.refusals.items() if each.certain}
-        trace.deepen(paths.depths)
-    return trace
+def _first_kernel(holds: Callable[[Linux], bool], linux: Linux) -> Linux | None:
+    """From which one on it holds. Mostly it holds for none, which the newest shows."""
+    first = None
+    for kernel in sorted({linux, *(each for each in SHARPER_BOUNDS if each > linux)}, reverse=True):
+        if not holds(kernel):
+            break
+        first = kernel
+    return first
+
+
+class _Walks:
+    def __init__(
+        self, program: Program, walked: Sequence[Followed], targets: dict[int, int]
+    ) -> None:
+        self._program, self._targets = program, targets
+        self.by_number = {each.body.number: each for each in walked}
+        self._deferred = 0
+        for each in walked:
+            self._deferred |= each.trace.deferred
+        open_ = {each.body.number for each in walked if _is_open(program, each)}
+        self.wanted = _with_callers(program, open_)
+        self.judged, self._explored = cache(self._judge), cache(self._explore)
+
+    def entries(self, numbers: frozenset[int]) -> list[Body]:
+        bodies = filter(None, map(self._program.body, sorted(numbers)))
+        return [b for b in bodies if _is_entry(self._program, b) or self._deferred >> b.number & 1]
+
+    def passes(self, entry: Body, key: _Key, linux: Linux) -> bool:
+        return key not in self.judged(entry, linux).refusals
+
+    def never_meets(self, body: Body, key: _Key, linux: Linux) -> bool:
+        """Whether the fault of one function lies on no path that the verifier takes to it."""
+        entries = self.entries(_with_callers(self._program, {body.number}))
+        found = (self._explored(entry, linux, ALL_PATHS) for entry in entries)
+        return bool(entries) and all(each.rules_out(*key) for each in found)
+
+    def _judge(self, entry: Body, linux: Linux) -> Findings:
+        found = self._explore(entry, linux, JOINED)
+        depths = [*found.depths.items(), *found.loose_depths.items()]
+        if not found.is_in_doubt and all(self.by_number[n].covers(depth) for n, depth in depths):
+            return found
+        is_refused = any(each.certain for each in found.refusals.values())
+        paths = self._explored(entry, linux, ALL_PATHS if is_refused else SURE_PATHS)
+        found.correct_by(paths)
+        return found
+
+    def _explore(self, entry: Body, linux: Linux, care: int) -> Findings:
+        explorer = Explorer(self._program, linux, care, self.wanted, self._targets)
+        return explorer.explore(entry, self._asked(entry))
+
+    def _asked(self, entry: Body) -> list[int]:
+        """Its instructions that are in question, or may run code that is."""
+        followed = self.by_number[entry.number]
+        sites = [*followed.open_sites, *(site for site, _ in followed.trace.suspects)]
+        own = [index for number, index in map(split_site, sites) if number == entry.number]
+        calls = [i for i in entry.outline.calls if site_of(entry.number, i) in self._targets]
+        return [*own, *calls, *entry.callees]
 
 
 def _is_open(program: Program, followed: Followed) -> bool:
-    return followed.trace.is_open or TRAP in map(program.name, followed.body.callees.values())
+    return bool(followed.open_sites) or TRAP in map(program.name, followed.body.callees.values())
 
 
 def _is_entry(program: Program, body: Body) -> bool:

@@ -24,6 +24,8 @@ class Followed:
     def __init__(self, body: Body) -> None:
         self.body = body
         self.trace = Trace()
+        # Where its frame is used with an index or a size that only whole programs can settle.
+        self.open_sites: set[int] = set()
         # For a suspect that later kernels take, the first of them.
         self.lifted_in: dict[tuple[int, int], Linux] = {}
         self.offsets = direct_offsets(body.code, body.outline)
@@ -54,7 +56,11 @@ class Followed:
         )
 
     def goes_deeper(self, trace: Trace) -> bool:
-        return -trace.lowest > round_to_slot(self.direct)
+        return not self.covers(-trace.lowest)
+
+    def covers(self, depth: int) -> bool:
+        """Whether its instructions name an offset as deep as that."""
+        return depth <= round_to_slot(self.direct)
 
     def charged(self, variables: Sequence[tuple[int, int]], whole_frame: int) -> int:
         """Where the code can't be followed, the whole variable or frame counts.
@@ -87,23 +93,19 @@ def _follow(program: Program, body: Body, walkers: list[Walker], steps: int) -> 
     if not _has_pointers(program, body):
         return followed
     trace = walkers[POINTERS].walk(body, steps)
-    if (
-        followed.goes_deeper(trace)
-        or trace.suspects
-        or trace.is_open
-        or 0 in trace.targets.values()
-    ):
+    # A kernel may not know a number that the later walks do, so the first one's questions stand.
+    followed.open_sites = trace.open_sites
+    if followed.goes_deeper(trace) or trace.suspects or 0 in trace.targets.values():
         trace = walkers[RANGES].walk(body, steps)
     sure = trace.lowest_constant
     if followed.is_in_doubt(trace):
-        paths = walkers[PATHS].walk(body, steps_for(body, PATHS))
+        paths = walkers[PATHS].walk(body, _LEAST_STEPS + _PATH_STEPS * len(body.code))
         # A loop goes on past its buffer on a path that the verifier may know to be impossible.
         paths.suspects = {
             key: each
             for key, each in paths.suspects.items()
             if key[1] != OVERRUNS or key in trace.suspects
         }
-        paths.is_open = paths.is_open or trace.is_open
         if paths.complete:
             trace, sure = paths, sure if paths.guesses else paths.lowest_clear
         else:
@@ -111,10 +113,6 @@ def _follow(program: Program, body: Body, walkers: list[Walker], steps: int) -> 
             trace.suspects = certain | paths.suspects
     followed.settle(trace, sure)
     return followed
-
-
-def steps_for(body: Body, care: int) -> int:
-    return _LEAST_STEPS + (_PATH_STEPS if care == PATHS else _JOINED_STEPS) * len(body.code)
 
 
 def _has_pointers(program: Program, body: Body) -> bool:

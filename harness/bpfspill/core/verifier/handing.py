@@ -19,7 +19,6 @@ from bpfspill.core.verifier.values import (
     VAGUE,
     Value,
     anything,
-    floor_of,
     moved,
     top_of,
 )
@@ -44,14 +43,11 @@ def _matters(value: Value) -> bool:
     return value.kind >= DATA or not value.doubts & VAGUE
 
 
-def pass_over(arguments: list[Value | None], state: State, is_whole: bool) -> None:
-    """A callee that isn't entered may still write to the frames of those that were.
-
-    In the walk of a whole program it may also get pointers from there, to any of them.
-    """
-    for value in _handed_over(arguments, state) if is_whole else arguments:
+def pass_over(arguments: list[Value | None], state: State) -> None:
+    """A callee that isn't entered may still write to the frames of those that were."""
+    for value in arguments:
         if value is not None and value.kind == FRAME:
-            state.forget(floor_of(value.low) if is_whole else value.low, top_of(value.high))
+            state.forget(value.low, top_of(value.high))
 
 
 def escape(stepper: Stepper, callee: int, state: State) -> None:

@@ -50,6 +50,10 @@ MAP_BUFFERS: Final = {
 MEASURING_HELPERS: Final = {45: 2, 114: 2, 115: 2, 67: 3, 141: 3}
 MOST_ERROR: Final = 4095
 PROCESSOR_ID: Final = 8
+# The helpers that return a pointer: to a map's value, a socket, a task or the like.
+POINTING_HELPERS: Final = frozenset(
+    (1, 81, 84, 85, 95, 96, 98, 99, 107, 131, 136, 137, 138, 139, 140, 145, 153, 154, 156, 158)
+) | {162, 175, 178, 194, 195, 196, 203, 210}
 
 # The kfuncs whose callback runs later, on a stack of its own, and the register that holds it.
 _DEFERRING_KFUNCS: Final = {

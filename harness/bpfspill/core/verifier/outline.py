@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from typing import Final
 
-from bpfspill.core.verifier.arithmetic import MOVE
 from bpfspill.core.verifier.helpers import PACKET_FIELDS
+from bpfspill.core.verifier.opcodes import MOVE
 from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
     ALU,
@@ -145,6 +145,28 @@ class Blocks:
         # The blocks that can be reached, each before its successors except around a loop.
         self.order = self._reverse_postorder() if code else []
         self.rank = {start: rank for rank, start in enumerate(self.order)}
+
+    def meeting_points(self) -> set[int]:
+        """The blocks that can be entered in more than one way. A callback starts at each turn."""
+        return {0, *[start for start, sources in self.sources().items() if len(sources) > 1]}
+
+    def sources(self) -> dict[int, list[int]]:
+        """For each block that can be reached, those that lead straight to it."""
+        found: dict[int, list[int]] = {start: [] for start in self.order}
+        for start in self.order:
+            for following in self.successors[start]:
+                found[following].append(start)
+        return found
+
+    def leading_to(self, indexes: list[int]) -> set[int]:
+        """The blocks from which any of these instructions can be reached."""
+        sources, found, pending = self.sources(), set[int](), [self.start_of(i) for i in indexes]
+        while pending:
+            start = pending.pop()
+            if start not in found:
+                found.add(start)
+                pending += sources.get(start, [])
+        return found
 
     def start_of(self, index: int) -> int:
         return self.starts[bisect_right(self.starts, index) - 1]

@@ -122,6 +122,10 @@ class Program:
         """
         return body.symbol.is_global and not body.symbol.is_hidden and self.btf.is_present
 
+    def has_unknown_arguments(self, body: Body) -> bool:
+        """A global function is checked for any arguments, whichever file calls it."""
+        return self.is_verified_apart(body) and (body.is_called or not body.program_type)
+
     def may_be_called_indirectly(self, number: int) -> bool:
         """Only a static function may, and the verifier doesn't trust a table that can change."""
         body = self.body(number)

@@ -5,22 +5,19 @@ a number is spilled and then tested, an older kernel learns nothing of the slot.
 hits is up to the register allocator, so any change to a function can bring it about.
 """
 
-from bpfspill.core.verifier.following import steps_for
 from bpfspill.core.verifier.kernels import SPILLS_SHARE_BOUNDS, Linux
+from bpfspill.core.verifier.paths.explorer import JOINED, Explorer
+from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.program import Program
-from bpfspill.core.verifier.step import RANGES
-from bpfspill.core.verifier.trace import Trace
-from bpfspill.core.verifier.walk import Walker
 
 
 def risky_accesses(program: Program, function: str, linux: Linux) -> int:
     body = program.bodies[program.names.index(function)]
 
-    def walked(kernel: Linux) -> Trace:
-        walker = Walker(program, RANGES, frozenset([body.number]), kernel)
-        return walker.walk(body, steps_for(body, RANGES))
+    def walked(kernel: Linux) -> Findings:
+        return Explorer(program, kernel, JOINED, frozenset(), {}).explore(body)
 
-    trace = walked(linux)
+    found = walked(linux)
     sharper = walked(SPILLS_SHARE_BOUNDS).spreads if linux < SPILLS_SHARE_BOUNDS else {}
-    hidden = sum(trace.spreads.get(site, 0) > spread for site, spread in sharper.items())
-    return len(trace.refusals) + hidden
+    hidden = sum(found.spreads.get(site, 0) > spread for site, spread in sharper.items())
+    return len(found.refusals) + hidden

@@ -11,12 +11,10 @@ from bpfspill.core.verifier.values import (
     HALF_SPAN,
     MIXED,
     NUMBER,
-    SPAN,
     TRUNCATED,
     VAGUE,
     Value,
     join,
-    top_of,
 )
 
 # After the 16 registers that an instruction can name come two that truncation.py keeps facts in.
@@ -25,7 +23,6 @@ TRUNCATED_BOUND: Final = 17
 REGISTERS: Final = 18
 # How often a loop's head changes before its moving bounds are given up.
 _CHANGES_BEFORE_WIDENING: Final = 2
-_MOST_FRAME_BYTES: Final = 2048
 
 
 class State:
@@ -38,61 +35,17 @@ class State:
     def __init__(self, registers: list[Value | None], slots: dict[int, Value]) -> None:
         self.registers = registers
         self.slots = slots
-        # A bit for each byte of the stack of which no verifier knows anything, and for each zero.
-        self.opaque_bytes = 0
-        self.zero_bytes = 0
-        # Whether the way here takes a branch that the verifier may know not to be taken.
-        self.is_guessed = False
 
     def copy(self) -> "State":
-        return self.with_registers(self.registers.copy(), self.slots.copy())
-
-    def with_registers(self, registers: list[Value | None], slots: dict[int, Value]) -> "State":
-        state = State(registers, slots)
-        state.opaque_bytes, state.is_guessed = self.opaque_bytes, self.is_guessed
-        state.zero_bytes = self.zero_bytes
-        return state
+        return State(self.registers.copy(), self.slots.copy())
 
     def key(self) -> tuple[object, ...]:
         keys: list[object] = [None if value is None else value.key() for value in self.registers]
-        keys.append(frozenset([(at, value.key()) for at, value in self.slots.items()]))
-        return (*keys, self.opaque_bytes, self.zero_bytes, self.is_guessed)
-
-    def numbers(self) -> list[Value]:
-        """Those that aren't constants, each once."""
-        values = [*self.registers, *self.slots.values()]
-        found = [v for v in values if v is not None and v.kind == NUMBER and v.low != v.high]
-        return list(dict.fromkeys(found))
-
-    def make_opaque(self, low: int, high: int) -> None:
-        self.opaque_bytes |= _byte_mask(low, high)
-
-    def is_opaque(self, low: int, high: int) -> bool:
-        mask = _byte_mask(low, high)
-        return mask != 0 and self.opaque_bytes & mask == mask
-
-    def make_zero(self, low: int, high: int) -> None:
-        self.zero_bytes |= _byte_mask(low, high)
-
-    def is_zero(self, low: int, high: int) -> bool:
-        mask = _byte_mask(low, high)
-        return mask != 0 and self.zero_bytes & mask == mask
-
-    def is_not_all_zero(self, low: int, high: int) -> bool:
-        spills = [v for at, v in self.slots.items() if low <= at & ~7 < high and v.kind == NUMBER]
-        is_opaque = self.opaque_bytes & _byte_mask(low, high) != 0
-        return is_opaque or any(each.low > 0 or each.high < 0 for each in spills)
-
-    def _unmark(self, low: int, high: int) -> None:
-        if self.opaque_bytes or self.zero_bytes:
-            kept = ~_byte_mask(low, high)
-            self.opaque_bytes &= kept
-            self.zero_bytes &= kept
+        return (*keys, frozenset([(at, value.key()) for at, value in self.slots.items()]))
 
     def drop_frame(self, top: int) -> None:
         """Its function has returned."""
         self.slots = {at: value for at, value in self.slots.items() if at < top - HALF_SPAN}
-        self._unmark(top - _MOST_FRAME_BYTES, top)
 
     def load(self, base: Value, offset: int, size: int) -> Value | None:
         low, high = base.low + offset, base.high + offset
@@ -109,18 +62,9 @@ class State:
             found.doubts |= VAGUE | EXEMPT
         return found
 
-    def cuts_spill(self, address: int) -> bool:
-        """Whether a load that matches no slot takes bytes of a number that is tracked."""
-        for width in (0, 4, 2, 1):
-            value = self.slots.get((address & ~7) + width)
-            if value is not None and value.kind == NUMBER:
-                return address & 7 < (width or 8)
-        return False
-
     def store(self, base: Value, offset: int, size: int, value: Value | None) -> None:
         low, high = base.low + offset, base.high + offset
         if low == high and not base.doubts & MIXED:
-            self._unmark(low, low + size)
             if self.slots:
                 for width in (0, 1, 2, 4):
                     self.slots.pop((low & ~7) + width, None)
@@ -139,7 +83,6 @@ class State:
 
     def forget(self, low: int, high: int) -> None:
         """These bytes may have been overwritten. A pointer that matters may still be there."""
-        self._unmark(low, high)
         for at in [at for at in self.slots if low - 8 < at & ~7 < high]:
             value = self.slots.pop(at)
             if value.kind >= DATA:
@@ -167,11 +110,7 @@ class State:
 
     def absorb(self, other: "State", widen: bool) -> bool:
         """Joins the other state into this one, and says whether that added anything."""
-        # A byte that stops being zero must go round a loop again.
-        changed = self.zero_bytes & ~other.zero_bytes != 0
-        self.zero_bytes &= other.zero_bytes
-        self.opaque_bytes &= other.opaque_bytes
-        self.is_guessed = self.is_guessed and other.is_guessed
+        changed = False
         if self.registers != other.registers:
             for register, new in enumerate(other.registers):
                 old = self.registers[register]
@@ -188,17 +127,7 @@ class State:
                         self.slots[at] = joined
                     else:
                         self.slots.pop(at, None)
-                        self._unmark(at & ~7, (at & ~7) + 8)
         return changed
-
-
-def _byte_mask(low: int, high: int) -> int:
-    """Each frame has its own run of bits, from r10 downwards."""
-    top = top_of(low)
-    low, high = max(low, top - _MOST_FRAME_BYTES), min(high, top)
-    if low >= high:
-        return 0
-    return ((1 << high - low) - 1) << top // SPAN * _MOST_FRAME_BYTES + top - high
 
 
 def _half_key(address: int) -> int:
@@ -216,10 +145,6 @@ class Queue:
 
     def take(self) -> tuple[int, State] | None:
         raise NotImplementedError
-
-    def has_joined_all(self) -> bool:
-        """Whether every path that hasn't ended leads to the state that was taken last."""
-        return False
 
 
 class JoiningQueue(Queue):
@@ -256,9 +181,6 @@ class JoiningQueue(Queue):
             return None
         index = self._blocks.order[heappop(self._ranks)]
         return index, self._waiting.pop(index)
-
-    def has_joined_all(self) -> bool:
-        return not self._ranks
 
 
 class PathQueue(Queue):

@@ -3,11 +3,21 @@
 from typing import Final
 
 from bpfspill.core.verifier import arithmetic, truncation
-from bpfspill.core.verifier.arithmetic import ADD, AND, MOVE, OR, SUBTRACT, SWAP
-from bpfspill.core.verifier.bounds import Bounds, ProgramBounds
-from bpfspill.core.verifier.knowledge import Knowledge
+from bpfspill.core.verifier.bounds import check_alignment, check_extent
+from bpfspill.core.verifier.opcodes import (
+    ADD,
+    AND,
+    COMPARE_EXCHANGE,
+    FETCH,
+    MOVE,
+    OR,
+    STORE_RELEASE,
+    SUBTRACT,
+    SWAP,
+)
 from bpfspill.core.verifier.outline import LOAD_WORD
 from bpfspill.core.verifier.program import Body, Program
+from bpfspill.core.verifier.scalars import LOW_HALF, between
 from bpfspill.core.verifier.state import State
 from bpfspill.core.verifier.trace import (
     SPILLS_TO_CALLER,
@@ -16,17 +26,15 @@ from bpfspill.core.verifier.trace import (
     site_of,
 )
 from bpfspill.core.verifier.values import (
+    ARGUMENTS,
     CONTEXT,
     DATA,
     EXEMPT,
     FRAME,
     HALF_SPAN,
-    LEAST,
-    LOOSE,
-    LOW_HALF,
+    INDEXED,
     MISCOMPUTED,
     MIXED,
-    MOST,
     NUMBER,
     PACKET,
     SPAN,
@@ -41,7 +49,6 @@ from bpfspill.core.verifier.values import (
 )
 from bpfspill.llvm.formats.instructions import (
     ACCESS_BYTES,
-    ADD64_REGISTER,
     ALU,
     ALU64,
     ARGUMENT_POINTER,
@@ -64,33 +71,20 @@ POINTERS: Final = 0
 RANGES: Final = 1
 PATHS: Final = 2
 
-# The atomic operations that differ from the rest.
-_FETCH: Final = 0x01
-_COMPARE_EXCHANGE: Final = 0xF1
-_STORE_RELEASE: Final = 0x110
-# Stack arguments are kept in the callee's part of the address space, well above its r10.
-_ARGUMENTS: Final = SPAN // 4
 _WIDTHS: Final = {size: constant(size) for size in ACCESS_BYTES}
 
 
 class Stepper:
-    """For one function, `level` calls above the one under study.
+    """For one function, `level` calls above the one under study."""
 
-    Only the walk of a whole program has a kernel's `knowledge`.
-    """
-
-    def __init__(
-        self, program: Program, body: Body, level: int, care: int, knowledge: Knowledge | None
-    ) -> None:
+    def __init__(self, program: Program, body: Body, level: int, care: int) -> None:
         numbers = care != POINTERS
         self.program = program
         self.body = body
         self.level = level
         self.numbers = numbers
-        self.knowledge = knowledge
-        self.is_whole = is_whole = knowledge is not None
         self.trace = Trace()
-        self.bounds = ProgramBounds(self.trace, care == RANGES) if is_whole else Bounds(self.trace)
+        self._joins_paths = care != PATHS
         self.frame = pointer(FRAME, level * SPAN)
         self.first_site = site_of(body.number, 0)
         # The loader rewrites these for the kernel at hand.
@@ -104,9 +98,7 @@ class Stepper:
             opcode, dst, src, offset, _ = instruction
             group = opcode & 7
             if opcode == MOV64_REGISTER and not offset:
-                registers[dst] = copied = registers[src]
-                if copied is not None:
-                    copied.is_copied = True
+                registers[dst] = registers[src]
             elif group in (ALU64, ALU):
                 if numbers or registers[dst] is not None or registers[src] is not None:
                     registers[dst] = self._operate(index, instruction, state)
@@ -174,39 +166,24 @@ class Stepper:
             other = a
             a = b
             b = other
-        if self.is_whole and opcode == ADD64_REGISTER:
-            self._note_offset(index, a, b)
         if a is not None and a.kind != NUMBER:
             if not from_register and index not in self._rewritten:
                 b = constant(imm)
-            return self._operate_on_pointer(index, operation, wide, a, b or anything(VAGUE))
+            result = self._operate_on_pointer(index, operation, wide, a, b or anything(VAGUE))
+            if from_register and result is not None and result.kind == FRAME:
+                result.doubts |= INDEXED
+            return result
         if not self.numbers:
             return None
         if not from_register:
             b = constant(imm) if index not in self._rewritten else _any_of_width(32, VAGUE)
         if operation == MOVE:
-            source = (a if from_register else b) or anything(VAGUE)
-            source.is_copied = True
-            result = _move(source, wide, offset)
-            return result and self._extended(result, source, offset or 32)
+            return _move((a if from_register else b) or anything(VAGUE), wide, offset)
         if b is not None and b.kind != NUMBER:
             return None
         if operation == SWAP:
-            return _any_of_width(imm, self.knowledge.doubts_of_swap(a) if self.knowledge else VAGUE)
-        result = arithmetic.compute(operation, wide, a or anything(VAGUE), b or anything(VAGUE))
-        if self.knowledge and a is not None and b is not None and not offset:
-            return self.knowledge.computed(result, operation, wide, a, b)
-        return result
-
-    def _note_offset(self, index: int, a: Value | None, b: Value | None) -> None:
-        """A term of which nothing is known may be a pointer, such as one to a map's value."""
-        terms = [each for each in (a, b) if each is not None and each.kind == NUMBER]
-        bounded = [each for each in terms if each.low != LEAST or each.high != MOST]
-        if len(bounded) < 2:
-            self.trace.note_spread(self.first_site + index, bounded[0] if bounded else anything(0))
-
-    def _extended(self, result: Value, parent: Value, bits: int) -> Value:
-        return self.knowledge.extended(result, parent, bits) if self.knowledge else result
+            return _any_of_width(imm, VAGUE)
+        return arithmetic.compute(operation, wide, a or anything(VAGUE), b or anything(VAGUE))
 
     def _operate_on_pointer(
         self, index: int, operation: int, wide: bool, a: Value, b: Value
@@ -223,7 +200,7 @@ class Stepper:
                 return half
             if operation == AND and wide and b.kind == NUMBER and b.low == b.high < 0:
                 # This aligns it downwards.
-                return self._miscomputed(moved(a, number(b.low + 1, 0, doubts=VAGUE)), index)
+                return self._miscomputed(moved(a, number(between(b.low + 1, 0), VAGUE)), index)
         if a.kind not in (FRAME, DATA) or not wide or operation not in (ADD, SUBTRACT, OR):
             return None
         if b.kind != NUMBER:
@@ -238,7 +215,7 @@ class Stepper:
         opcode, _, src, offset, _ = instruction
         size = ACCESS_BYTES[opcode >> 3 & 3]
         if src == ARGUMENT_POINTER:
-            return state.load(self.frame, _ARGUMENTS + offset, size)
+            return state.load(self.frame, ARGUMENTS + offset, size)
         base, value = state.registers[src], None
         if base is not None:
             self._access(index, base, src, offset, size, state)
@@ -248,46 +225,21 @@ class Stepper:
         if not self.numbers:
             return None
         if value is None:
-            value = _any_of_width(size * 8, self._doubts_of_load(base, offset, size, state))
-        if opcode & 0xE0 != SIGN_EXTENDING_ACCESS:
-            return value
-        return self._extended(arithmetic.sign_extended(value, size * 8), value, size * 8)
-
-    def _doubts_of_load(self, base: Value | None, offset: int, size: int, state: State) -> int:
-        if base is None or base.doubts & VAGUE:
-            return VAGUE
-        if base.kind == FRAME and self.is_whole and not base.doubts & MIXED:
-            low, high = base.low + offset, base.high + offset + size
-            # At an offset that varies, the verifier finds only zeros.
-            varies = base.low != base.high and not base.doubts & LOOSE
-            is_opaque = state.is_not_all_zero(low, high) if varies else state.is_opaque(low, high)
-            return 0 if is_opaque else VAGUE
-        return base.doubts & LOOSE if base.kind < DATA else VAGUE
+            is_opaque = base is not None and base.kind < DATA and not base.doubts & VAGUE
+            value = _any_of_width(size * 8, 0 if is_opaque else VAGUE)
+        is_signed = opcode & 0xE0 == SIGN_EXTENDING_ACCESS
+        return arithmetic.extended(value, size * 8, True) if is_signed else value
 
     def _read(self, index: int, base: Value, opcode: int, at: int, state: State) -> Value | None:
         size = ACCESS_BYTES[opcode >> 3 & 3]
         if base.kind == FRAME:
             value = state.load(base, at, size)
-            if value is None and self.is_whole and not base.doubts & MIXED:
-                if state.is_zero(base.low + at, base.high + at + size):
-                    return constant(0)
-                if base.low == base.high and state.cuts_spill(base.low + at):
-                    return self._part_of_spill(base, at, size, state)
             if value is None and size == 4 and (whole := state.load(base, at, 8)) is not None:
                 return truncation.low_half(whole, True, self.first_site + index, self.trace)
-            return self.knowledge.spilled(value) if self.knowledge and value else value
+            return value
         if base.kind == CONTEXT and opcode & 0xE0 != SIGN_EXTENDING_ACCESS:
             return truncation.loaded_pointer(base, at, size, self.first_site + index, self.trace)
         return self.program.read(base, at) if base.kind == DATA and size == 8 else None
-
-    def _part_of_spill(self, base: Value, at: int, size: int, state: State) -> Value:
-        """Newer kernels know the low bytes of a spilled number."""
-        if not self.program.elf.big_endian:
-            for width in (8, 4, 2):
-                value = state.load(base, at, width) if width > size else None
-                if value is not None and value.kind == NUMBER:
-                    return self._extended(arithmetic.truncated(value, size * 8), value, size * 8)
-        return _any_of_width(size * 8, VAGUE)
 
     def _store(self, index: int, instruction: Instruction, state: State) -> None:
         opcode, dst, src, offset, imm = instruction
@@ -299,15 +251,15 @@ class Stepper:
             load = Instruction(opcode & 0x18 | LOAD_WORD, dst, src, offset, 0)
             state.registers[dst] = self._load(index, load, state)
             return
-        elif opcode & 0xE0 == ATOMIC_ACCESS and imm != _STORE_RELEASE:
+        elif opcode & 0xE0 == ATOMIC_ACCESS and imm != STORE_RELEASE:
             value = None
-            if imm & _FETCH:
+            if imm & FETCH:
                 # An exchange can fetch a spilled pointer.
                 is_slot = base is not None and base.kind == FRAME
                 fetched = state.load(base, offset, size) if base is not None and is_slot else None
-                state.registers[0 if imm == _COMPARE_EXCHANGE else src] = fetched
+                state.registers[0 if imm == COMPARE_EXCHANGE else src] = fetched
         if dst == ARGUMENT_POINTER:
-            state.store(self.frame, SPAN + _ARGUMENTS - offset, size, value)
+            state.store(self.frame, SPAN + ARGUMENTS - offset, size, value)
         if base is None:
             return
         self._access(index, base, dst, offset, size, state)
@@ -316,21 +268,7 @@ class Stepper:
                 self._note_spill(index, base, value)
             if value is not None and size < 8:
                 value = self._narrowed(index, value, size)
-            if value is not None and self.knowledge:
-                value = self.knowledge.spilled(value)
             state.store(base, offset, size, value)
-            at = base.low + offset
-            is_known = base.low == base.high and not base.doubts & MIXED
-            if is_known and self.knowledge and self.knowledge.is_forgotten(value, at, size):
-                state.make_opaque(at, at + size)
-            elif (
-                is_known
-                and self.is_whole
-                and value
-                and value.kind == NUMBER
-                and not value.low | value.high
-            ):
-                state.make_zero(at, at + size)
 
     def _note_spill(self, index: int, base: Value, value: Value) -> None:
         doubts = base.doubts | value.doubts
@@ -339,7 +277,7 @@ class Stepper:
 
     def _narrowed(self, index: int, value: Value, size: int) -> Value | None:
         if value.kind == NUMBER:
-            return self._extended(arithmetic.truncated(value, size * 8), value, size * 8)
+            return arithmetic.extended(value, size * 8, False)
         site = self.first_site + index
         return truncation.low_half(value, True, site, self.trace) if size == 4 else None
 
@@ -351,17 +289,17 @@ class Stepper:
         elif base.kind == FRAME and register != FRAME_POINTER:
             self.use(base, offset, index)
             site = self.first_site + index
-            self.bounds.check_extent(base, offset, _WIDTHS[size], site, state)
-            self.bounds.check_alignment(base, offset, size, site, state)
+            check_extent(self.trace, base, offset, _WIDTHS[size], site)
+            check_alignment(self.trace, base, offset, size, site, self._joins_paths)
 
 
 def _any_of_width(width: int, doubts: int) -> Value:
-    return arithmetic.truncated(anything(doubts), width) if 0 < width < 64 else anything(doubts)
+    return arithmetic.extended(anything(doubts), width if 0 < width < 64 else 64, False)
 
 
 def _move(value: Value, wide: bool, sign_width: int) -> Value | None:
     if sign_width not in (0, 8, 16, 32):
         return None  # A cast between address spaces.
     if sign_width:
-        value = arithmetic.sign_extended(value, sign_width)
-    return value if wide else arithmetic.truncated(value, 32)
+        value = arithmetic.extended(value, sign_width, True)
+    return value if wide else arithmetic.extended(value, 32, False)

@@ -3,7 +3,7 @@
 from typing import Final
 
 from bpfspill.core.verifier.state import State
-from bpfspill.core.verifier.values import MISCOMPUTED, MIXED, VAGUE, Value, top_of
+from bpfspill.core.verifier.values import MISCOMPUTED, MIXED, VAGUE, Value
 
 _INDEX_BITS: Final = 32
 # The verifier takes no offset near this, so a pointer that gets so far has lost its bound.
@@ -62,15 +62,8 @@ class Trace:
         self.escapes: set[int] = set()
         # By site and reason.
         self.suspects: dict[tuple[int, int], Suspect] = {}
-        # Whether an index or a size may be out of bounds, as far as this walk can tell.
-        self.is_open = False
-        # What the walk of a whole program finds: suspects in any frame, and the depths that are
-        # sure to be charged, by function and by the r10 of each frame that is still in use.
-        self.refusals: dict[tuple[int, int], Suspect] = {}
-        self.depths: dict[int, int] = {}
-        self._open_depths: dict[int, int] = {}
-        # By site, how far apart the bounds are of a helper's size or of an offset into any memory.
-        self.spreads: dict[int, int] = {}
+        # The sites with an index or a size that this walk can't judge.
+        self.open_sites: set[int] = set()
         # The set of things that a call through a register or a helper runs at once, by the
         # functions that were entered on the way, and the site.
         self.targets: dict[tuple[tuple[int, ...], int], int] = {}
@@ -98,27 +91,6 @@ class Trace:
     def suspect(self, site: int, reason: int, detail: int, certain: bool) -> None:
         self.suspects[site, reason] = Suspect(detail, certain)
 
-    def refuse(self, site: int, reason: int, detail: int, certain: bool) -> None:
-        """What is certain on one path stays so."""
-        known = self.refusals.get((site, reason))
-        if known is None or (certain and not known.certain):
-            self.refusals[site, reason] = Suspect(detail, certain)
-
-    def note_spread(self, site: int, number: Value) -> None:
-        self.spreads[site] = max(self.spreads.get(site, 0), number.high - number.low)
-
-    def reaches(self, address: int) -> None:
-        top = top_of(address)
-        self._open_depths[top] = max(self._open_depths.get(top, 0), top - address)
-
-    def close_frame(self, top: int, function: int) -> None:
-        if top in self._open_depths:
-            self.deepen({function: self._open_depths.pop(top)})
-
-    def deepen(self, depths: dict[int, int]) -> None:
-        for function, depth in depths.items():
-            self.depths[function] = max(self.depths.get(function, 0), depth)
-
     def runs(self, site: int, targets: int, through: tuple[int, ...] = ()) -> None:
         self.targets[through, site] = self.targets.get((through, site), 0) | targets
 
@@ -133,12 +105,7 @@ class Trace:
         self.lowest_clear = min(self.lowest_clear, callee.lowest_clear)
         self.escapes |= callee.escapes
         self.suspects.update(callee.suspects)
-        self.is_open = self.is_open or callee.is_open
-        for (site, reason), each in callee.refusals.items():
-            self.refuse(site, reason, each.detail, each.certain)
-        for top, depth in callee._open_depths.items():
-            self.reaches(top - depth)
-        self.deepen(callee.depths)
+        self.open_sites |= callee.open_sites
         for (through, site), targets in callee.targets.items():
             self.runs(site, targets, (number, *through))
         self.deferred |= callee.deferred

@@ -15,13 +15,6 @@ A pointer into the stack that loses its upper half is followed in the same way.
 from typing import Final
 
 from bpfspill.core.verifier.arithmetic import (
-    ADD,
-    AND,
-    LEFT,
-    MOVE,
-    RIGHT,
-    SIGNED_RIGHT,
-    SUBTRACT,
     negated,
 )
 from bpfspill.core.verifier.helpers import (
@@ -33,6 +26,16 @@ from bpfspill.core.verifier.helpers import (
     TRACING_PROGRAMS,
     XDP_FIELDS,
 )
+from bpfspill.core.verifier.opcodes import (
+    ADD,
+    AND,
+    LEFT,
+    MOVE,
+    RIGHT,
+    SIGNED_RIGHT,
+    SUBTRACT,
+)
+from bpfspill.core.verifier.scalars import LOW_HALF
 from bpfspill.core.verifier.state import CHECKED_BYTES, TRUNCATED_BOUND, State
 from bpfspill.core.verifier.trace import (
     READS_PART,
@@ -46,7 +49,6 @@ from bpfspill.core.verifier.values import (
     EXEMPT,
     FRAME,
     HALF_SPAN,
-    LOW_HALF,
     MIXED,
     NUMBER,
     PACKET,
@@ -98,6 +100,10 @@ def context_of(program_type: str) -> Value:
 def has_packet(program_type: str) -> bool:
     """Whether its context is sure to hold packet pointers."""
     return context_of(program_type).tag not in (NO_PACKET, _EITHER)
+
+
+def holds_packet_pointer(layout: int, offset: int) -> bool:
+    return offset in _FIELDS[layout][1]
 
 
 def loaded_pointer(context: Value, offset: int, size: int, site: int, trace: Trace) -> Value | None:

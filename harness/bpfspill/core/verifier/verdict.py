@@ -27,8 +27,8 @@ def verified(
     """
     program = Program(elf, btf)
     walked = follow(program)
-    settle_open_questions(program, walked, linux)
     targets = targets_by_site(walked)
+    settle_open_questions(program, walked, targets, linux)
     graph = call_graph(program, walked, targets)
     found = {each.body.function.name: each for each in walked}
     declared = _declared_frames(elf, uses, walked)

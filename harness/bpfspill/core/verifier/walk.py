@@ -16,13 +16,9 @@ from bpfspill.core.verifier.helpers import (
     HELPER_COUNT,
     LOOP,
     TIMER_SET_CALLBACK,
-    TRAP,
     deferred_callback_register,
 )
-from bpfspill.core.verifier.kernels import DEFAULT_LINUX, Linux
-from bpfspill.core.verifier.knowledge import Knowledge
 from bpfspill.core.verifier.program import Body, Program, members
-from bpfspill.core.verifier.relatives import loosen_relatives
 from bpfspill.core.verifier.state import (
     CHECKED_BYTES,
     REGISTERS,
@@ -32,7 +28,7 @@ from bpfspill.core.verifier.state import (
     State,
 )
 from bpfspill.core.verifier.step import PATHS, Stepper
-from bpfspill.core.verifier.trace import TRAPS, Trace
+from bpfspill.core.verifier.trace import Trace
 from bpfspill.core.verifier.truncation import context_of
 from bpfspill.core.verifier.values import (
     CODE,
@@ -42,7 +38,6 @@ from bpfspill.core.verifier.values import (
     NUMBER,
     SPAN,
     Value,
-    anything,
     constant,
 )
 from bpfspill.llvm.formats.instructions import (
@@ -66,17 +61,8 @@ _UNTRACED: Final = 1
 
 
 class Walker:
-    def __init__(
-        self,
-        program: Program,
-        care: int,
-        wanted: frozenset[int] = frozenset(),
-        linux: Linux = DEFAULT_LINUX,
-    ) -> None:
-        """With `wanted` it walks whole programs as `linux` would, into each of those functions."""
+    def __init__(self, program: Program, care: int) -> None:
         self._program = program
-        self._wanted = wanted
-        self._knowledge = Knowledge(linux) if wanted else None
         self._care = care
         self._steps_left = 0
         self._failures = 0
@@ -90,35 +76,24 @@ class Walker:
         state = State([None] * REGISTERS, {})
         if not body.is_called:
             state.registers[1] = context_of(body.program_type)
-        elif self._wanted and self._program.is_verified_apart(body):
-            state.registers[1 : ARGUMENT_REGISTERS + 1] = [
-                anything(0) for _ in range(ARGUMENT_REGISTERS)
-            ]
         trace = self._function(body, state)
         self._failures += 0 if trace.complete else 1
         return trace
 
     def _function(self, body: Body, entry: State) -> Trace:
-        stepper = Stepper(self._program, body, len(self._active), self._care, self._knowledge)
+        stepper = Stepper(self._program, body, len(self._active), self._care)
         entry.registers[FRAME_POINTER] = stepper.frame
         queue: Queue = PathQueue() if self._care == PATHS else JoiningQueue(body.blocks)
         if body.code:
             queue.add(0, entry)
         self._active.append(body.number)
         reached: set[int] = set()
-        is_guessed = entry.is_guessed
         while (point := queue.take()) is not None:
             if self._steps_left < 0:
                 stepper.trace.complete = False
                 break
-            if queue.has_joined_all() and not stepper.trace.exits:
-                point[1].is_guessed = is_guessed
-            if self._care == PATHS and point[1].is_guessed:
-                stepper.trace.guesses = True  # Nothing on that path could be certain.
-                continue
             reached.add(self._block(stepper, point[0], point[1], queue))
         self._active.pop()
-        stepper.trace.close_frame(stepper.frame.low, body.number)
         stepper.trace.skips_code = len(reached) < len(body.blocks.order)
         return stepper.trace
 
@@ -191,9 +166,6 @@ class Walker:
         states = [state]
         if target >= HELPER_COUNT:
             name = self._program.name(target)
-            if name == TRAP and self._wanted:
-                stepper.trace.refuse(stepper.first_site + index, TRAPS, 0, not state.is_guessed)
-                return []
             if register := deferred_callback_register(name):
                 stepper.trace.deferred |= _targets(state.registers[register])
             elif name not in self._program.btf.kfuncs:
@@ -204,31 +176,19 @@ class Walker:
             states = self._callback(stepper, index, target, state)
         for each in states:
             use_buffers(stepper, index, target, each)
-            _return(each, result_of(stepper, target, each))
+            _return(each, result_of(stepper, target))
         return states
 
     def _local_call(self, stepper: Stepper, index: int, callee: Body, state: State) -> list[State]:
         arguments = state.registers[1 : ARGUMENT_REGISTERS + 1]
-        is_apart = self._program.is_verified_apart(callee)
-        if is_apart:
+        if self._program.is_verified_apart(callee):
             self._hand_to_global(stepper, index, callee, arguments, state)
-        if self._wanted:
-            enters = not is_apart and self._is_wanted(callee, arguments)
-        else:
-            enters = bool(callee.outline.stack_arguments) or callee.may_pick_callback
-            enters = enters or leads_anywhere(arguments, state)
-        if enters:
+        enters = bool(callee.outline.stack_arguments) or callee.may_pick_callback
+        if enters or leads_anywhere(arguments, state):
             return self._enter(stepper, callee, arguments, state)
-        if self._wanted and not is_apart:
-            loosen_relatives(state, arguments)
-        pass_over(arguments, state, bool(self._wanted))
-        _return(state, anything(0) if is_apart and self._wanted else None)
+        pass_over(arguments, state)
+        _return(state, None)
         return [state]
-
-    def _is_wanted(self, callee: Body, arguments: list[Value | None]) -> bool:
-        """A leaf is cheap to walk, and may be what bounds an index."""
-        gets_frame = any(each is not None and each.kind == FRAME for each in arguments)
-        return callee.number in self._wanted or gets_frame or not callee.callees
 
     def _hand_to_global(
         self,
@@ -257,16 +217,13 @@ class Walker:
         arguments[parameter - 1] = state.registers[context]
         bodies = [self._program.body(each) for each in members(targets)]
         callbacks = [each for each in bodies if each is not None]
-        if helper == LOOP and self._wanted:
-            arguments[0] = anything(0)
-        is_wanted = any(self._is_wanted(each, arguments) for each in callbacks)
-        if not (is_wanted if self._wanted else leads_anywhere(arguments, state)):
-            pass_over(arguments, state, bool(self._wanted))
+        if not leads_anywhere(arguments, state):
+            pass_over(arguments, state)
             return [state]
         if not callbacks or len(callbacks) < len(bodies):
             lose(stepper, index, arguments, state)
         count = state.registers[1]
-        limit = count.high_32 if helper == LOOP and count is not None and count.low_32 >= 0 else -1
+        limit = count.scalar.half.unsigned[1] if helper == LOOP and count is not None else -1
         unrolls = self._care == PATHS and 0 <= limit <= _MOST_TURNS_UNROLLED
         state.unshare()
         turns, changed = 0, True
@@ -286,7 +243,7 @@ class Walker:
             lose(stepper, 0, arguments, state)
             _return(state, None)
             return [state]
-        entry = state.with_registers([None] * REGISTERS, state.slots)
+        entry = State([None] * REGISTERS, state.slots)
         entry.registers[1 : ARGUMENT_REGISTERS + 1] = arguments
         entry.registers[CHECKED_BYTES:] = state.registers[CHECKED_BYTES:]
         key = callee.number, level, entry.key()
@@ -300,10 +257,6 @@ class Walker:
             if trace.complete:
                 self._walked[key] = trace
         stepper.trace.include(callee.number, trace)
-        if self._wanted:
-            kept = state.copy()
-            loosen_relatives(kept, arguments)
-            state = kept
         states = []
         for left in trace.exits:
             after = left.copy()

@@ -116,7 +116,7 @@ def test_an_index_from_a_caller_deepens_the_callees_frame(functions):
 
 
 def test_an_index_that_goes_just_below_the_frame_deepens_it(functions):
-    body = "BUFFER; long n = draw() & 1 ? 4 : 9; OPAQUE(n); PUT(p + (1 - clamp(n)));"
+    body = "BUFFER; long n = draw() & 1 ? 4 : 9; n = 1 - clamp(n); OPAQUE(n); PUT(p + n);"
     assert functions(HEAD + f"void f(void) {{ {body} }}", linux="7.5")["f"].real.stack == 40
 
 

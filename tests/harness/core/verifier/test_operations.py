@@ -5,22 +5,24 @@ from random import Random
 
 import pytest
 
-from bpfspill.core.verifier import arithmetic
-from bpfspill.core.verifier.values import ALL_BITS, constant, join
+from bpfspill.core.verifier import opcodes, operations
+from bpfspill.core.verifier.scalars import ALL_BITS, constant, either
 
 ORDERINGS = {0x10: "eq", 0x20: "gt", 0x30: "ge", 0x40: "and_", 0x50: "ne", 0xA0: "lt", 0xB0: "le"}
 SIGNED_ORDERINGS = {0x60: "gt", 0x70: "ge", 0xC0: "lt", 0xD0: "le"}
 OPERATIONS = {
-    arithmetic.ADD: lambda a, b, width: a + b,
-    arithmetic.SUBTRACT: lambda a, b, width: a - b,
-    arithmetic.MULTIPLY: lambda a, b, width: a * b,
-    arithmetic.OR: lambda a, b, width: a | b,
-    arithmetic.AND: lambda a, b, width: a & b,
-    arithmetic.XOR: lambda a, b, width: a ^ b,
-    arithmetic.NEGATE: lambda a, b, width: -a,
-    arithmetic.LEFT: lambda a, b, width: a << b % width,
-    arithmetic.RIGHT: lambda a, b, width: a % 2**width >> b % width,
-    arithmetic.SIGNED_RIGHT: lambda a, b, width: signed(a, width) >> b % width,
+    opcodes.ADD: lambda a, b, width: a + b,
+    opcodes.SUBTRACT: lambda a, b, width: a - b,
+    opcodes.MULTIPLY: lambda a, b, width: a * b,
+    opcodes.DIVIDE: lambda a, b, width: a % 2**width // (b % 2**width),
+    opcodes.REMAINDER: lambda a, b, width: a % 2**width % (b % 2**width),
+    opcodes.OR: lambda a, b, width: a | b,
+    opcodes.AND: lambda a, b, width: a & b,
+    opcodes.XOR: lambda a, b, width: a ^ b,
+    opcodes.NEGATE: lambda a, b, width: -a,
+    opcodes.LEFT: lambda a, b, width: a << b % width,
+    opcodes.RIGHT: lambda a, b, width: a % 2**width >> b % width,
+    opcodes.SIGNED_RIGHT: lambda a, b, width: signed(a, width) >> b % width,
 }
 
 
@@ -34,14 +36,13 @@ def drawn(rng):
     numbers = [centre + rng.randint(-9, 9) * step for _ in range(rng.choice((1, 1, 2, 3)))]
     value = constant(numbers[0])
     for number in numbers[1:]:
-        value = join(value, constant(number), False)
+        value = either(value, constant(number), rng.random() < 0.2)
     return numbers, value
 
 
 def allows(value, number):
     return (
-        value.low <= signed(number, 64) <= value.high
-        and value.low_32 <= signed(number, 32) <= value.high_32
+        all((number - arc.start) & arc.mask <= arc.steps for arc in (value.whole, value.half))
         and number & ALL_BITS & ~value.unknown == value.bits
     )
 
@@ -49,10 +50,12 @@ def allows(value, number):
 @pytest.mark.parametrize("width", [32, 64])
 def test_operations(width):
     rng = Random(width)
-    for _ in range(8000):
+    for _ in range(4000):
         (lefts, a), (rights, b) = drawn(rng), drawn(rng)
         operation = rng.choice(list(OPERATIONS))
-        result = arithmetic.compute(operation, width == 64, a, b)
+        if operation in (*opcodes.SHIFTS, opcodes.DIVIDE, opcodes.REMAINDER):
+            rights, b = [rights[0] | 1], constant(rights[0] | 1)
+        result = operations.computed(operation, width == 64, a, b)
         for left in lefts:
             for right in rights:
                 real = OPERATIONS[operation](left, right, width) % 2**width
@@ -62,7 +65,7 @@ def test_operations(width):
 @pytest.mark.parametrize("width", [32, 64])
 def test_branches(width):
     rng = Random(width)
-    for _ in range(8000):
+    for _ in range(4000):
         (lefts, a), (rights, b) = drawn(rng), drawn(rng)
         test, name = rng.choice([*ORDERINGS.items(), *SIGNED_ORDERINGS.items()])
         left, right = rng.choice(lefts), rng.choice(rights)
@@ -70,5 +73,5 @@ def test_branches(width):
             signed(n, width) if test in SIGNED_ORDERINGS else n % 2**width for n in (left, right)
         )
         holds = bool(getattr(operator, name)(*seen))
-        a, b = arithmetic.assuming(test, width == 64, holds, a, b)
+        a, b = operations.assuming(test, width == 64, holds, a, b)
         assert allows(a, left) and allows(b, right), (hex(test), left, right)

@@ -1,0 +1,1 @@
+"""Follows whole programs, knowing of each number just what a given kernel would."""
