@@ -127,6 +127,7 @@ class Explorer:
         if not 0 <= path.index < len(body.code):
             return
         if not path.callers and body.blocks.start_of(path.index) not in self._ahead:
+            self._paths.note_end()
             return
         if path.is_guessed and self._care == SURE_PATHS:
             self._found.complete = False

@@ -22,6 +22,9 @@ class Paths:
     def take(self) -> Path | None:
         raise NotImplementedError
 
+    def note_end(self) -> None:
+        """A path of the entry point is followed no further."""
+
 
 class JoinedPaths(Paths):
     """One path for each position. Outside loops it is taken once, after all that lead there."""
@@ -32,6 +35,7 @@ class JoinedPaths(Paths):
         self._waiting: dict[_Position, Path] = {}
         self._at_loop_head: dict[_Position, Path] = {}
         self._changes: dict[_Position, int] = {}
+        self._has_ended_one = False
 
     def add(self, path: Path) -> None:
         calls = [self._place(caller.body, caller.at) for caller in path.callers]
@@ -57,10 +61,14 @@ class JoinedPaths(Paths):
             return None
         position = heappop(self._positions)
         path, depth = self._waiting.pop(position), len(position) - 1
-        if not self._positions or self._positions[0][:depth] != position[:depth]:
+        is_alone = not self._positions or self._positions[0][:depth] != position[:depth]
+        if is_alone and (depth or not self._has_ended_one):
             # Every way through this function leads here, whatever was guessed on it.
             path.is_guessed = bool(path.callers) and path.callers[-1].was_guessed
         return path
+
+    def note_end(self) -> None:
+        self._has_ended_one = True
 
     def _place(self, body: Body, index: int) -> tuple[int, tuple[int, ...], int]:
         if body not in self._orders:
