@@ -11,7 +11,7 @@ from bpfspill.system.errors import InputError, ToolchainError
 _OWN_NAME = "bpfspill-cc"
 # The clangs that the bpfspill-cc processes above this one have started.
 _CALLERS = "BPFSPILL_CC_CALLERS"
-_FORMAT = "4"
+_FORMAT = "5"
 _LATEST_SECONDS = 3600
 
 
@@ -19,14 +19,15 @@ class Clang:
     """Made of words, so that a note can hold it."""
 
     def __init__(
-        self, path: str, spec: str, version: str, target: str, cpu: str, dumps_ir: str
+        self, path: str, spec: str, version: str, target: str, cpu: str, dumps: str
     ) -> None:
         self.path, self.spec = path, spec
         self.release = int(version.partition(".")[0])
         # A build of the user's own may be from before a change that its release has.
         self.is_snapshot = spec != version
         self.default_target, self.default_cpu = target, cpu
-        self.dumps_ir = bool(dumps_ir)
+        # The moments at which a compile is to dump its IR; none if the release can't.
+        self.dumps = dumps.split()
 
 
 def is_nested() -> bool:
@@ -98,8 +99,8 @@ def _resolve(spec: str, is_default: bool) -> Clang:
     from contextlib import suppress
     from pathlib import Path
 
-    from bpfmodel.behaviours import DUMPS_IR_TO_FILES
     from bpfmodel.profile import Profile
+    from bpfspill.core.fixes.miscompiles import Backend, moments_to_dump
     from bpfspill.llvm.toolchains import DEFAULT_RELEASE, expand_specs, resolve
     from bpfspill.system.files import write_atomically
     from bpfspill.system.process import run
@@ -117,8 +118,9 @@ def _resolve(spec: str, is_default: bool) -> Clang:
     target, cpu = run([path, "-dumpmachine"]).text.strip(), toolchain.abilities.default_cpu
     # Clang does all the work, also where the spec names an llc.
     own_spec = path if toolchain.llc_is_backend else toolchain.spec
-    dumps_ir = "yes" if Profile(toolchain.release, cpu).has(DUMPS_IR_TO_FILES) else ""
-    words = [path, own_spec, toolchain.version, target, cpu, dumps_ir]
+    profile = Profile(toolchain.release, cpu)
+    backend = Backend(profile, profile.alu32, is_snapshot=own_spec != toolchain.version)
+    words = [path, own_spec, toolchain.version, target, cpu, " ".join(moments_to_dump(backend))]
     note = "\0".join([_stamp(spec, path), *words])
     if "/" not in spec or not is_default or path == spec:
         with suppress(OSError):

@@ -57,7 +57,8 @@ def _judge_of_objects(job: Job) -> Callable[[bytes], bool]:
 
 
 def is_clear_of_wrong_code(job: Job) -> bool:
-    return job.ir is not None and not any(suspects(each, job.ir) for each in job.backends)
+    ir, early_ir = job.ir, job.early_ir
+    return ir is not None and not any(suspects(each, ir, early_ir) for each in job.backends)
 
 
 def _needs_the_backend(job: Job, ir: str) -> bool:

@@ -10,7 +10,7 @@ from bpfspill.cc.child import Child, Ran
 from bpfspill.cc.choice import Clang
 from bpfspill.cc.settings import Settings
 from bpfspill.llvm.arguments import INPUT, Arguments, Option, words_of
-from bpfspill.llvm.ir_dump import dump_flags, read_dump, read_up_to_metadata
+from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump, read_up_to_metadata
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class Job:
         self._is_held_back = self.output == "-" or is_stream or self.output.startswith("/dev/std")
         # The optimised IR up to its metadata, once `wait` has returned; None if there is none.
         self.ir: str | None = None
+        # The same from before inlining, where the release calls for that. Empty if unoptimised.
+        self.early_ir: str | None = "" if command.level in ("", "0") else None
         self._backends: list[Backend] = []
         self._children: list[Child] = []
         self._dump_folder, self._ir_pipe = "", -1
@@ -76,13 +78,15 @@ class Job:
         words = self.command.words
         if self._is_held_back and self.output != "-":
             words = [*self.command.without("-o"), "-o", "-"]
-        dump = self._dump_flags() if self.is_compiled and self._may_take_flags() else []
+        moments = self.clang.dumps if self.is_compiled and self._may_dump() else []
+        dump = self._dump_flags(moments) if self._may_take_flags() else []
         # After a `--`, every word would be an input.
         self._spawn([*dump, *words], None if self._is_held_back else 1)
         if self.is_compiled and self.can_run_again and not dump:
             self._ir_pipe, writer = os.pipe()
+            early = self._dump_flags([each for each in moments if each != OPTIMISED])
             quiet = ("-w", "-fno-crash-diagnostics")
-            self._spawn([*self._again(), *quiet, "-S", "-emit-llvm", "-o", "-"], writer)
+            self._spawn([*early, *self._again(), *quiet, "-S", "-emit-llvm", "-o", "-"], writer)
             os.close(writer)
 
     def wait(self) -> Ran:
@@ -99,7 +103,8 @@ class Job:
                 self.ir = ir if is_whole or not self._children[1].wait().status else None
         own = self._children[0].wait()
         if self._dump_folder:
-            self.ir = read_dump(self._dump_folder)
+            self.ir = self.ir or read_dump(self._dump_folder, OPTIMISED)
+            self.early_ir = read_dump(self._dump_folder, EARLY)
         is_readable = os.path.isfile(self.output) and os.access(self.output, os.R_OK)
         if not self._is_held_back and not own.status and is_readable:
             with open(self.output, "rb") as file:
@@ -175,25 +180,27 @@ class Job:
     def _spawn(self, words: list[str], output: int | None) -> None:
         self._children.append(Child([self.clang.path, *words], self._given, output))
 
+    def _may_dump(self) -> bool:
+        is_taken = any("print" in each or "dump" in each for each in self.command.backend_options)
+        return self.command.level not in ("", "0") and not is_taken
+
     def _may_take_flags(self) -> bool:
         command = self.command
         writes_btf = command.may_have_debug_info and not command.writes_ir
         return not (
             (writes_btf and self.can_run_again and not self.settings.one_run)
-            or command.level in ("", "0")
             or command.uses_lto
             or any(option.name.startswith(_QUOTE_THE_FLAGS) for option in command.options)
-            or any("print" in option or "dump" in option for option in command.backend_options)
         )
 
-    def _dump_flags(self) -> list[str]:
+    def _dump_flags(self, moments: list[str]) -> list[str]:
         home = os.environ.get("TMPDIR") or "/tmp"
-        if not (self.clang.dumps_ir and os.access(home, os.W_OK | os.X_OK)):
+        if not (moments and os.access(home, os.W_OK | os.X_OK)):
             return []
         folder = os.path.join(os.path.abspath(home), f"bpfspill-{os.urandom(8).hex()}")  # noqa: PTH100
         os.mkdir(folder, 0o700)
         self._dump_folder = folder
-        return dump_flags(folder)
+        return dump_flags(folder, *moments)
 
     def _again(self) -> list[str]:
         return words_of(self._options(with_action=False))

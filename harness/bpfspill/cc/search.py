@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from bpfmodel.outcome import Outcome
-from bpfspill.cc.child import Ran
 from bpfspill.cc.comparing import grows_little, harms, helps, keeps_bounds, recompiled
 from bpfspill.cc.job import Job
 from bpfspill.cc.strategies import STRATEGIES, Request, Strategy
@@ -42,7 +41,8 @@ class Search:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._front_ends: dict[tuple[str, ...], Ran] = {}
+        self._irs: dict[tuple[str, ...], str] = {}
+        self._messages: list[bytes] = []
         self._steps: list[Step] = []
         self.own = self.best = Trial(job, Draft(self._ir(())))
         self.changes: list[Change] = []
@@ -57,7 +57,7 @@ class Search:
     @property
     def warnings(self) -> bytes:
         """What the front end says of the source."""
-        return self._front_ends[()].messages
+        return self._messages[0]
 
     def run(self) -> None:
         """Running a function takes longer than a step, so it waits until the steps are done.
@@ -248,16 +248,14 @@ class Search:
         return [flag for step in steps for flag in step.strategy.front_end_flags(profile)]
 
     def _ir(self, flags: tuple[str, ...]) -> str:
-        return with_marks(
-            self._front_end(flags),
-            self._job.backends[0],
-            lambda more: self._front_end(flags + more),
-        )
+        if flags not in self._irs:
+            backend = self._job.backends[0]
+            self._irs[flags] = with_marks(backend, lambda more: self._front_end(flags + more))
+        return self._irs[flags]
 
     def _front_end(self, flags: tuple[str, ...]) -> str:
-        if flags not in self._front_ends:
-            self._front_ends[flags] = self._job.again("-S", "-emit-llvm", *WITH_USE_ORDERS, *flags)
-        ran = self._front_ends[flags]
+        ran = self._job.again("-S", "-emit-llvm", *WITH_USE_ORDERS, *flags)
+        self._messages.append(ran.messages)
         if ran.status or b"\ntarget triple = " not in ran.output:
             errors = parse_errors(ran.messages.decode(errors="replace"))
             raise InputError("clang gives no IR for it" + "".join(f": {e}" for e in errors[:1]))

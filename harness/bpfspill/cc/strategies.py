@@ -12,7 +12,7 @@ from bpfmodel.profile import Fix, Profile
 from bpfspill.cc.trial import Draft
 from bpfspill.core.fixes import libcalls, miscompiles, pairs, shrinking
 from bpfspill.core.fixes.apply import FIX_FLAGS, WITHOUT_VECTORS
-from bpfspill.core.fixes.miscompiles.open_loops import LOOP_BOUND_MARK
+from bpfspill.core.fixes.miscompiles.signs import LOOP_BOUND_MARK
 from bpfspill.core.fixes.skipping import PASSES, PassRun
 from bpfspill.core.measure.compiling import Compiled
 from bpfspill.core.verifier.kernels import GLOBAL_DATA, Linux

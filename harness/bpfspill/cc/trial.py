@@ -23,6 +23,7 @@ from bpfspill.core.verifier.risks import risky_accesses
 from bpfspill.llvm.compiler import Unit
 from bpfspill.llvm.formats.btf import Btf
 from bpfspill.system.errors import InputError
+from bpfspill.system.graphs import closure
 
 # The user's compile has no time limit, so this must never be what stops one.
 _TIMEOUT = 24 * 3600
@@ -48,13 +49,11 @@ class Build(NamedTuple):
         return next(deaths, self.uses.get(name))
 
     def reachable_from(self, name: str) -> set[str]:
-        found, pending = {name}, [name]
-        while pending:
-            calls = self.uses[pending.pop()].calls
-            callees = {*calls.callees, *(route[-1] for route in calls.routes)} & self.uses.keys()
-            pending += callees - found
-            found |= callees
-        return found
+        def callees(caller: str) -> set[str]:
+            calls = self.uses[caller].calls
+            return {*calls.callees, *(route[-1] for route in calls.routes)} & self.uses.keys()
+
+        return closure([name], callees)
 
 
 class Trial:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bpfcorpus import SOURCES
 from bpfspill.core.inputs.database import read_database
 from bpfspill.core.inputs.flags import sanitise_flags
 from bpfspill.core.inputs.shell import split_command
@@ -91,6 +92,13 @@ def test_a_pipeline_through_opt(project):
         ("v3", True),
         ("v1", False),
     ]
+
+
+def test_wrong_code_that_opt_makes_is_found(project):
+    project("a.c", (SOURCES / "records-that-fit.c").read_text())
+    front = "clang -target bpf -O2 -emit-llvm -Xclang -disable-llvm-passes -c a.c -o -"
+    (result,) = measured(project, entry(f"{front} | opt -O2 | llc -march=bpf"), llvm="22").results
+    assert result.real.outcome == "miscompile"
 
 
 @pytest.mark.parametrize("cache", [False, True])

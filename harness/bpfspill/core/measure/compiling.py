@@ -6,20 +6,24 @@ from contextlib import suppress
 from functools import cached_property
 from tempfile import TemporaryDirectory
 
-from bpfmodel.behaviours import DUMPS_IR_TO_FILES
 from bpfmodel.case import Case
 from bpfmodel.dag import SelectedFunction
 from bpfmodel.profile import IR_FIXES, Fix, OutsideModel, Profile
 from bpfspill.core.disagreement import Disagreement
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.apply import prepare
-from bpfspill.core.fixes.miscompiles import suspects
+from bpfspill.core.fixes.miscompiles import moments_to_dump, suspects
 from bpfspill.core.inputs.case_source import batch_source
 from bpfspill.core.inputs.copy_programs import Program, programs_source
 from bpfspill.core.inputs.entries import Entry
 from bpfspill.core.inputs.samples import Sample, samples_source
 from bpfspill.core.measure.setup import Setup
-from bpfspill.core.measure.wrong_code import backend_of, known_miscompiles, marked_ir
+from bpfspill.core.measure.wrong_code import (
+    backend_of,
+    known_miscompiles,
+    marked_ir,
+    marked_output_of_opt,
+)
 from bpfspill.llvm.arguments import Arguments, is_bpf
 from bpfspill.llvm.compiler import (
     Build,
@@ -37,10 +41,8 @@ from bpfspill.llvm.formats.elf import BpfObject, read_object
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.mir import split_functions
 from bpfspill.llvm.formats.mir_module import embedded_module
-from bpfspill.llvm.ir_dump import dump_flags, read_dump
+from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump
 from bpfspill.llvm.toolchains import Toolchain
-from bpfspill.system.errors import InputError
-from bpfspill.system.process import run
 
 # Cases or programs that share one compile, by the name of their function in it.
 Generated = Mapping[str, Case | Program | Sample]
@@ -148,14 +150,15 @@ def _build_file(compiled: Compiled) -> None:
     """The same run dumps its IR, which for most files saves running the optimiser again."""
     toolchain, unit = compiled.toolchain, compiled.unit
     backend = backend_of(toolchain, unit, compiled.profile)
-    can_dump = backend.optimises and backend.has(DUMPS_IR_TO_FILES) and not unit.is_ir
+    moments = moments_to_dump(backend)
+    can_dump = moments and backend.optimises and not unit.is_ir
     # A user's own printing options would be sent to the folder too.
     may_dump = can_dump and not any("-print-" in flag for flag in unit.flags)
     with TemporaryDirectory(prefix="bpfspill-") as folder:
-        flags = dump_flags(folder) if may_dump else []
+        flags = dump_flags(folder, *moments) if may_dump else []
         compiled.built = build(toolchain, unit.with_flags(*flags), confirm_crash=True)
-        if compiled.built.object and (dumped := read_dump(folder)):
-            compiled.is_suspect = bool(suspects(backend, dumped))
+        if compiled.built.object and (dumped := read_dump(folder, OPTIMISED)):
+            compiled.is_suspect = bool(suspects(backend, dumped, read_dump(folder, EARLY)))
     if not isinstance(unit.source, bytes):
         kinds = Arguments([*unit.flags, str(unit.source)]).sources.values()
         compiled.is_suspect &= "assembly" not in kinds  # It has no IR.
@@ -173,13 +176,15 @@ def backend_step(
     unit = subject.unit()._replace(timeout=setup.timeout)
     if subject.llc_flags is None:
         return toolchain, unit.with_flags(*setup.clang_flags)
-    if not unit.is_ir:
-        # A host's front end knows none of BPF's CPUs.
-        is_host = not is_bpf(Arguments(unit.flags).target)
-        added = Arguments(setup.flags).without("-mcpu") if is_host else setup.flags
-        unit = unit.with_ir(marked_ir(toolchain, unit.with_flags(*added)))
+    # A host's front end knows none of BPF's CPUs.
+    is_host = not is_bpf(Arguments(unit.flags).target)
+    given = unit.with_flags(*(Arguments(setup.flags).without("-mcpu") if is_host else setup.flags))
     if subject.opt_options is not None:
-        unit = unit.with_ir(_through_opt(toolchain, unit, subject.opt_options))
+        if not (opt := toolchain.tool("opt")):
+            raise Impossible(f"the command runs opt, and LLVM {toolchain.version} came without one")
+        unit = unit.with_ir(marked_output_of_opt(toolchain, given, [opt, *subject.opt_options]))
+    elif not unit.is_ir:
+        unit = unit.with_ir(marked_ir(toolchain, given))
     backend = toolchain._replace(llc_is_backend=toolchain.llc is not None)
     return backend, unit._replace(flags=setup.backend_flags(subject))
 
@@ -199,17 +204,6 @@ def _generated_unit(toolchain: Toolchain, setup: Setup, named: Generated) -> Uni
     if setup.fix == Fix.SCHED:
         flags += ("-fno-discard-value-names",)  # Machine IR finds a local's alloca by its name.
     return Unit(source.encode(), flags, timeout=setup.timeout)
-
-
-def _through_opt(toolchain: Toolchain, unit: Unit, options: tuple[str, ...]) -> str:
-    opt = toolchain.tool("opt")
-    if not opt:
-        raise Impossible(f"the command runs opt, and LLVM {toolchain.version} came without one")
-    assert isinstance(unit.source, bytes)
-    finished = run([opt, *options, "-S", "-o", "-"], stdin=unit.source, timeout=unit.timeout)
-    if finished.status:
-        raise InputError(f"opt failed: {finished.stderr.strip().partition(chr(10))[0]}")
-    return finished.stdout.decode(errors="surrogateescape")
 
 
 def _build_rescheduled(compiled: Compiled, subject: Entry | Generated) -> None:

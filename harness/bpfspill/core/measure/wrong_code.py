@@ -1,5 +1,9 @@
 """Finds the known miscompiles in a compile without running it."""
 
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
 from bpfmodel.profile import Profile
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.miscompiles import Backend, find, suspects, with_marks
@@ -14,6 +18,8 @@ from bpfspill.llvm.compiler import (
 )
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.toolchains import Toolchain
+from bpfspill.system.errors import InputError
+from bpfspill.system.process import run
 
 
 def known_miscompiles(
@@ -34,11 +40,30 @@ def known_miscompiles(
 
 def marked_ir(toolchain: Toolchain, unit: Unit) -> str:
     """The optimised IR, with what the detectors can't read from that alone."""
-    ir = optimised_ir(toolchain, unit)
     if unit.is_ir:
-        return ir
+        return optimised_ir(toolchain, unit)
     backend = backend_of(toolchain, unit, Profile(toolchain.release, "v1"))
-    return with_marks(ir, backend, lambda flags: optimised_ir(toolchain, unit.with_flags(*flags)))
+    return with_marks(backend, lambda flags: optimised_ir(toolchain, unit.with_flags(*flags)))
+
+
+def marked_output_of_opt(toolchain: Toolchain, unit: Unit, opt: Sequence[str | Path]) -> str:
+    """The same for a source or IR that goes through an opt command."""
+
+    @cache
+    def front_end(*flags: str) -> bytes:
+        if unit.is_ir and isinstance(unit.source, bytes):
+            return unit.source
+        return marked_ir(toolchain, unit.with_flags(*flags)).encode(errors="surrogateescape")
+
+    def optimise(flags: tuple[str, ...]) -> str:
+        arguments = Arguments(flags)
+        argv = [*opt, *arguments.backend_options, "-S", "-o", "-"]
+        finished = run(argv, stdin=front_end(*arguments.without("-mllvm")), timeout=unit.timeout)
+        if finished.status:
+            raise InputError(f"opt failed: {finished.stderr.strip().partition(chr(10))[0]}")
+        return finished.stdout.decode(errors="surrogateescape")
+
+    return with_marks(backend_of(toolchain, unit, Profile(toolchain.release, "v1")), optimise)
 
 
 def backend_of(toolchain: Toolchain, unit: Unit, profile: Profile) -> Backend:

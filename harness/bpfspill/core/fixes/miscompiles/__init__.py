@@ -2,7 +2,7 @@
 
 Each step is dearer than the last, and runs only where the last leaves a doubt:
 
-1. `suspects` searches the text of the optimised IR. It never misses, and imports little.
+1. `suspects` searches the text of the IR. It never misses, and imports little.
 2. A row's detector parses the IR and picks the functions that may have the fault.
 3. The real backend selects instructions for those, and the machine IR shows the fault.
 4. Where that does harm only to some values, `proofs` asks a solver whether it can get them.
@@ -13,6 +13,7 @@ from bpfspill.core.fixes.miscompiles.long_jumps import wrapped_jumps
 from bpfspill.core.fixes.miscompiles.search import (
     Repair,
     find,
+    moments_to_dump,
     suspects,
     with_marks,
     work_around,
@@ -25,6 +26,7 @@ __all__ = [
     "Miscompile",
     "Repair",
     "find",
+    "moments_to_dump",
     "row_of",
     "suspects",
     "with_marks",

@@ -10,20 +10,22 @@ calls. From release 21 the optimiser leaves a mark itself, which serves for IR w
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles.evidence import Evidence
 from bpfspill.core.fixes.miscompiles.signs import IDIOM_PARAMETERS, static_idioms
+from bpfspill.core.fixes.miscompiles.table import Optimise
 from bpfspill.llvm.formats.ir import Function, Module
 
 _MARK = '"has-made-up-caller"'
 
 
-def marked(ir: str, again: Callable[[tuple[str, ...]], str]) -> str:
+def marked(ir: str, _early_ir: str, optimise: Optimise) -> str:
     module = Module(ir)
     for callee in _specialised(module):
-        real, control = module.functions, Module(again((f"-fno-builtin-{callee.name}",))).functions
+        real = module.functions
+        control = Module(optimise((f"-fno-builtin-{callee.name}",))).functions
         calls = re.compile(rf" @{callee.name}[( ]").findall
         allowed = {name: len(calls(function.text)) for name, function in control.items()}
         if any(len(calls(each.text)) > allowed.get(name, 0) for name, each in real.items()):

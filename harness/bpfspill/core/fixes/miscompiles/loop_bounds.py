@@ -9,27 +9,29 @@ The finished IR has no trace of the test. So the optimiser runs again, and print
 and after each run of the pass. A compare that has gone is a suspect, which the solver may excuse.
 """
 
+import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles.evidence import Evidence
-from bpfspill.core.fixes.miscompiles.open_loops import LOOP_BOUND_MARK, open_ended_tests
 from bpfspill.core.fixes.miscompiles.proofs import Suspect, from_ir, unexcused
 from bpfspill.core.fixes.miscompiles.proofs.code import Expression, constant, operation
-from bpfspill.llvm.compiler import UNOPTIMISED, backend_flags
+from bpfspill.core.fixes.miscompiles.signs import LOOP_BOUND_MARK
+from bpfspill.core.fixes.miscompiles.table import Optimise
+from bpfspill.core.fixes.shrinking.flow import reachable
+from bpfspill.llvm.compiler import backend_flags
 from bpfspill.llvm.formats.ir import Function, Instruction, Locations, Module, Operand
 from bpfspill.llvm.formats.ir.tokens import global_names, plain_name
+from bpfspill.llvm.ir_dump import dump_flags
+from bpfspill.system.graphs import closure
 
 _MESSAGE = "the optimiser tests a bound of this loop only before its first round"
 _PRINTS = ("-print-before=indvars", "-print-after=indvars")
-
-# Gives the optimised IR of the same source with further flags.
-FrontEnd = Callable[[tuple[str, ...]], str]
 
 
 class _Counter(NamedTuple):
@@ -42,27 +44,25 @@ class _Counter(NamedTuple):
     latch: str
 
 
-def marked(ir: str, again: FrontEnd) -> str:
+def marked(ir: str, early_ir: str, optimise: Optimise) -> str:
     """Marks each function that holds such a loop, its own or an inlined one."""
-    runs = _runs_of_the_pass(again, ())
+    runs = _runs_of_the_pass(optimise, ())
     doubted = {name for name, before, after in runs if _lost_a_compare(before, after)}
     if not doubted:
         return ir
     # Without the star, the filter would cut the run's own output too.
     only = backend_flags("-print-module-scope", f"-filter-print-funcs=*,{','.join(doubted)}")
     wrong = {
-        name: fault.message
-        for name, before, after in _runs_of_the_pass(again, ("-g", *only))
+        name: fault
+        for name, before, after in _runs_of_the_pass(optimise, ("-g", *only))
         for fault in _faults(name, Module(before), Module(after))
     }
-    if not wrong:
-        return ir
-    module, source = Module(ir), Module(again(UNOPTIMISED))
-    messages = {each: said for name, said in wrong.items() for each in _with_callers(source, name)}
-    for function in module.functions.values():
-        if function.name in messages and any(open_ended_tests(function.text)):
-            mark = f'{LOOP_BOUND_MARK}="{messages[function.name]}"'
-            ir = ir.replace(function.header, function.header_with(mark))
+    uses = _uses(early_ir)
+    for function in Module(ir).functions.values():
+        for name in sorted(wrong.keys() & _inlined_in(function, uses))[:1]:
+            fault = wrong[name]
+            said = quote(json.dumps([fault.message, fault.file, fault.line]))
+            ir = ir.replace(function.header, function.header_with(f'{LOOP_BOUND_MARK}="{said}"'))
     return ir
 
 
@@ -70,15 +70,13 @@ def detect(evidence: Evidence) -> Iterator[Fault]:
     for name, function in evidence.module.functions.items():
         said = re.search(f'{LOOP_BOUND_MARK}="([^"]*)"', f"{function.header} {function.attributes}")
         if said:
-            test = function.definition(next(open_ended_tests(function.text), ""))
-            place = Locations(evidence.module).line_of(test.debug if test else "", name)
-            yield Fault(Kind.LOST_LOOP_BOUND, name, said[1], *place)
+            yield Fault(Kind.LOST_LOOP_BOUND, name, *json.loads(unquote(said[1])))
 
 
-def _runs_of_the_pass(again: FrontEnd, flags: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
+def _runs_of_the_pass(optimise: Optimise, flags: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
     """For each, the function's name, and the loop before and after."""
     with TemporaryDirectory(prefix="bpfspill-") as folder:
-        again((*flags, *backend_flags(*_PRINTS, f"-ir-dump-directory={folder}")))
+        optimise((*flags, *dump_flags(folder, *_PRINTS)))
         for path in sorted(Path(folder).glob("*-before.ll")):
             twin = path.with_name(path.name.replace("-before.ll", "-after.ll"))
             before, after = (each.read_text("utf-8", "surrogateescape") for each in (path, twin))
@@ -95,20 +93,33 @@ def _lost_a_compare(before: str, after: str) -> bool:
 
 def _faults(name: str, before: Module, after: Module) -> list[Fault]:
     old, new = before.functions[name], after.functions[name]
-    gone = Counter(_compares(old).values()) - Counter(_compares(new).values())
-    lost = (each for each, place in _compares(old).items() if place in gone)
-    suspects = [suspect for each in lost for suspect in _suspects(old, each)]
+    suspects = [suspect for each in _lost_tests(old, new) for suspect in _suspects(old, each)]
     left = unexcused(before, suspects, lambda each: from_ir.translate(before.functions[each]))
     return [*left.values()]
 
 
-def _compares(function: Function) -> dict[Instruction, str]:
-    """Each with its line and column, which outlast a change of its name, type or predicate."""
-    return {
-        each: function.module.metadata(each.debug).partition(", scope:")[0] if each.debug else ""
-        for each in function.instructions
-        if each.opcode == "icmp"
-    }
+def _lost_tests(old: Function, new: Function) -> Iterator[Instruction]:
+    """The compares that decided a branch, and whose place a constant or an earlier one has taken.
+
+    Where the pass can count a loop's rounds, it rightly replaces the branch's whole condition, with
+    a constant, an `==` or a `!=`. It changes no block's place.
+    """
+    twins = dict(zip(old.blocks, new.blocks, strict=True))
+    pending = [(old.blocks[was][-1], new.blocks[now][-1]) for was, now in twins.items()]
+    while pending:
+        was, now = pending.pop()
+        if was.opcode != now.opcode or was.opcode not in ("br", "select", "and", "or"):
+            continue
+        for before, after in zip(was.operands, now.operands, strict=True):
+            test, heir = old.definition(before.value), new.definition(after.value)
+            if not test or before.type.bits != 1:
+                continue
+            if test.opcode != "icmp":
+                pending += [(test, heir)] if heir else []
+            elif not heir:
+                yield from [test] if was.opcode != "br" else []
+            elif heir.block != twins[test.block] and heir.predicate not in ("eq", "ne"):
+                yield test
 
 
 def _suspects(function: Function, compare: Instruction) -> Iterator[Suspect]:
@@ -118,10 +129,11 @@ def _suspects(function: Function, compare: Instruction) -> Iterator[Suspect]:
         bound = function.definition(compare.operands[1 - position].value)
         if not counter:
             continue
-        body = _leading_to(function, counter.latch, {counter.header})
-        is_fixed = not bound or bound.block not in body
-        bypass = _leading_to(function, counter.latch, {counter.header, compare.block})
-        is_in_every_round = compare.block == counter.header or counter.header not in bypass
+        before_the_loop = reachable(function, [function.entry], without=counter.header)
+        is_fixed = not bound or bound.block in before_the_loop
+        is_in_every_round = counter.latch not in reachable(
+            function, [counter.header], compare.block
+        )
         if is_fixed and is_in_every_round:
             yield _suspect(function, compare, position, counter)
 
@@ -135,7 +147,10 @@ def _suspect(function: Function, compare: Instruction, position: int, counter: _
         sides[position] = operation("add", start, constant(start.bits, counter.lead))
         return right._replace(operands=tuple(sides), flags=())
 
-    fault = Fault(Kind.LOST_LOOP_BOUND, function.name, _MESSAGE)
+    # A compare that was moved ahead of its branch has lost its line.
+    node = compare.debug or function.blocks[compare.block][-1].debug
+    place = Locations(function.module).line_of(node, function.name)
+    fault = Fault(Kind.LOST_LOOP_BOUND, function.name, _MESSAGE, *place)
     wording = "a count from {} to {}"
     return Suspect(fault, compare.result, as_in_the_first_round, wording, (start, bound))
 
@@ -158,21 +173,18 @@ def _less_its_constant(function: Function, operand: Operand) -> tuple[Instructio
     return source, 0
 
 
-def _leading_to(function: Function, last: str, stops: Set[str]) -> set[str]:
-    """The blocks on the way back from one, as far as the stops."""
-    found = {last}
-    while fresh := {
-        label
-        for label, block in function.blocks.items()
-        if label not in found and not (found - stops).isdisjoint(block[-1].labels)
-    }:
-        found |= fresh
-    return found
+def _uses(ir: str) -> dict[str, set[str]]:
+    """What each function or variable names."""
+    variables = {plain_name(name): rest for name, rest in re.findall(r"\n(@\S+) = (.*)", ir)}
+    texts = {name: function.text for name, function in Module(ir).functions.items()}
+    return {name: _named(text) for name, text in (variables | texts).items()}
 
 
-def _with_callers(module: Module, name: str) -> set[str]:
-    named = {key: {*map(plain_name, global_names(f.text))} for key, f in module.functions.items()}
-    found = {name}
-    while fresh := {key for key in named.keys() - found if named[key] & found}:
-        found |= fresh
-    return found
+def _inlined_in(function: Function, early_uses: dict[str, set[str]]) -> set[str]:
+    """The function itself, and all that it once led to and no longer names."""
+    kept = _named(function.text)
+    return closure([function.name], lambda name: early_uses.get(name, set()) - kept)
+
+
+def _named(text: str) -> set[str]:
+    return {*map(plain_name, global_names(text))}

@@ -1,87 +1,91 @@
-"""The sign of a lost loop bound: a loop's counter is ordered against a value that changes in it.
+"""The sign of a lost loop bound: a loop tests its counter against a bound and a changing limit.
 
-Like the other signs it reads the IR's text, and must be quick on the largest files.
+The finished IR may keep no trace of the fault, so the sign is sought before inlining. There a test
+or a step may still lie in a callee, and a counter in memory.
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from functools import cache
 
-from bpfspill.core.fixes.miscompiles.backend import Backend
+from bpfspill.core.fixes.miscompiles.loop_code import Code, LoopCode, TooTangled, Value, definition
 
-# The attribute of a function with a loop that has lost its bound.
-LOOP_BOUND_MARK = '"lost-loop-bound"'
-_LOCAL = r"%[-\w.$]+"
-_INCOMING = rf"\[ ([^,]+), ({_LOCAL}) \]"
-
-
-def open_ended_loop(backend: Backend, ir: str) -> bool:
-    bodies = ir.split("\ndefine ")[1:] if backend.optimises else []
-    return any(any(open_ended_tests(body)) for body in bodies)
+# Only with such a step can a test allow so many rounds that a counter's sign changes.
+_LONGEST_STEP = 2
+# Stands for the header of a counter that isn't a phi yet, and may belong to any of the loops.
+_ANY_HEADER = -2
 
 
-def open_ended_tests(function: str) -> Iterator[str]:
-    """The results of such compares, but for those in a loop that runs from a number to a number."""
-    if " = phi i" not in function:
-        return
-    tests = [
-        *re.finditer(rf" = icmp (?:samesign )?[su][lg][te] i\d+ ({_LOCAL}), ({_LOCAL})", function)
-    ]
-    compared = {value for test in tests for value in test.groups()}
-    for names, blocks, starts_at_a_number in _counters(function) if tests else ():
-        if compared.isdisjoint(names):
-            continue
-        loop = _loop(function, *blocks)
-        if starts_at_a_number and _ends_at_a_number(loop, names):
-            continue
-        for test in tests:
-            others = [value for value in test.groups() if value not in names]
-            if len(others) < 2 and all(f"\n  {value} = " in loop for value in others):
-                yield _result(function, test)
+def has_open_ended_loop(early_ir: str) -> bool:
+    functions = {each.name: each for each in map(Code, early_ir.split("\ndefine ")[1:])}
+    looping = (each for each in functions.values() if each.repeated)
+    try:
+        return any(_Loops(each, functions).are_open_ended() for each in looping)
+    except TooTangled:
+        return True
 
 
-def _counters(function: str) -> Iterator[tuple[set[str], tuple[str, str], bool]]:
-    """For each: its phi and the sums of that, its header and latch, and if it starts at a number.
+class _Loops(LoopCode):
+    def __init__(self, function: Code, functions: dict[str, Code]) -> None:
+        super().__init__(function, functions)
+        self._earlier = cache(self._a_step_earlier)
+        self._ancestors = cache(self._steps_earlier)
 
-    Only with a step of 1 or 2 can a test allow so many rounds that a sign changes. Unrolling makes
-    the step larger, but leaves the first small sum. And the faulty proof rests on the counter's
-    keeping its sign, which the pass has by then noted as `nsw`.
-    """
-    sums: dict[str, list[re.Match[str]]] = {}
-    for each in re.finditer(rf" = (?:add|or) [\w ]*i\d+ ({_LOCAL}), -?(\d+)", function):
-        sums.setdefault(each[1], []).append(each)
-    for phi in re.finditer(rf" = phi i\d+ {_INCOMING}, {_INCOMING}", function):
-        name = _result(function, phi)
-        own = sums.get(name, [])
-        if not (any(s[2] in ("1", "2") for s in own) and any(" nsw " in s[0] for s in own)):
-            continue
-        names = {_result(function, each) for each in own}
-        for start, step, latch in (phi.group(1, 3, 4), phi.group(3, 1, 2)):
-            if step in names:
-                header = function[function.rfind("\n\n", 0, phi.start()) + 2 : phi.start()]
-                yield {name, *names}, (f"%{header.partition(':')[0]}", latch), start.isdigit()
+    def are_open_ended(self) -> bool:
+        # For each header, whether the limit changes in each test of one of its counters.
+        tests: dict[int, list[bool]] = defaultdict(list)
+        for left, right, *_ in self.operands_of("icmp (?:samesign )?[su][lg][te]"):
+            for header, changes in self._as_a_test(left, right).items():
+                tests[header].append(changes)
+        shared = tests[_ANY_HEADER]
+        together = [own if header == _ANY_HEADER else own + shared for header, own in tests.items()]
+        return any(len(each) > 1 and any(each) for each in together)
 
+    def _as_a_test(self, left: Value, right: Value) -> dict[int, bool]:
+        """Nothing if it compares no counter, or one that runs from a number to a number."""
+        direct = self.sources(left, right)
+        if len(direct) == 1 and definition(*direct).startswith("load "):
+            return {}
+        sources = self.follow(direct, lambda each: self.sources(*self.choices(each)))
+        found: dict[int, bool] = {}
+        for source in sources if len(sources) > 1 else ():
+            counter = self._counter(source)
+            others = [e for e in sources if counter and counter.isdisjoint(self._ancestors(e))]
+            if others:
+                found |= dict.fromkeys(self._headers(counter), any(map(self.may_change, others)))
+        return found
 
-def _loop(function: str, header: str, latch: str) -> str:
-    """The text of the blocks on the way back from the latch to the header."""
-    blocks: dict[str, str] = {}
-    pending = [latch, header]
-    while pending:
-        if (label := pending.pop()) not in blocks:
-            start = max(function.find(f"\n{label[1:]}:"), 0)
-            blocks[label] = text = function[start : function.find("\n\n", start + 1)]
-            if label != header:
-                pending += re.findall(_LOCAL, text[: text.find("\n", 1)])
-    return "".join(blocks.values())
+    def _counter(self, source: Value) -> set[Value]:
+        """If steps lead back to it, all the phis and loads that it goes through."""
+        earlier = self._ancestors(source)
+        if source not in earlier:
+            return set()
+        cycle = {each for each in earlier if source in self._ancestors(each)}
+        ways = {way for each in cycle for way in self.choices(each)} - cycle
+        steps = {way for way in ways if not cycle.isdisjoint(self._before_a_step(way))}
+        # A phi's other ways start the count, but memory that is also set otherwise doesn't count.
+        stored = {way for each in cycle if self.loaded_from(each) for way in self.choices(each)}
+        return cycle if steps and stored <= steps | cycle else set()
 
+    def _headers(self, counter: set[Value]) -> set[int]:
+        """A callee's own phis and memory don't last from one round to the next."""
+        own = [name for code, name in counter if code is self.function]
+        holders = {base[0] for each in counter for base, _ in self.loaded_from(each)}
+        if self.function in holders or {*own} & {*self.function.parameters}:
+            return {_ANY_HEADER}
+        return {*map(self.function.block_of, own)}
 
-def _ends_at_a_number(loop: str, names: set[str]) -> bool:
-    """Whether its last branch follows a compare of the counter with a small number."""
-    test = rf"({_LOCAL}) = icmp (?:samesign )?(?:eq|ne|[su]lt) i\d+ ({_LOCAL}), \d{{1,9}}\b"
-    return any(
-        counter in names and re.search(rf"br i1 {re.escape(result)}, .*!llvm\.loop", loop)
-        for result, counter in re.findall(test, loop)
-    )
+    def _steps_earlier(self, source: Value) -> set[Value]:
+        return self.follow(self._earlier(source), self._earlier)
 
+    def _a_step_earlier(self, value: Value) -> list[Value]:
+        return [each for way in self.choices(value) for each in self._before_a_step(way)]
 
-def _result(function: str, found: re.Match[str]) -> str:
-    return function[function.rfind(" ", 0, found.start()) + 1 : found.start()]
+    def _before_a_step(self, value: Value) -> list[Value]:
+        """The one changing value that it is a step away from. Inlining may give a step's size."""
+        changing = [*filter(self.may_change, self.sources(value))]
+        if len(changing) != 1:
+            return []
+        sums = " ".join(d for d in map(definition, self.chain(value)) if d[:3] in ("add", "get"))
+        sizes = re.findall(r", (?:i64 )?-?(\d+)", sums)
+        return changing if all(int(size) <= _LONGEST_STEP for size in sizes) else []

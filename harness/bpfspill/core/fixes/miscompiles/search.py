@@ -4,9 +4,11 @@ from collections.abc import Callable, Container, Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
+from bpfmodel.behaviours import DUMPS_IR_TO_FILES
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.miscompiles.backend import Backend
-from bpfspill.core.fixes.miscompiles.table import MISCOMPILES, Miscompile, row_of
+from bpfspill.core.fixes.miscompiles.table import MISCOMPILES, Miscompile, Optimise, row_of
+from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump
 
 if TYPE_CHECKING:
     from bpfspill.core.fixes.miscompiles.evidence import Evidence
@@ -31,15 +33,31 @@ class _Handler(Protocol):
     def rewrite(self, evidence: "Evidence", functions: set[str], library: Container[str]) -> str:
         """The module's IR without the fault in those functions, as far as that can be done."""
 
-    def marked(self, ir: str, again: Callable[[tuple[str, ...]], str]) -> str:
+    def marked(self, ir: str, early_ir: str, optimise: Optimise) -> str:
         """The IR, with an attribute on each function that `detect` is to report."""
 
 
-def suspects(backend: Backend, ir: str) -> list[Miscompile]:
-    """The rows that the IR's text doesn't rule out. Its metadata may be missing."""
+def suspects(backend: Backend, ir: str, early_ir: str | None = "") -> list[Miscompile]:
+    """The rows that the IR's text doesn't rule out. Its metadata may be missing.
+
+    IR that isn't from `with_marks` needs its early dump too, which is None if it couldn't be had.
+    """
     rows = [row for row in MISCOMPILES if row.applies_to(backend)]
     seen = {sign: sign(backend, ir) for sign in {row.sign for row in rows} if sign}
-    return [row for row in rows if row.sign and seen[row.sign]]
+    return [
+        row
+        for row in rows
+        if (row.sign and seen[row.sign])
+        or (row.early_sign and (early_ir is None or row.early_sign(early_ir)))
+    ]
+
+
+def moments_to_dump(backend: Backend) -> list[str]:
+    """Those of the dumps that `suspects` reads; none if the release can't write them to files."""
+    if not backend.has(DUMPS_IR_TO_FILES):
+        return []
+    is_early = any(row.early_sign and row.applies_to(backend) for row in MISCOMPILES)
+    return [OPTIMISED, EARLY] if is_early else [OPTIMISED]
 
 
 def find(
@@ -81,15 +99,28 @@ def work_around(
     return Repair(ir, flags, left)
 
 
-def with_marks(ir: str, backend: Backend, again: Callable[[tuple[str, ...]], str]) -> str:
-    """Notes in a source's optimised IR what only another run of its front end can tell.
+def with_marks(backend: Backend, optimise: Optimise) -> str:
+    """A source's optimised IR, with a note of what only other runs of the optimiser can tell.
 
-    `again` gives that IR with further flags. Most files need no such run.
+    Most files need no such run.
     """
-    for row in MISCOMPILES:
-        if row.needs_source and row.applies_to(backend) and row.sign and row.sign(backend, ir):
-            ir = _handler(row.module).marked(ir, again)
+    is_early = EARLY in moments_to_dump(backend)
+    ir, early_ir = _with_early_ir(optimise) if is_early else (optimise(()), "")
+    for row in suspects(backend, ir, early_ir):
+        if row.needs_source:
+            ir = _handler(row.module).marked(ir, early_ir, optimise)
     return ir
+
+
+def _with_early_ir(optimise: Optimise) -> tuple[str, str]:
+    """Without a dump, the pipeline had no inliner, and so none of the loop passes that it runs."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="bpfspill-") as folder:
+        flags = dump_flags(folder, EARLY)
+        # Clang may have been told to record its command line.
+        ir = optimise(tuple(flags)).replace(" " + " ".join(flags), "")
+        return ir, read_dump(folder, EARLY) or ""
 
 
 def _evidence(module: "Module", backend: Backend, select: Select) -> "Evidence":

@@ -17,6 +17,8 @@ IDIOM_PARAMETERS = {
     **dict.fromkeys(("strchr", "strcpy", "stpcpy"), 2),
     **dict.fromkeys(("memchr", "memrchr", "memcmp", "bcmp", "strncmp", "strncpy"), 3),
 }
+# The attribute of a function with a loop that has lost its bound.
+LOOP_BOUND_MARK = '"lost-loop-bound"'
 _COPIES = ("@llvm.memcpy.", "@llvm.memmove.", "@mempcpy(")
 _MOST_INSTRUCTIONS_FOR_A_LINE = 8
 _MOST_INSTRUCTIONS_FOR_A_COPY = 2048
@@ -33,6 +35,10 @@ def long_copy(backend: Backend, ir: str) -> bool:
             if backend.in_order or not length or int(length[1]) >= SHORTEST_PSEUDO:
                 return True
     return False
+
+
+def marked_loop(_backend: Backend, ir: str) -> bool:
+    return LOOP_BOUND_MARK in ir
 
 
 class _Global(NamedTuple):

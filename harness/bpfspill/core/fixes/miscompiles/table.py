@@ -8,9 +8,11 @@ from bpfmodel.behaviours import Behaviour
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles import signs
 from bpfspill.core.fixes.miscompiles.backend import Backend
-from bpfspill.core.fixes.miscompiles.open_loops import open_ended_loop
+from bpfspill.core.fixes.miscompiles.open_loops import has_open_ended_loop
 
 _EVERY_RELEASE = Behaviour()
+# Gives the optimised IR of a source, with further clang flags.
+Optimise = Callable[[tuple[str, ...]], str]
 
 
 class Miscompile(NamedTuple):
@@ -33,6 +35,8 @@ class Miscompile(NamedTuple):
     shows_late: bool = False
     # Whether it is the optimiser's, so that its module's `marked` must run the front end again.
     needs_source: bool = False
+    # If the finished IR may keep no trace of it: the test for `marked`, on the IR before inlining.
+    early_sign: Callable[[str], bool] | None = None
 
     def applies_to(self, backend: Backend) -> bool:
         return backend.may_have(self.releases) and self.needs(backend)
@@ -181,11 +185,12 @@ MISCOMPILES = (
     Miscompile(
         Kind.LOST_LOOP_BOUND,
         behaviours.MISREADS_SAMESIGN_EXITS,
-        open_ended_loop,
+        signs.marked_loop,
         "loop_bounds",
         workaround="",
         advice="in the loop's other test, pass the counter through an empty asm",
         needs_source=True,
+        early_sign=has_open_ended_loop,
     ),
 )
 

@@ -7,6 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from bpfspill.llvm.formats.ir import Function, Instruction
+from bpfspill.system.graphs import closure
 
 
 class Effect(NamedTuple):
@@ -47,12 +48,8 @@ def live_after(
 
 def reachable(function: Function, starts: list[str], without: str = "") -> set[str]:
     """The blocks that control can get to from those, on paths that avoid one."""
-    found, pending = set(), [*starts]
-    while pending:
-        if (label := pending.pop()) != without and label not in found:
-            found.add(label)
-            pending += function.blocks[label][-1].labels
-    return found
+    blocks = function.blocks
+    return closure({*starts} - {without}, lambda label: {*blocks[label][-1].labels} - {without})
 
 
 def dominators(function: Function) -> dict[str, list[str]]:

@@ -21,7 +21,7 @@ from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.compiler import Unit, backend_flags, build, optimised_ir, select
 from bpfspill.llvm.formats.elf import read_object
 from bpfspill.llvm.formats.ir import Module
-from bpfspill.llvm.ir_dump import dump_flags, read_dump
+from bpfspill.llvm.ir_dump import OPTIMISED, dump_flags, read_dump
 from bpfspill.system.errors import InputError
 
 ALU32 = ("-mcpu=v2", "-Xclang", "-target-feature", "-Xclang", "+alu32")
@@ -316,8 +316,8 @@ def test_the_compile_itself_gives_the_first_test_its_ir(
     toolchain, tmp_path, release, source, kinds
 ):
     compiled = Compile(toolchain(release), source)
-    build(compiled.compiler, compiled.unit.with_flags(*dump_flags(str(tmp_path))))
-    rows = suspects(compiled.backend, read_dump(str(tmp_path)))
+    build(compiled.compiler, compiled.unit.with_flags(*dump_flags(str(tmp_path), OPTIMISED)))
+    rows = suspects(compiled.backend, read_dump(str(tmp_path), OPTIMISED))
     assert [row.kind.label.split()[0] for row in rows] == kinds
 
 
