@@ -70,7 +70,8 @@ def _needs_the_backend(job: Job, ir: str) -> bool:
     small = _SMALL_HOST_IR_BYTES if is_part else _SMALL_IR_BYTES
     if job.settings.budget is not None or len(ir) < small:
         return True
-    if job.backends[0].has(JUMPS_WRAP):
+    # llc has no word for a wrapped jump, nor for saves that pass the limit.
+    if job.backends[0].has(JUMPS_WRAP) or '"bpf_fastcall"' in ir:
         return True
     declared = {*re.findall(r"\ndeclare [^@\n]*@(\w+)\(", ir)}
     attributes = ir[ir.find("\nattributes #") :]

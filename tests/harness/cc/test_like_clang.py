@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bpfcorpus import SOURCES
 from bpfspill.llvm.arguments import Arguments
 from bpfspill.llvm.arguments.response_files import expand_response_files
 
@@ -13,6 +14,9 @@ HALF_COPY = """#include "size.h"
 struct s { char b[SIZE]; } __attribute__((aligned(16)));
 void f(struct s *d, struct s *s) { int unused; *d = *s; }
 """
+
+# It makes IR too large to be measured in any case.
+FILLER = f'const char filler[] = "{"x" * 250_000}";'
 
 
 @pytest.mark.parametrize(
@@ -99,10 +103,14 @@ def test_ir_is_fixed_for_an_llc_whose_cpu_is_unknown(shop, words, env):
     ],
 )
 def test_large_ir_gets_a_backend_run_where_that_may_matter(shop, statement, status, said):
-    filler = f'const char filler[] = "{"x" * 40_000}";'
-    shop.write("f.c", f"{filler} int m[100]; void f(char *d, long n) {{ {statement}; }}")
+    shop.write("f.c", f"{FILLER} int m[100]; void f(char *d, long n) {{ {statement}; }}")
     done = shop.cc("-c", "-emit-llvm", "f.c", release="22" if "400" in statement else "23")
     assert done.returncode == status and (said in done.stderr if said else not done.stderr)
+
+
+def test_saves_that_llc_would_not_report_are_seen_in_large_ir(shop):
+    shop.write("f.c", FILLER + (SOURCES / "fastcall-hidden-spills.c").read_text())
+    assert "'tally'" in shop.cc("-c", "-emit-llvm", "f.c").stderr
 
 
 def test_standard_input_and_an_inherited_descriptor(shop):
