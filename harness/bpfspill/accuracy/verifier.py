@@ -59,7 +59,7 @@ def compare_with_verifier(task: tuple[Toolchain, int], of_indexes: bool = False)
     uses = examine(elf, Btf(elf), built.frames, Limits(linux=linux))
     found = Comparison(Counter(), [])
     for name in names:
-        own = {use.name: use for use in uses if use.name.partition("_")[0] == name}
+        own = functions_of(name, uses)
         try:
             facts = _when_loaded(name, own, verifier_depths(elf, name), linux)
         except Refused as refusal:
@@ -68,6 +68,13 @@ def compare_with_verifier(task: tuple[Toolchain, int], of_indexes: bool = False)
         label = f"{toolchain.version}, seed {seed}, {name}"
         found.misses.extend(f"{label}: {fact}: {why}" for fact, why in facts.items() if why)
     return found
+
+
+def functions_of(entry: str, uses: list[FunctionUse]) -> dict[str, FunctionUse]:
+    """A global function outlives a call that is optimised away, but no loader links it then."""
+    own = [use for use in uses if use.name.partition("_")[0] == entry]
+    called = {entry, *(name for use in own for name in use.calls.callees)}
+    return {use.name: use for use in own if use.name in called or not use.calls.is_global}
 
 
 def _when_loaded(

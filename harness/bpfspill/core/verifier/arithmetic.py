@@ -16,7 +16,7 @@ from bpfspill.core.verifier.opcodes import (
     SUBTRACT,
     SWAP,
 )
-from bpfspill.core.verifier.scalars import LEAST, MOST, between, common, with_bits
+from bpfspill.core.verifier.scalars import LEAST, MOST, between, common, tightened, with_bits
 from bpfspill.core.verifier.values import VAGUE, Value, anything, constant, number
 
 
@@ -48,7 +48,10 @@ def assuming(test: int, wide: bool, holds: bool, a: Value, b: Value) -> tuple[Va
     found = operations.assuming(test, wide, holds, a.scalar, b.scalar)
     if found is None:
         return None
-    x, y = found
+    # A counter that steps by 8 and isn't 0 is at least 8.
+    x, y = tightened(found[0]), tightened(found[1])
+    if x is None or y is None:
+        return None
     return a if x == a.scalar else number(x, a.doubts), b if y == b.scalar else number(y, b.doubts)
 
 

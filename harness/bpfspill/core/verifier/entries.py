@@ -13,11 +13,11 @@ from functools import cache, partial
 
 from bpfspill.core.verifier.following import Followed
 from bpfspill.core.verifier.helpers import TRAP
-from bpfspill.core.verifier.kernels import SHARPER_BOUNDS, Linux
+from bpfspill.core.verifier.kernels import GLOBALS_ARE_CHECKED_LAZILY, SHARPER_BOUNDS, Linux
 from bpfspill.core.verifier.paths.explorer import ALL_PATHS, JOINED, SURE_PATHS, Explorer
 from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.program import Body, Program
-from bpfspill.core.verifier.trace import site_of, split_site
+from bpfspill.core.verifier.trace import TRAPS, site_of, split_site
 
 # A site and a reason.
 _Key = tuple[int, int]
@@ -38,6 +38,8 @@ def settle_open_questions(
     known = {key for each in walked for key in each.trace.suspects}
     for body in walks.entries(walks.wanted):
         entry, found = walks.by_number[body.number], walks.judged(body, linux)
+        if any(each.certain for each in found.refusals.values()) and walks.is_unused(body, linux):
+            continue
         for number, depth in found.depths.items():
             walks.by_number[number].least = max(walks.by_number[number].least, depth)
         for key, refusal in found.refusals.items():
@@ -82,6 +84,20 @@ class _Walks:
         entries = self.entries(_with_callers(self._program, {body.number}))
         found = (self._explored(entry, linux, ALL_PATHS) for entry in entries)
         return bool(entries) and all(each.rules_out(*key) for each in found)
+
+    def is_unused(self, body: Body, linux: Linux) -> bool:
+        """Whether it is a global function that the verifier skips, as only dead code calls it."""
+        callers = [each for each in self._program.bodies if body.number in each.callees.values()]
+        return (
+            linux >= GLOBALS_ARE_CHECKED_LAZILY
+            and bool(callers)
+            and all(
+                self.never_meets(caller, (site_of(caller.number, index), TRAPS), linux)
+                for caller in callers
+                for index, callee in caller.callees.items()
+                if callee == body.number
+            )
+        )
 
     def _judge(self, entry: Body, linux: Linux) -> Findings:
         found = self._explore(entry, linux, JOINED)

@@ -28,12 +28,22 @@ DEFAULT_LINUX: Final = Linux(5, 10)
 
 # A program can address a map's value directly, and so have global data.
 GLOBAL_DATA: Final = Linux(5, 2)
+# Bounds can rule out an equality, or an ordering whose constant is on the left.
+BOUNDS_DECIDE_BRANCHES: Final = Linux(6, 4)
 # Setting a timer's callback takes none of a chain's frames. Before, it needed one to be free.
 TIMERS_TAKE_NO_FRAME: Final = Linux(6, 7)
+# A global function is checked only if some path calls it.
+GLOBALS_ARE_CHECKED_LAZILY: Final = Linux(6, 8)
+# A test of two numbers that vary bounds both, and `!=` takes the end off a range.
+RANGES_BOUND_RANGES: Final = Linux(6, 8)
 # A frame is rounded up to 16 bytes. Before, it was rounded up to 32, and took at least 32.
 FRAMES_ROUND_TO_16: Final = Linux(6, 9)
 # A test of a number bounds the slot that it was spilled to, though no register was copied.
 SPILLS_SHARE_BOUNDS: Final = Linux(6, 9)
+# A load may take the low bytes of a wider spill.
+FILLS_MAY_BE_NARROWER: Final = Linux(6, 9)
+# An OR, an XOR and a product have bounds though their second operand varies.
+VARYING_OPERANDS_ARE_BOUNDED: Final = Linux(6, 10)
 # A test of a copy with a positive constant added bounds the original, and the other way round.
 SUMS_SHARE_BOUNDS: Final = Linux(6, 11)
 # A product has bounds though a factor may be negative.
@@ -48,6 +58,10 @@ NEGATIONS_ARE_BOUNDED: Final = Linux(6, 17)
 NARROW_SUMS_SHARE_BOUNDS: Final = Linux(7, 0)
 # A quotient, a remainder and a number with its bytes swapped have bounds.
 QUOTIENTS_ARE_BOUNDED: Final = Linux(7, 0)
+# A negative low half keeps its bounds when it is shifted up by 32, as to extend its sign.
+SHIFTED_HALVES_ARE_BOUNDED: Final = Linux(7, 0)
+# A mask of a number that is 0 or -1, as clang makes of `c ? a : b`, is followed for each.
+CHOICES_ARE_SPLIT: Final = Linux(7, 0)
 # The count of frames starts again at a global function.
 GLOBAL_CALLS_RESTART_FRAMES: Final = Linux(7, 1)
 # A chain may have 16 frames, not 8.
@@ -67,10 +81,19 @@ INDIRECT_CALLS: Final = Linux(7, 4)
 UNUSED_POINTERS_PASS: Final = Linux(7, 5)
 # A test of any result, such as an extension or a mask, bounds what it was made from.
 RESULTS_SHARE_BOUNDS: Final = Linux(7, 5)
+# A range ends on a number that its low bits allow: a multiple of 4 below 16 is at most 12.
+RANGES_ARE_TIGHT: Final = Linux(7, 5)
+# A test that leaves two pieces of a range goes on with each.
+RANGES_ARE_SPLIT: Final = Linux(7, 5)
+# A shift or a division has bounds though its second operand varies.
+VARYING_SHIFTS_ARE_BOUNDED: Final = Linux(7, 5)
 
 # The kernels that can bound an index which the one before can't.
 SHARPER_BOUNDS: Final = (
+    BOUNDS_DECIDE_BRANCHES,
+    RANGES_BOUND_RANGES,
     SPILLS_SHARE_BOUNDS,
+    VARYING_OPERANDS_ARE_BOUNDED,
     SUMS_SHARE_BOUNDS,
     SIGNED_PRODUCTS_ARE_BOUNDED,
     NEGATIONS_ARE_BOUNDED,

@@ -33,7 +33,7 @@ ORDERINGS: Final = {
     0xD0: (True, True, 0),
 }
 SHIFTS: Final = (LEFT, RIGHT, SIGNED_RIGHT)
-# The verifier bounds these only where their second operand is a constant.
+# Most kernels bound these only where their second operand is a constant.
 BY_A_CONSTANT: Final = (LEFT, RIGHT, SIGNED_RIGHT, DIVIDE, REMAINDER)
 
 # In the immediate of an atomic operation.

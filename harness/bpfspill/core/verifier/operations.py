@@ -74,7 +74,7 @@ def extended(a: Scalar, width: int, is_signed: bool) -> Scalar:
         return a
     mask = (1 << width) - 1
     low_bits = arc(a.half.start, a.half.start + a.half.steps, mask)
-    if is_signed:
+    if is_signed and a.possible >> width - 1 & 1:
         result = between(*low_bits.signed)
         bits = with_bits(a.bits & mask, a.unknown | ALL_BITS & ~mask)
         return common(result, bits) or result
@@ -133,7 +133,7 @@ def _bits(operation: int, a: Scalar, b: Scalar) -> tuple[int, int]:
     if operation == MULTIPLY:
         return _bits_of_product(a, b)
     if operation == AND:
-        return a.bits & b.bits, either & (a.bits | a.unknown) & (b.bits | b.unknown)
+        return a.bits & b.bits, either & a.possible & b.possible
     if operation == OR:
         return a.bits | b.bits, either & ~(a.bits | b.bits)
     if operation == XOR:
@@ -188,6 +188,18 @@ def assuming(
     return None if left is None or right is None else (left, right)
 
 
+def pieces(a: Scalar, wide: bool, is_signed: bool) -> list[Scalar]:
+    """Cuts it where it runs from the greatest number round to the least."""
+    numbers = a.of(wide)
+    least = numbers.mask // 2 + 1 if is_signed else 0
+    first = (least - numbers.start) & numbers.mask
+    if not 0 < first <= numbers.steps < numbers.mask:
+        return [a]
+    middle, end = numbers.start + first, numbers.start + numbers.steps
+    found = [_within(a, numbers.start, middle - 1, wide), _within(a, middle, end, wide)]
+    return [each for each in found if each]
+
+
 def _ordered(
     lesser: Scalar, greater: Scalar, gap: int, wide: bool, is_signed: bool
 ) -> tuple[Scalar | None, Scalar | None]:
@@ -202,8 +214,8 @@ def _ordered(
 def _with_any_bit(a: Scalar, b: Scalar, mask: int, holds: bool) -> Scalar | None:
     if not holds:
         return common(a, with_bits(0, ALL_BITS & ~(b.bits & mask)))
-    tested = (b.bits | b.unknown) & mask
-    if not (a.bits | a.unknown) & tested:
+    tested = b.possible & mask
+    if not a.possible & tested:
         return None
     return a if tested & tested - 1 else common(a, with_bits(tested, ALL_BITS & ~tested))
 

@@ -122,6 +122,12 @@ class Program:
         """
         return body.symbol.is_global and not body.symbol.is_hidden and self.btf.is_present
 
+    def is_global_elsewhere(self, name: str) -> bool:
+        """Whether the source declares it as a function of another file that is verified apart."""
+        symbol = self.elf.symbols.get(name)
+        is_declared = name in self.btf.declared and name not in self.btf.kfuncs
+        return is_declared and not (symbol and symbol.is_hidden)
+
     def has_unknown_arguments(self, body: Body) -> bool:
         """A global function is checked for any arguments, whichever file calls it."""
         return self.is_verified_apart(body) and (body.is_called or not body.program_type)

@@ -95,6 +95,11 @@ class Scalar(NamedTuple):
     def is_constant(self) -> bool:
         return not self.unknown
 
+    @property
+    def possible(self) -> int:
+        """The bits that may be set."""
+        return self.bits | self.unknown
+
     def of(self, wide: bool) -> Arc:
         return self.whole if wide else self.half
 
@@ -163,7 +168,9 @@ def settled(whole: Arc, half: Arc, bits: int, unknown: int) -> Scalar | None:
         if wide is None or narrow is None:
             return None
         narrow = overlap(narrow, arc(wide.start, wide.start + wide.steps, LOW_HALF))
-        if narrow is None or (wide := _with_low_bits(wide, narrow)) is None:
+        if narrow is not None and wide.start >> 32 == (wide.start + wide.steps) >> 32:
+            wide = _with_low_bits(wide, narrow)
+        if narrow is None or wide is None:
             return None
         whole, half = wide, narrow
         for each in (whole, half):
@@ -175,8 +182,23 @@ def settled(whole: Arc, half: Arc, bits: int, unknown: int) -> Scalar | None:
     return Scalar(whole, half, bits, unknown) if unknown else constant(bits)
 
 
+@lru_cache(CACHED)
+def tightened(a: Scalar) -> Scalar | None:
+    """Moves the ends of each range in to a number that the low bits allow."""
+    fixed = (a.unknown & -a.unknown) - 1 & LOW_HALF
+    low_bits = Arc(a.bits & fixed, 0, fixed)
+    half = _with_low_bits(a.half, low_bits)
+    whole = _with_low_bits(_with_low_bits(a.whole, a.half), low_bits)
+    if whole is None or half is None:
+        return None
+    return a if (whole, half) == (a.whole, a.half) else settled(whole, half, a.bits, a.unknown)
+
+
+def tight_common(a: Scalar, b: Scalar) -> Scalar | None:
+    found = common(a, b)
+    return None if found is None else tightened(found)
+
+
 def _within_bits(numbers: Arc, bits: int, unknown: int) -> Arc | None:
     sign = unknown & numbers.mask // 2 + 1
-    allowed = arc(bits - sign, (bits | unknown) - sign, numbers.mask)
-    fixed = ((unknown & -unknown) - 1) & numbers.mask
-    return _with_low_bits(overlap(numbers, allowed), Arc(bits & fixed, 0, fixed))
+    return overlap(numbers, arc(bits - sign, (bits | unknown) - sign, numbers.mask))

@@ -17,6 +17,8 @@ struct pair { long first, second; };
 #define BUFFER char b[32] __attribute__((aligned(8))), *p = b; fill(b, 32); OPAQUE(p)
 #define PUT(at) (*(volatile char *)(at) = 1)
 #define PUT_WORD(at) (*(volatile int *)(at) = 1)
+#define FIRST(n) \\
+  _Pragma("nounroll") for (long i = 0; i < (n) && i < 80; i++) { OPAQUE(i); PUT(p + i); }
 APART int sum(struct pair *pair) { return pair ? pair->first + pair->second : 0; }
 static APART int own_byte(long n) { BUFFER; PUT(p + n); return draw(); }
 static APART int own_word(long n) { BUFFER; PUT_WORD(p + n); return draw(); }
@@ -25,6 +27,8 @@ static APART int passed_on(long *n) { return own_byte(*n) + 1; }
 static APART long clamp(unsigned long n) { return n > 31 ? 31 : n; }
 static APART long clamp_too_high(unsigned long n) { return n > 32 ? 32 : n; }
 static long each(unsigned long n, char **p) { PUT(*p + n); return 0; }
+static long each_up_to(unsigned long turn, long *n) { BUFFER; FIRST(*n); return 0; }
+static APART int trapping(unsigned char n) { if (n < 1) __builtin_trap(); return draw(); }
 static long each_masked(unsigned long n, char **p) { PUT(*p + (n & 31)); return 0; }
 """
 
@@ -68,6 +72,13 @@ OVERRUNS = {
     "long n = draw() & 63; passed_on(&n);": "long n = draw() & 31; passed_on(&n);",
     "PUT(p + clamp_too_high(draw()));": "PUT(p + clamp(draw()));",
     "loop(4, each, &p, 0);": "loop(4, each_masked, &p, 0);",
+    "long n = draw(); loop(3, each_up_to, &n, 0);": (
+        "long n = draw() & 31; loop(3, each_up_to, &n, 0);"
+    ),
+    "long n = clamp_too_high(draw()) + 1; FIRST(n);": "long n = clamp(draw()) + 1; FIRST(n);",
+    "long *v = lookup(&typed, p); if (v && !*v) PUT(p + (v[2] ? 3 : clamp_too_high(v[1])));": (
+        "long *v = lookup(&typed, p); if (v && !*v) PUT(p + (v[2] ? 3 : clamp(v[1])));"
+    ),
     "if (setting) PUT(p + (draw() & 63));": (
         "long n = draw(); if (setting) n &= 31; OPAQUE(n); if (setting) PUT(p + n);"
     ),
@@ -130,12 +141,24 @@ def test_half_of_a_stack_pointer_is_no_address(faults):
 
 # What only a later kernel can bound, and the first that does.
 LATER = {
+    'long n = draw() & 1; asm volatile("r1 = 3; if r1 > %0 goto +1; %1 += 64" : "+r"(n), "+r"(p) '
+    ':: "r1"); PUT(p);': "6.4",
+    "long n = draw() & 63, m = draw() & 31; OPAQUE(n); OPAQUE(m); if (n < m) PUT(p + n);": "6.8",
+    "long n = draw() & 32; OPAQUE(n); if (n != 32) { OPAQUE(n); PUT(p + n); }": "6.8",
+    "volatile long n = draw() & 31; PUT(p + *(volatile unsigned *)&n);": "6.9",
+    "long n = draw() & 15, m = draw() & 16; OPAQUE(m); n |= m; OPAQUE(n); PUT(p + n);": "6.10",
     'unsigned long n = draw(); asm volatile("r1 = %0; r1 += 4; if r1 > 35 goto +1; '
     'if r1 > 3 goto +2; r0 = 0; exit" : "+r"(n) :: "r1"); PUT(p + n);': "6.11",
     "long n = draw() & 7; OPAQUE(n); n *= -3; OPAQUE(n); PUT(p + 31 + n);": "6.14",
     "long n = draw() & 15; OPAQUE(n); n = -n; OPAQUE(n); PUT(p + 31 + n);": "6.17",
     "long n = 8; OPAQUE(n); n = -n; OPAQUE(n); PUT(p + 31 + n);": "6.17",
     "PUT(p + draw() % 30);": "7.0",
+    "long n = -(draw() & 1); OPAQUE(n); n &= -9; OPAQUE(n); PUT(p + 9 + n);": "7.0",
+    "long n = draw() & 60; OPAQUE(n); if (n < 24) { OPAQUE(n); PUT_WORD(p + 8 + n); }": "7.5",
+    "unsigned long n = (draw() & 15) * 3; OPAQUE(n); if (n < 33) PUT(p + n);": "7.5",
+    "PUT(p + (1UL << (draw() & 3)));": "7.5",
+    "unsigned long n = draw(); unsigned char low = n; OPAQUE(low); if (low > 31) return 0; "
+    "OPAQUE(n); PUT(p + (n & 255));": "7.5",
     "unsigned long n = draw(), low = (unsigned)n; OPAQUE(low); if (low > 31) return 0; "
     "OPAQUE(n); PUT(p + (unsigned)n);": "7.5",
 }
@@ -156,3 +179,48 @@ def test_a_bound_that_only_a_later_kernel_finds(faults, linux):
 def test_a_low_half_bounds_a_difference_that_may_be_negative(faults, most, lifted_in):
     body = f"long n = ctx[0] - 54L; OPAQUE(n); if ((unsigned)n < {most}) PUT(p + n);"
     assert [fault.lifted_in for fault in faults([body], cpu="v1")[body]] == [lifted_in]
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v3"])
+def test_unoptimised_loops_and_indexes(faults, cpu):
+    bodies = {
+        "long n = draw(); loop(3, each_up_to, &n, 0);": [Kind.ACCESS_ABOVE_FRAME],
+        "long n = draw() & 15; loop(3, each_up_to, &n, 0);": [],
+        "long n = 1; n = draw() & 1 ? n : 8; own_word(n);": [Kind.MISALIGNED_STACK_ACCESS],
+        "long n = 4; n = draw() & 1 ? n : 8; own_word(n);": [],
+    }
+    found = faults(list(bodies), flags=["-g", "-O0"], cpu=cpu, linux="7.5")
+    assert {body: [fault.kind for fault in each] for body, each in found.items()} == bodies
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v3"])
+def test_a_guard_of_eight_bits(faults, cpu):
+    body = "unsigned char n; read(&n, 1, 0); if (n == %d) return 0; OPAQUE(n); trapping(n);"
+    found = faults([body % 0, body % 1], cpu=cpu, linux="7.5")
+    assert [[fault.kind for fault in each] for each in found.values()] == [[], [Kind.CERTAIN_TRAP]]
+
+
+def test_a_fault_that_no_path_reaches_is_none(functions):
+    source = """static APART int word(long n) { BUFFER; if (n > 3) PUT(p + 32); return draw(); }
+    PROGRAM("tc") int f(void) { return word(draw() & MASK); }"""
+    for mask, outcome in ("3", "ok"), ("7", "unloadable"):
+        assert functions(HEAD + source.replace("MASK", mask))["word"].real.outcome == outcome
+
+
+@pytest.mark.parametrize(("linux", "outcome"), [("6.7", "unloadable"), ("6.8", "ok")])
+def test_a_global_function_that_only_dead_code_calls(functions, linux, outcome):
+    source = """APART int any_byte(long n) { BUFFER; PUT(p + n); return 0; }
+    PROGRAM("tc") int f(void) { long n = draw() & 3; OPAQUE(n); return n > 3 ? any_byte(n) : 0; }"""
+    assert functions(HEAD + source, flags=["-g"], linux=linux)["any_byte"].real.outcome == outcome
+
+
+@pytest.mark.parametrize(("visibility", "outcome"), [("default", "unloadable"), ("hidden", "ok")])
+def test_an_index_that_crosses_files(run, visibility, outcome):
+    """The verifier knows nothing of a global function's arguments or result."""
+    shared = f"""#define BUFFER char b[32], *p = b; fill(b, 32); OPAQUE(p)
+    __attribute__((visibility("{visibility}"))) long put(long n), small(void);
+    """
+    caller = """PROGRAM("tc") int f(void) { BUFFER; p[small()] = 1; return fill(p, 1) + put(3); }"""
+    callee = "long small(void) { return 3; } long put(long n) { BUFFER; return fill(p + n, 1); }"
+    found = run({"a.c": shared + caller, "b.c": shared + callee}, flags=["-g"])
+    assert [found[name].real.outcome for name in ("f", "put")] == [outcome, outcome]

@@ -91,13 +91,22 @@ def test_the_running_kernel_agrees(toolchain, release, seed):
     assert counts["loaded"] > counts["programs"] / 3
 
 
-def test_the_running_kernel_refuses_the_indexes_that_we_do(toolchain):
+@pytest.mark.parametrize(
+    ("release", "seed"),
+    [
+        ("22", 1),
+        ("22", 648521299),  # A number loses its link once the slot that it came from is dead.
+        ("22", 512386909),  # A test leaves two pieces of a range.
+        ("22", 845050561),  # A number is tested after its sign is extended to 32 bits.
+        ("23", 951911849),  # A mask clears no bit.
+    ],
+)
+def test_the_running_kernel_refuses_the_indexes_that_we_do(toolchain, release, seed):
     if reason := kernel.unavailable():
         pytest.skip(reason)
-    counts, _ = compare_with_verifier((toolchain("22"), 1), of_indexes=True)
-    assert counts["unloadable"] >= 5
-    assert counts["loaded"] >= 5
-    assert not counts["wrongly unloadable"] + counts["below"] + counts["refused for its stack"]
+    counts, misses = compare_with_verifier((toolchain(release), seed), of_indexes=True)
+    assert min(counts["unloadable"], counts["loaded"]) >= 5
+    assert not misses
 
 
 def test_a_frame_that_goes_to_an_unknown_callback_counts_whole(functions):

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from bpfspill.core.helper_buffers import MAP_LOOKUP
 from bpfspill.core.verifier.helpers import (
     ARGUMENT_REGISTERS,
     HELPER_COUNT,
@@ -15,7 +16,7 @@ from bpfspill.core.verifier.helpers import (
     argument_count,
 )
 from bpfspill.core.verifier.paths.findings import Findings
-from bpfspill.core.verifier.paths.held import NUMBER_OR_POINTER, UNSEEN, Held, known
+from bpfspill.core.verifier.paths.held import DATA_POINTER, NUMBER_OR_POINTER, UNSEEN, Held, known
 from bpfspill.core.verifier.paths.path import Path, symbols_of
 from bpfspill.core.verifier.paths.steps import Steps
 from bpfspill.core.verifier.scalars import ANY, between
@@ -76,4 +77,6 @@ def _result(path: Path, helper: int) -> Held:
         return Held(NUMBER, between(-MOST_ERROR, size.scalar.whole.unsigned[1]), None, size.doubt)
     if not 0 < helper < HELPER_COUNT or helper == PROCESSOR_ID:
         return UNSEEN
+    if helper == MAP_LOOKUP:
+        return DATA_POINTER
     return NUMBER_OR_POINTER if helper in POINTING_HELPERS else Held(NUMBER, ANY)

@@ -10,12 +10,11 @@ from bpfspill.core.verifier.helpers import (
     TRAP,
 )
 from bpfspill.core.verifier.kernels import Linux, most_frames
-from bpfspill.core.verifier.opcodes import EQUAL, UNEQUAL
 from bpfspill.core.verifier.paths.calls import ARGUMENTS, call_global, call_helper, pass_over
+from bpfspill.core.verifier.paths.conditions import Conditions, is_guess
 from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.paths.held import (
     LOOSE,
-    MAY_POINT,
     NUMBER_OR_POINTER,
     SURE,
     UNSEEN,
@@ -28,7 +27,7 @@ from bpfspill.core.verifier.paths.path import Path, registers_on_entry
 from bpfspill.core.verifier.paths.queues import JoinedPaths, Paths, SeparatePaths
 from bpfspill.core.verifier.paths.steps import Steps
 from bpfspill.core.verifier.program import Body, Program, members
-from bpfspill.core.verifier.scalars import ANY, constant
+from bpfspill.core.verifier.scalars import ANY
 from bpfspill.core.verifier.trace import TRAPS
 from bpfspill.core.verifier.truncation import context_of
 from bpfspill.core.verifier.values import CODE, CONTEXT, FRAME, NUMBER
@@ -79,6 +78,7 @@ class Explorer:
         self._ahead: set[int] = set()
         self._found = Findings(care == JOINED)
         self._steps = Steps(program, linux, self._found)
+        self._conditions = Conditions(linux)
         self._paths: Paths = JoinedPaths() if care == JOINED else SeparatePaths()
 
     def explore(self, entry: Body, asked: list[int] | None = None) -> Findings:
@@ -114,6 +114,10 @@ class Explorer:
             path.index = index
             self._found.reached.add(path.site)
             instruction = code[index]
+            if ways := self._steps.choices(path, instruction):
+                for way in ways:
+                    self._queue(way, 1)
+                return index - start
             if instruction.opcode & 7 not in (JMP, JMP32):
                 self._steps.run(path, instruction)
             elif not self._jump(path):
@@ -132,8 +136,7 @@ class Explorer:
         if path.is_guessed and self._care == SURE_PATHS:
             self._found.complete = False
             return
-        path.keep(self._steps.live(body, path.index))
-        path.tidy_links(self._steps.numbers.links_all)
+        self._steps.tidy(path)
         self._paths.add(path)
 
     def _jump(self, path: Path) -> bool:
@@ -166,19 +169,27 @@ class Explorer:
         opcode, dst, src, offset, imm = path.body.code[path.index]
         test, a = opcode & 0xF0, path.registers[dst]
         b = path.registers[src] if opcode & FROM_REGISTER else known(imm)
-        ways: list[tuple[Path, bool]] = []
-        for way, holds in [(path.copy(), True), (path, False)]:
-            if a.kind == NUMBER and b.kind == NUMBER:
-                found = self._steps.numbers.assume(way, test, opcode & 7 == JMP, holds, a, b)
-                if found is None:
-                    continue
+        taken, passed = self._ways(path.copy(), True, a, b), self._ways(path, False, a, b)
+        for ways, holds in [(taken, True), (passed, False)]:
+            for way in ways:
+                way.is_guessed |= bool(taken and passed) and is_guess(test, holds, a, b)
+                self._queue(way, 1 + (offset if holds else 0))
+
+    def _ways(self, path: Path, holds: bool, a: Held, b: Held) -> list[Path]:
+        """What the path becomes on one side of its branch."""
+        if a.kind != NUMBER or b.kind != NUMBER:
+            return [path]
+        opcode, dst, src, _, _ = path.body.code[path.index]
+        test, wide = opcode & 0xF0, opcode & 7 == JMP
+        cases, ways = self._conditions.cases(test, wide, holds, a, b), []
+        for left, right in cases:
+            way = path.copy() if len(cases) > 1 else path
+            if found := self._conditions.assume(way, test, wide, holds, left, right):
                 way.registers[dst] = found[0]
                 if opcode & FROM_REGISTER:
                     way.registers[src] = found[1]
-            ways.append((way, holds))
-        for way, holds in ways:
-            way.is_guessed = way.is_guessed or (len(ways) > 1 and _is_guess(test, holds, a, b))
-            self._queue(way, 1 + (offset if holds else 0))
+                ways.append(way)
+        return ways
 
     def _call_each(self, path: Path) -> None:
         targets = members(self._targets.get(path.site, 0)) or [0]
@@ -201,10 +212,10 @@ class Explorer:
         if target in CALLBACK_REGISTERS:
             self._call_back(path, target, 0)
             return False
-        if callee and program.is_verified_apart(callee):
+        if program.is_verified_apart(callee) if callee else program.is_global_elsewhere(name):
             _return(path, call_global(self._steps, path, program.btf.pointee_sizes.get(name, [])))
         elif callee and self._enters(path, callee, arguments):
-            path.keep(self._steps.live(path.body, path.index + 1) & ~1)
+            path.keep(self._steps.live.at(path.body, path.index + 1) & ~1)
             path.enter(callee, arguments)
             self._queue(path, 0)
             return False
@@ -260,14 +271,3 @@ class Explorer:
 def _return(path: Path, result: Held) -> None:
     path.registers[0] = result
     path.registers[ARGUMENTS] = [UNSEEN] * ARGUMENT_REGISTERS
-
-
-def _is_guess(test: int, holds: bool, a: Held, b: Held) -> bool:
-    """Whether the verifier may rule this way out. It knows that some pointers are never null."""
-    is_null_check = test in (EQUAL, UNEQUAL) and constant(0) in (a.scalar, b.scalar)
-    is_null = is_null_check and holds == (test == EQUAL)
-    if a.doubt or b.doubt:
-        return True
-    if a.kind == NUMBER and b.kind == NUMBER:
-        return is_null and MAY_POINT in (a.tag, b.tag)
-    return is_null or not is_null_check or NUMBER not in (a.kind, b.kind)

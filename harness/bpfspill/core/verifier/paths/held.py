@@ -3,7 +3,7 @@
 from typing import Final, NamedTuple
 
 from bpfspill.core.verifier.operations import extended
-from bpfspill.core.verifier.paths.links import Term
+from bpfspill.core.verifier.paths.terms import Term
 from bpfspill.core.verifier.scalars import ANY, Scalar, constant, either
 from bpfspill.core.verifier.values import CODE, FRAME, NUMBER
 
@@ -14,8 +14,10 @@ LOOSE: Final = 1
 # It may know more than the object shows, as it does of a loader's setting.
 VAGUE: Final = 2
 
-# The tag of a number that the verifier may know to be a pointer, and never null.
-MAY_POINT: Final = 1
+# The tags of a number that the verifier may know to be a pointer, and never null. What is loaded
+# from a map's value or a packet is only a number, but the kernel's own objects hold pointers.
+TO_DATA: Final = 1
+MAY_POINT: Final = 2
 # The tag of a stack pointer that leads into different frames on different paths.
 ANY_FRAME: Final = -1
 EVERY_BYTE: Final = 0xFF
@@ -55,6 +57,7 @@ def known(number: int) -> Held:
 
 UNSEEN: Final = unknown(64, VAGUE)
 NUMBER_OR_POINTER: Final = Held(NUMBER, ANY, None, SURE, MAY_POINT)
+DATA_POINTER: Final = Held(NUMBER, ANY, None, SURE, TO_DATA)
 
 
 def joined(old: Held, new: Held, widen: bool) -> Held:

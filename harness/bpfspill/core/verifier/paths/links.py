@@ -1,55 +1,39 @@
 """How the numbers of one path hang together, so that a test of one bounds the others.
 
-A linked number is a term: a sum of multiples of symbols, and a constant. The path keeps bounds for
-each symbol and for some sums of them. Older kernels link only copies, which are one symbol each.
+The path keeps bounds for each symbol of its terms, and for some sums of them. Older kernels link
+only copies, which are one symbol each.
 """
 
 from collections.abc import Iterator
 from itertools import count
-from typing import Final, NamedTuple
+from typing import Final
 
 from bpfspill.core.verifier.opcodes import ADD, SUBTRACT
 from bpfspill.core.verifier.operations import computed, extended, scaled
+from bpfspill.core.verifier.paths.terms import (
+    ZERO,
+    Cut,
+    Recipe,
+    Sum,
+    Term,
+    alone,
+    mentions,
+    oriented,
+)
 from bpfspill.core.verifier.scalars import (
     ALL_BITS,
     ANY,
-    LEAST,
     Scalar,
     between,
     common,
     constant,
+    tight_common,
     with_bits,
 )
 
-# Each symbol with its factor, in the order of the symbols.
-Sum = tuple[tuple[int, int], ...]
-
 # How often bounds are handed on after one test.
 _MOST_ROUNDS: Final = 6
-
-
-class Term(NamedTuple):
-    parts: Sum
-    added: int = 0
-
-    def plus(self, other: "Term", factor: int = 1) -> "Term":
-        factors = dict(self.parts)
-        for symbol, each in other.parts:
-            factors[symbol] = _wrapped(factors.get(symbol, 0) + each * factor)
-        parts = tuple(sorted(part for part in factors.items() if part[1]))
-        return Term(parts, _wrapped(self.added + other.added * factor))
-
-
-ZERO: Final = Term(())
-
-
-class Recipe(NamedTuple):
-    """An operation that is no sum. It is worked out again when an operand gets narrower."""
-
-    operation: int
-    wide: bool
-    left: Term
-    right: Term
+_NO_CUT: Final = Cut(ZERO, 0, False, False)
 
 
 class Links:
@@ -58,8 +42,7 @@ class Links:
         self._symbols = symbols or count()
         self._bounds: dict[Sum, Scalar] = {}
         self.results: dict[Recipe, Term] = {}
-        # The symbols that have so many low bits of a term.
-        self.cuts: dict[int, tuple[Term, int]] = {}
+        self.cuts: dict[int, Cut] = {}
 
     def copy(self) -> "Links":
         twin = Links(self._symbols)
@@ -79,13 +62,13 @@ class Links:
     def bounds(self, term: Term) -> Scalar:
         total = self._summed(term.parts)
         if len(term.parts) > 1 or (term.parts and term.parts[0][1] != 1):
-            sign, parts = _oriented(term.parts)
-            total = common(total, scaled(self._bounds.get(parts, ANY), sign)) or total
+            sign, parts = oriented(term.parts)
+            total = tight_common(total, scaled(self._bounds.get(parts, ANY), sign)) or total
         return computed(ADD, True, total, constant(term.added)) if term.added else total
 
     def note(self, term: Term, bounds: Scalar) -> Sum:
         """Keeps a fact for later tests to use."""
-        sign, parts = _oriented(term.parts)
+        sign, parts = oriented(term.parts)
         bounds = scaled(computed(SUBTRACT, True, bounds, constant(term.added)), sign)
         if parts:
             self._bounds[parts] = common(self._bounds.get(parts, ANY), bounds) or bounds
@@ -110,7 +93,7 @@ class Links:
 
     def _hand_on(self, changed: set[int]) -> bool:
         for symbol in changed & self.cuts.keys():
-            (term, width), low = self.cuts[symbol], self.bounds(_alone(symbol))
+            (term, width, _, _), low = self.cuts[symbol], self.bounds(alone(symbol))
             high = ALL_BITS & -(1 << width)
             self.note(term, with_bits(low.bits & ~high, low.unknown | high))
         for parts in list(self._bounds):
@@ -127,7 +110,7 @@ class Links:
 
     def _solve(self, parts: Sum) -> bool:
         """Narrows each symbol of a sum to what the others leave for it."""
-        total = common(self._bounds[parts], self._summed(parts))
+        total = tight_common(self._bounds[parts], self._summed(parts))
         if total is None:
             return False
         for symbol, factor in parts:
@@ -145,19 +128,26 @@ class Links:
             total = computed(ADD, True, total, scaled(self._bounds[(symbol, 1),], factor))
         return total
 
-    def cut(self, term: Term, width: int, result: Scalar) -> Term:
+    def cut(self, term: Term, width: int, result: Scalar, is_shifted: bool = False) -> Term:
         """The term of a result that has so many low bits of this term, and nothing else of it."""
         if width == 64:
             return term
         alike = [(term, width), (self.uncut(term, width), width), *self._cuts_like(term, width)]
         for each, shared in alike:
-            gap = common(computed(SUBTRACT, True, self.bounds(each), result), _multiples(shared))
+            gap = tight_common(
+                computed(SUBTRACT, True, self.bounds(each), result), _multiples(shared)
+            )
             if gap is not None and gap.is_constant and shared == width:
                 return each.plus(Term((), gap.bits), -1)
         made = self.new(result)
-        self.cuts[made.parts[0][0]] = term, width
+        self.cuts[made.parts[0][0]] = Cut(term, width, result.half.signed[0] < 0, is_shifted)
         for each, shared in alike:
             self._solve(self.note(each.plus(made, -1), _multiples(shared)))
+        for symbol, (other, kept, _, _) in self.cuts.items():
+            # An earlier cut of a multiple of it: `(n << 48) s>> 32` is `(short)n * 65536`.
+            factor = other.parts[0][1] // term.parts[0][1] if kept > width else 0
+            if factor and other == ZERO.plus(term, factor) and not (factor << width) % (1 << kept):
+                self.note(alone(symbol).plus(made, -factor), _multiples(kept))
         return made
 
     def existing_cut(self, term: Term, width: int) -> Term:
@@ -167,14 +157,14 @@ class Links:
 
     def _cuts_like(self, term: Term, width: int) -> Iterator[tuple[Term, int]]:
         """The terms of earlier cuts that have the same low bits as this one, and how many."""
-        for symbol, (other, kept) in self.cuts.items():
+        for symbol, (other, kept, _, _) in self.cuts.items():
             shared = min(width, kept)
             source, other = self.uncut(term, shared), self.uncut(other, shared)
             if source.parts and other.parts:
                 factor = source.parts[0][1] // other.parts[0][1]
                 rest = source.plus(other, -factor)
                 if not rest.parts:
-                    yield rest.plus(_alone(symbol), factor), shared
+                    yield rest.plus(alone(symbol), factor), shared
 
     def families(self, terms: list[Term]) -> dict[int, int]:
         """For each symbol, one that stands for all that sums, results or these terms tie it to."""
@@ -197,40 +187,24 @@ class Links:
         """The symbols of which the two don't know the same."""
         return {s for parts, _ in self._bounds.items() ^ other._bounds.items() for s, _ in parts}
 
-    def tested_cuts(self) -> list[int]:
-        """Those that know more of the low bits of a number than its own bounds show."""
-        found = []
-        for symbol, (term, width) in self.cuts.items():
-            whole = self.bounds(_alone(symbol)).whole
-            if whole.steps < extended(self.bounds(term), width, whole.signed[0] < 0).whole.steps:
-                found.append(symbol)
-        return found
+    def knows_more(self, number: Scalar, symbols: set[int]) -> bool:
+        """Whether a cut among these symbols shows more of its low bits than its own bounds do."""
+        for symbol in symbols & self.cuts.keys():
+            _, width, is_signed, is_shifted = self.cuts[symbol]
+            seen = between(*number.whole.signed) if is_shifted else number
+            if self.bounds(alone(symbol)).half.steps < extended(seen, width, is_signed).half.steps:
+                return True
+        return False
 
     def uncut(self, term: Term, width: int) -> Term:
-        """A term with the same low bits, in the symbols that the others were cut from."""
-        for symbol, factor in term.parts:
-            source, kept = self.cuts.get(symbol, (ZERO, 0))
-            if kept and not (factor << kept) % (1 << width):
-                swapped = term.plus(_alone(symbol), -factor).plus(source, factor)
-                return self.uncut(swapped, width)
-        return term
-
-
-def mentions(parts: Sum, symbols: set[int]) -> bool:
-    return any(symbol in symbols for symbol, _ in parts)
-
-
-def _alone(symbol: int) -> Term:
-    return Term(((symbol, 1),))
-
-
-def _wrapped(number: int) -> int:
-    return (number - LEAST & ALL_BITS) + LEAST
-
-
-def _oriented(parts: Sum) -> tuple[int, Sum]:
-    """A sum and its negative share one entry."""
-    return (-1, ZERO.plus(Term(parts), -1).parts) if parts and parts[0][1] < 0 else (1, parts)
+        """A term with the same low bits, in what its one symbol was cut from."""
+        if len(term.parts) != 1:
+            return term
+        symbol, factor = term.parts[0]
+        source, kept, _, _ = self.cuts.get(symbol, _NO_CUT)
+        if not kept or (factor << kept) % (1 << width):
+            return term
+        return self.uncut(Term((), term.added).plus(source, factor), width)
 
 
 def _multiples(width: int) -> Scalar:
@@ -242,10 +216,10 @@ def _as_factor(number: Scalar, factor: int, product: Scalar) -> Scalar | None:
     if factor < 0:
         factor, product = -factor, scaled(product, -1)
     if factor == 1:
-        return common(number, product)
+        return tight_common(number, product)
     whole = number.whole
     if factor * whole.steps <= ALL_BITS:
-        possible = common(scaled(number, factor), product)
+        possible = tight_common(scaled(number, factor), product)
         if possible is None:
             return None
         first = (possible.whole.start - whole.start * factor) & ALL_BITS

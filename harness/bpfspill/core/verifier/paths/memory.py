@@ -21,7 +21,7 @@ from bpfspill.core.verifier.paths.held import (
 )
 from bpfspill.core.verifier.paths.numbers import Numbers
 from bpfspill.core.verifier.paths.path import Path, symbols_of
-from bpfspill.core.verifier.scalars import constant
+from bpfspill.core.verifier.scalars import ANY, constant
 from bpfspill.core.verifier.trace import MISALIGNED, OVERRUNS, SIZE_UNBOUNDED, UNBOUNDED
 from bpfspill.core.verifier.values import NUMBER, SPAN
 
@@ -32,6 +32,7 @@ _MOST_BYTES: Final = 2048
 class Memory:
     def __init__(self, linux: Linux, numbers: Numbers, found: Findings, big_endian: bool) -> None:
         self._numbers, self._found, self._big_endian = numbers, found, big_endian
+        self._fills_narrower = linux >= kernels.FILLS_MAY_BE_NARROWER
         self.links_spills = linux >= kernels.SPILLS_SHARE_BOUNDS
 
     def check(self, path: Path, base: Held, offset: int, size: Held, is_aligned: bool) -> None:
@@ -58,7 +59,8 @@ class Memory:
     def load(self, path: Path, base: Held, offset: int, size: int) -> Held:
         low, high = _addresses(base, offset)
         slot = path.slots.get(low, EMPTY)
-        if low == high and slot.spill and size <= slot.size:
+        fits = size == slot.size or (size < slot.size and self._fills_narrower)
+        if low == high and slot.spill and fits:
             filled = self._filled(path, low, slot, slot.spill, size)
             return filled.loosened() if base.doubt else filled
         doubt, is_zero = base.doubt, True
@@ -93,7 +95,7 @@ class Memory:
             if low & 7:  # A doubtful number may be zero.
                 doubted = slot.doubted | (mask if value.doubt else 0)
                 path.slots[low & ~7] = Slot(slot.spill, slot.size, zeros, doubted)
-            else:
+            elif self.links_spills or value.kind != NUMBER or value.scalar != ANY or value.doubt:
                 path.slots[low] = Slot(value, size, zeros, slot.doubted)
         elif not (is_zero and _are_zero(path, low, high + size)):
             self._forget(path, low, high + size)
@@ -135,6 +137,11 @@ class Memory:
             slot = Slot(spill, size, zeros & ~mask, slot.doubted & ~mask)
             if slot != EMPTY:
                 path.slots[at] = slot
+
+
+def is_spill(base: Held, offset: int) -> bool:
+    """The verifier tracks only what is stored at the start of a slot."""
+    return base.scalar.is_constant and not (base.scalar.bits + offset) & 7
 
 
 def _are_zero(path: Path, low: int, high: int) -> bool:

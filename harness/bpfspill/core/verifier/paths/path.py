@@ -4,7 +4,8 @@ from collections import Counter
 from typing import Final, NamedTuple
 
 from bpfspill.core.verifier.paths.held import EMPTY, UNSEEN, Held, Slot, joined, joined_slot
-from bpfspill.core.verifier.paths.links import Links, Sum, Term, mentions
+from bpfspill.core.verifier.paths.links import Links
+from bpfspill.core.verifier.paths.terms import Sum, Term, mentions
 from bpfspill.core.verifier.program import Body
 from bpfspill.core.verifier.scalars import Scalar, common, constant
 from bpfspill.core.verifier.trace import site_of
@@ -72,6 +73,11 @@ class Path:
         self.body, self.index = caller.body, caller.at
         return caller
 
+    def registers_at(self, level: int) -> list[Held]:
+        """Those of the function that is so many calls above the entry point."""
+        start = (len(self.callers) - level) * _REGISTERS
+        return self.registers[start : start + _REGISTERS]
+
     def keep(self, live: int) -> None:
         """Forgets the registers that have no bit in this mask."""
         for register in range(FRAME_POINTER):
@@ -100,7 +106,7 @@ class Path:
         symbols = self.links.learn(term, bounds) if term else set()
         for place, held in self._linked_places() if symbols else ():
             if symbols and held.term and mentions(held.term.parts, symbols):
-                self._put(place, self.narrowed(held, held.scalar))
+                self.put(place, self.narrowed(held, held.scalar))
         return symbols is not None
 
     def tidy_links(self, unlinks_loners: bool) -> None:
@@ -111,23 +117,24 @@ class Path:
         family = self.links.families([held.term for _, held in places if held.term])
         members = [family[held.term.parts[0][0]] for _, held in places if held.term]
         kept = set(members)
-        if unlinks_loners:
-            kept = {each for each, count in Counter(members).items() if count > 1}
-            kept.update(family[symbol] for symbol in self.links.tested_cuts())
-            for (place, held), each in zip(places, members, strict=True):
-                if each not in kept:
-                    self._put(place, held.with_bounds(held.scalar, None))
+        counts = Counter(members) if unlinks_loners else {}
+        for (place, held), own in zip(places, members, strict=True):
+            if counts.get(own) == 1 and not (held.term and held.term.has_odd_step):
+                symbols = {symbol for symbol, each in family.items() if each == own}
+                if not self.links.knows_more(held.scalar, symbols):
+                    self.put(place, held.with_bounds(held.scalar, None))
+                    kept.remove(own)
         self.links.keep({symbol for symbol, each in family.items() if each in kept})
 
     def loosen(self, symbols: set[int]) -> None:
         """The verifier may have learnt more of these, and so of all that is tied to them."""
         for place, held in self._tied_to(symbols):
-            self._put(place, held.loosened())
+            self.put(place, held.loosened())
 
     def spread_doubt(self, symbols: set[int], doubt: int) -> None:
         """The same, where the links still hold."""
         for place, held in self._tied_to(symbols):
-            self._put(place, held.doubted(doubt))
+            self.put(place, held.doubted(doubt))
 
     def absorb(self, other: "Path", widen: bool) -> bool:
         """Joins the other path into this one, and says whether that added anything."""
@@ -164,7 +171,7 @@ class Path:
                 places.append((at, slot.spill))
         return places
 
-    def _put(self, place: int, held: Held) -> None:
+    def put(self, place: int, held: Held) -> None:
         slot = self.slots.get(place)
         if slot is None:
             self.registers[place - HALF_SPAN] = held

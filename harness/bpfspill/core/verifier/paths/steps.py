@@ -1,11 +1,24 @@
 """What each operation, load and store does to a path."""
 
+from typing import Final
+
 from bpfspill.core.verifier import values
-from bpfspill.core.verifier.kernels import Linux
-from bpfspill.core.verifier.opcodes import ADD, COMPARE_EXCHANGE, FETCH, MOVE, STORE_RELEASE, SWAP
+from bpfspill.core.verifier.kernels import CHOICES_ARE_SPLIT, Linux
+from bpfspill.core.verifier.opcodes import (
+    ADD,
+    AND,
+    COMPARE_EXCHANGE,
+    FETCH,
+    MOVE,
+    OR,
+    STORE_RELEASE,
+    SWAP,
+)
 from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.paths.held import (
+    DATA_POINTER,
     EMPTY,
+    MAY_POINT,
     NUMBER_OR_POINTER,
     SURE,
     UNSEEN,
@@ -15,8 +28,8 @@ from bpfspill.core.verifier.paths.held import (
     known,
     unknown,
 )
-from bpfspill.core.verifier.paths.liveness import live_registers
-from bpfspill.core.verifier.paths.memory import Memory
+from bpfspill.core.verifier.paths.liveness import Liveness
+from bpfspill.core.verifier.paths.memory import Memory, is_spill
 from bpfspill.core.verifier.paths.numbers import Numbers
 from bpfspill.core.verifier.paths.path import Path
 from bpfspill.core.verifier.program import Body, Program
@@ -41,14 +54,17 @@ from bpfspill.llvm.formats.instructions import (
     Instruction,
 )
 
+_MASKS: Final = frozenset((AND | ALU, AND | ALU64, OR | ALU, OR | ALU64))
+
 
 class Steps:
     def __init__(self, program: Program, linux: Linux, found: Findings) -> None:
         self._program, self._found = program, found
         self.numbers = Numbers(linux)
         self.memory = Memory(linux, self.numbers, found, program.elf.big_endian)
+        self._splits_choices = linux >= CHOICES_ARE_SPLIT
         self._rewritten: dict[Body, set[int]] = {}
-        self._live: dict[Body, list[int]] = {}
+        self.live = Liveness(program, self.numbers.links_all)
 
     def run(self, path: Path, instruction: Instruction) -> None:
         opcode, dst, _, _, imm = instruction
@@ -64,11 +80,32 @@ class Steps:
         elif opcode:  # A load from the packet, which works as a call.
             path.registers[:6] = [Held(NUMBER, ANY), *[UNSEEN] * 5]
 
-    def live(self, body: Body, index: int) -> int:
-        """A bit for each register that may be read from this instruction on."""
-        if body not in self._live:
-            self._live[body] = live_registers(body)
-        return self._live[body][index]
+    def choices(self, path: Path, instruction: Instruction) -> list[Path]:
+        """The paths after a mask of a number that is 0 or -1, if the verifier takes each."""
+        opcode, dst, src, _, _ = instruction
+        if not self._splits_choices or opcode & ~FROM_REGISTER not in _MASKS:
+            return []
+        held = path.registers[dst]
+        is_varying = bool(opcode & FROM_REGISTER) and not path.registers[src].scalar.is_constant
+        if (
+            held.kind != NUMBER
+            or is_varying
+            or held.scalar.of(opcode & 7 == ALU64).signed != (-1, 0)
+        ):
+            return []
+        ways = [path.copy(), path.copy()]
+        for way, number in zip(ways, (0, -1), strict=True):
+            way.is_guessed |= bool(held.doubt)
+            way.registers[dst] = known(number).doubted(held.doubt)
+            self.run(way, instruction)
+        return ways
+
+    def tidy(self, path: Path) -> None:
+        """Between blocks, the verifier forgets what it can't use any more."""
+        path.keep(self.live.at(path.body, path.index))
+        if self.numbers.links_all:
+            self.live.unlink_dead_slots(path)
+        path.tidy_links(self.numbers.links_all)
 
     def is_on_stack(self, path: Path, pointer: Held) -> bool:
         if pointer.doubt:
@@ -92,13 +129,17 @@ class Steps:
             return UNSEEN
         if found.kind in (CODE, MAP):
             return Held(found.kind, ANY, None, SURE, found.tag, found.origin)
-        return NUMBER_OR_POINTER
+        return DATA_POINTER
 
     def _source(self, path: Path, register: int, links: bool) -> Held:
         """`links` says whether even older kernels give the number a symbol here."""
         held = path.registers[register]
         if self.numbers.links_all:
-            links = bool(self.live(path.body, path.index + 1) >> register & 1)
+            opcode, dst, _, _, _ = path.body.code[path.index]
+            is_overwritten = dst == register and opcode & 7 in (ALU, ALU64)
+            links = not is_overwritten and bool(
+                self.live.at(path.body, path.index + 1) >> register & 1
+            )
         if links and (held.kind == NUMBER or self.numbers.links_all):
             path.registers[register] = held = path.linked(held)
         return held
@@ -132,9 +173,7 @@ class Steps:
             return value
         if value.kind != NUMBER or sign_width not in (0, 8, 16, 32):
             return unknown(64 if sign_width else 32, VAGUE)
-        if sign_width:
-            value = self.numbers.extended(path, value, sign_width, True)
-        return value if wide else self.numbers.extended(path, value, 32, False)
+        return self.numbers.extended(path, value, sign_width or 32, bool(sign_width), wide)
 
     def _operate_on_pointer(self, path: Path, operation: int, wide: bool, a: Held, b: Held) -> Held:
         """Any but an addition to a stack pointer is left to the walk of its own function."""
@@ -163,7 +202,9 @@ class Steps:
             value = self.memory.load(path, base, offset, size)
         elif base.doubt:
             value = unknown(size * 8, base.doubt)
-        elif size == 8 or (base.kind == CONTEXT and holds_packet_pointer(base.tag, offset)):
+        elif base.kind == CONTEXT and holds_packet_pointer(base.tag, offset):
+            value = DATA_POINTER
+        elif size == 8 and (base.kind != NUMBER or base.tag == MAY_POINT):
             value = NUMBER_OR_POINTER
         else:
             value = unknown(size * 8, SURE)
@@ -181,12 +222,10 @@ class Steps:
                 path.registers[0 if imm == COMPARE_EXCHANGE else src] = unknown(size * 8, VAGUE)
         elif opcode & 7 == ST:
             value = known(imm)
+        elif is_on_stack and is_spill(base, offset):
+            value = self._source(path, src, self.memory.links_spills)
         else:
-            value = (
-                self._source(path, src, self.memory.links_spills)
-                if is_on_stack
-                else path.registers[src]
-            )
+            value = path.registers[src]
         if dst == ARGUMENT_POINTER:
             path.slots[(len(path.callers) + 1) * SPAN + ARGUMENTS - offset] = Slot(value, size)
         elif is_on_stack:
