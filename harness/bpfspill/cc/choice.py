@@ -11,7 +11,7 @@ from bpfspill.system.errors import InputError, ToolchainError
 _OWN_NAME = "bpfspill-cc"
 # The clangs that the bpfspill-cc processes above this one have started.
 _CALLERS = "BPFSPILL_CC_CALLERS"
-_FORMAT = "5"
+_FORMAT = "6"
 _LATEST_SECONDS = 3600
 
 

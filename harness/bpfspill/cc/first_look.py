@@ -31,12 +31,15 @@ def take(job: Job) -> tuple[Ran, bool]:
         own = job.wait()
         return own, bool(own.status) or _is_sound_ir(job, own.output)
     is_healthy = _judge_of_objects(job)
+    job.wait_for_second_front_end()
+    is_clear = is_clear_of_wrong_code(job) if job.ir is not None else None
     own = job.wait()
     if own.status:  # With no IR, it was the front end that refused.
         return own, job.ir is None or job.command.writes_ir
     if not job.is_compiled:
         return own, job.command.writes_text or is_healthy(job.object_of(own))
-    return own, is_clear_of_wrong_code(job) and is_healthy(job.object_of(own))
+    is_clear = is_clear_of_wrong_code(job) if is_clear is None else is_clear
+    return own, is_clear and is_healthy(job.object_of(own))
 
 
 def _is_sound_ir(job: Job, output: bytes) -> bool:

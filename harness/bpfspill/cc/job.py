@@ -10,7 +10,14 @@ from bpfspill.cc.child import Child, Ran
 from bpfspill.cc.choice import Clang
 from bpfspill.cc.settings import Settings
 from bpfspill.llvm.arguments import INPUT, Arguments, Option, words_of
-from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump, read_up_to_metadata
+from bpfspill.llvm.ir_dump import (
+    OPTIMISED,
+    dump_flags,
+    is_about_printing,
+    read_dump,
+    read_early_dumps,
+    read_up_to_metadata,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,8 +54,9 @@ class Job:
         self._is_held_back = self.output == "-" or is_stream or self.output.startswith("/dev/std")
         # The optimised IR up to its metadata, once `wait` has returned; None if there is none.
         self.ir: str | None = None
-        # The same from before inlining, where the release calls for that. Empty if unoptimised.
-        self.early_ir: str | None = "" if command.level in ("", "0") else None
+        # The functions before their loop passes, where the release calls for that.
+        self._optimises = command.level not in ("", "0")
+        self.early_ir: str | None = None if self._optimises else ""
         self._backends: list[Backend] = []
         self._children: list[Child] = []
         self._dump_folder, self._ir_pipe = "", -1
@@ -78,7 +86,7 @@ class Job:
         words = self.command.words
         if self._is_held_back and self.output != "-":
             words = [*self.command.without("-o"), "-o", "-"]
-        moments = self.clang.dumps if self.is_compiled and self._may_dump() else []
+        moments = self.clang.dumps if self.is_compiled and self._optimises else []
         dump = self._dump_flags(moments) if self._may_take_flags() else []
         # After a `--`, every word would be an input.
         self._spawn([*dump, *words], None if self._is_held_back else 1)
@@ -89,10 +97,11 @@ class Job:
             self._spawn([*early, *self._again(), *quiet, "-S", "-emit-llvm", "-o", "-"], writer)
             os.close(writer)
 
-    def wait(self) -> Ran:
-        """Clang's own result."""
+    def wait_for_second_front_end(self) -> None:
+        """It usually ends first, so its IR can be searched while clang works on."""
         if self._ir_pipe >= 0:
             with open(self._ir_pipe, "rb") as pipe:
+                self._ir_pipe = -1
                 ir = read_up_to_metadata(pipe)
                 # The attributes follow the last function, so with them no code is missing.
                 is_whole = "\nattributes #" in ir
@@ -101,10 +110,16 @@ class Job:
                 else:
                     pipe.read()
                 self.ir = ir if is_whole or not self._children[1].wait().status else None
+            if self._dump_folder:
+                self.early_ir = read_early_dumps(self._dump_folder)
+
+    def wait(self) -> Ran:
+        """Clang's own result."""
+        self.wait_for_second_front_end()
         own = self._children[0].wait()
-        if self._dump_folder:
-            self.ir = self.ir or read_dump(self._dump_folder, OPTIMISED)
-            self.early_ir = read_dump(self._dump_folder, EARLY)
+        if self._dump_folder and len(self._children) == 1:
+            self.ir = read_dump(self._dump_folder)
+            self.early_ir = read_early_dumps(self._dump_folder)
         is_readable = os.path.isfile(self.output) and os.access(self.output, os.R_OK)
         if not self._is_held_back and not own.status and is_readable:
             with open(self.output, "rb") as file:
@@ -180,25 +195,25 @@ class Job:
     def _spawn(self, words: list[str], output: int | None) -> None:
         self._children.append(Child([self.clang.path, *words], self._given, output))
 
-    def _may_dump(self) -> bool:
-        is_taken = any("print" in each or "dump" in each for each in self.command.backend_options)
-        return self.command.level not in ("", "0") and not is_taken
-
     def _may_take_flags(self) -> bool:
         command = self.command
         writes_btf = command.may_have_debug_info and not command.writes_ir
         return not (
             (writes_btf and self.can_run_again and not self.settings.one_run)
             or command.uses_lto
+            or any(map(is_about_printing, command.backend_options))
             or any(option.name.startswith(_QUOTE_THE_FLAGS) for option in command.options)
         )
 
     def _dump_flags(self, moments: list[str]) -> list[str]:
-        home = os.environ.get("TMPDIR") or "/tmp"
-        if not (moments and os.access(home, os.W_OK | os.X_OK)):
+        if not moments:
             return []
+        home = os.environ.get("TMPDIR") or "/tmp"
         folder = os.path.join(os.path.abspath(home), f"bpfspill-{os.urandom(8).hex()}")  # noqa: PTH100
-        os.mkdir(folder, 0o700)
+        try:
+            os.mkdir(folder, 0o700)
+        except OSError:  # There are slower ways to the IR.
+            return []
         self._dump_folder = folder
         return dump_flags(folder, *moments)
 
@@ -206,13 +221,14 @@ class Job:
         return words_of(self._options(with_action=False))
 
     def _options(self, with_action: bool) -> list[Option]:
-        kept = (option for option in self.command.options if not _writes_a_file(option))
+        kept = (option for option in self.command.options if not _asks_for_output(option))
         return [option for option in kept if with_action or not _picks_the_action(option)]
 
 
-def _writes_a_file(option: Option) -> bool:
+def _asks_for_output(option: Option) -> bool:
     is_passed = option.name == "-Wp," and option.value.startswith("-M")
-    return is_passed or option.name == "-o" or option.name.startswith(_BY_PRODUCTS)
+    prints = option.name.startswith("-mllvm") and is_about_printing(option.value)
+    return is_passed or prints or option.name == "-o" or option.name.startswith(_BY_PRODUCTS)
 
 
 def _picks_the_action(option: Option) -> bool:

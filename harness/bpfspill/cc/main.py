@@ -86,7 +86,7 @@ def _why_out_of_reach(command: Arguments, is_for_bpf: bool) -> str:
     if command.links:
         return "it is compiled and linked in one step; compile it with -c first"
     if command.writes_ir and not command.runs_the_optimiser:
-        return "its IR is still to be optimised; run `bpfspill stack` on the optimised IR"
+        return "its IR is still to be optimised; give `bpfspill stack` the whole pipeline"
     return ""
 
 

@@ -11,9 +11,8 @@ if TYPE_CHECKING:
 _BLOCK_BYTES = 1 << 18
 # The passes that follow this one add no copy, load, compare or call.
 OPTIMISED = "-print-after=constmerge"
-# Before inlining and the loop passes. It is the last time that the whole module is printed at once.
-EARLY = "-print-before=always-inline"
-_ENDINGS = {OPTIMISED: "-ConstantMergePass-after.ll", EARLY: "-AlwaysInlinerPass-before.ll"}
+# Each function after inlining, just before its loop passes. A dump for each loop can cost far more.
+EARLY = "-print-before=reassociate"
 
 
 def dump_flags(folder: str, *moments: str) -> list[str]:
@@ -22,13 +21,29 @@ def dump_flags(folder: str, *moments: str) -> list[str]:
     return [word for option in options for word in ("-mllvm", option)]
 
 
-def read_dump(folder: str, moment: str) -> str | None:
-    """The IR up to its metadata, which is most of it. None if the compile wrote none."""
-    names = [name for name in os.listdir(folder) if name.endswith(_ENDINGS[moment])]
-    if len(names) != 1:
-        return None
-    with open(os.path.join(folder, names[0]), "rb") as file:
-        return read_up_to_metadata(file)
+def read_dump(folder: str) -> str | None:
+    """The optimised IR up to its metadata, which is most of it. None if the compile wrote none."""
+    texts = _read(folder, "-ConstantMergePass-after.ll")
+    return texts[0] if len(texts) == 1 else None
+
+
+def read_early_dumps(folder: str) -> str:
+    """The functions, in no order. One that the optimiser has gone over again is there twice."""
+    return "".join(_read(folder, "-ReassociatePass-before.ll"))
+
+
+def _read(folder: str, ending: str) -> list[str]:
+    texts = []
+    for name in os.listdir(folder):
+        if name.endswith(ending):
+            with open(os.path.join(folder, name), "rb") as file:
+                texts.append(read_up_to_metadata(file))
+    return texts
+
+
+def is_about_printing(backend_option: str) -> bool:
+    """Whether it would change what a dump holds or where it goes."""
+    return "print" in backend_option or "dump" in backend_option
 
 
 def read_up_to_metadata(ir: "BinaryIO") -> str:

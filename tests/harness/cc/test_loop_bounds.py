@@ -22,7 +22,17 @@ def test_it_is_an_error_where_the_pass_cant_be_left_out(shop):
     assert "f.c:6: error: in 'take'" in ours.stderr
 
 
-@pytest.mark.parametrize("flags", [(), ("-g",), ("-emit-llvm",), ("-g", "-grecord-command-line")])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        (),
+        ("-g",),
+        ("-emit-llvm",),
+        ("-g", "-grecord-command-line"),
+        ("-mllvm", "-print-module-scope"),
+        ("-mllvm", "-filter-print-funcs=none"),
+    ],
+)
 def test_one_that_leaves_no_trace_is_seen_however_the_ir_is_had(shop, flags):
     callers = "long take(long a, long b) { return inner(a, b, 0); }"
     callers += "long none(long b) { return inner(b, 0, 1); }"
@@ -30,3 +40,7 @@ def test_one_that_leaves_no_trace_is_seen_however_the_ir_is_had(shop, flags):
     shop.write("f.c", f"long sum[1]; {inner} {callers}")
     ours, _ = shop.both(*flags, release="21")
     assert ours.returncode == 1 and "f.c:6: error: in 'take'" in ours.stderr
+
+
+def test_a_folder_that_takes_no_dump_is_no_error(shop):
+    assert shop.cc("-c", "fine.c", env={"TMPDIR": "/proc"}).returncode == 0

@@ -41,7 +41,7 @@ from bpfspill.llvm.formats.elf import BpfObject, read_object
 from bpfspill.llvm.formats.ir import Module
 from bpfspill.llvm.formats.mir import split_functions
 from bpfspill.llvm.formats.mir_module import embedded_module
-from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump
+from bpfspill.llvm.ir_dump import dump_flags, is_about_printing, read_dump, read_early_dumps
 from bpfspill.llvm.toolchains import Toolchain
 
 # Cases or programs that share one compile, by the name of their function in it.
@@ -153,12 +153,12 @@ def _build_file(compiled: Compiled) -> None:
     moments = moments_to_dump(backend)
     can_dump = moments and backend.optimises and not unit.is_ir
     # A user's own printing options would be sent to the folder too.
-    may_dump = can_dump and not any("-print-" in flag for flag in unit.flags)
+    may_dump = can_dump and not any(map(is_about_printing, Arguments(unit.flags).backend_options))
     with TemporaryDirectory(prefix="bpfspill-") as folder:
         flags = dump_flags(folder, *moments) if may_dump else []
         compiled.built = build(toolchain, unit.with_flags(*flags), confirm_crash=True)
-        if compiled.built.object and (dumped := read_dump(folder, OPTIMISED)):
-            compiled.is_suspect = bool(suspects(backend, dumped, read_dump(folder, EARLY)))
+        if compiled.built.object and (dumped := read_dump(folder)):
+            compiled.is_suspect = bool(suspects(backend, dumped, read_early_dumps(folder)))
     if not isinstance(unit.source, bytes):
         kinds = Arguments([*unit.flags, str(unit.source)]).sources.values()
         compiled.is_suspect &= "assembly" not in kinds  # It has no IR.

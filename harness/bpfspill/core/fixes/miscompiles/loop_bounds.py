@@ -19,12 +19,13 @@ from urllib.parse import quote, unquote
 
 from bpfspill.core.faults import Fault, Kind
 from bpfspill.core.fixes.miscompiles.evidence import Evidence
+from bpfspill.core.fixes.miscompiles.loop_code import repeated
 from bpfspill.core.fixes.miscompiles.proofs import Suspect, from_ir, unexcused
 from bpfspill.core.fixes.miscompiles.proofs.code import Expression, constant, operation
 from bpfspill.core.fixes.miscompiles.signs import LOOP_BOUND_MARK
 from bpfspill.core.fixes.miscompiles.table import Optimise
 from bpfspill.core.fixes.shrinking.flow import reachable
-from bpfspill.llvm.compiler import backend_flags
+from bpfspill.llvm.compiler import UNOPTIMISED, backend_flags
 from bpfspill.llvm.formats.ir import Function, Instruction, Locations, Module, Operand
 from bpfspill.llvm.formats.ir.tokens import global_names, plain_name
 from bpfspill.llvm.ir_dump import dump_flags
@@ -50,14 +51,24 @@ def marked(ir: str, early_ir: str, optimise: Optimise) -> str:
     doubted = {name for name, before, after in runs if _lost_a_compare(before, after)}
     if not doubted:
         return ir
-    # Without the star, the filter would cut the run's own output too.
-    only = backend_flags("-print-module-scope", f"-filter-print-funcs=*,{','.join(doubted)}")
+    # The filter also applies to the run's own output, which the star lets through.
+    names = ",".join(["*", *doubted])
+    only = [f"-filter-print-funcs={names}"] if names.count(",") == len(doubted) else []
+    flags = ("-g", *backend_flags("-print-module-scope", *only))
     wrong = {
-        name: fault
-        for name, before, after in _runs_of_the_pass(optimise, ("-g", *only))
-        for fault in _faults(name, Module(before), Module(after))
+        fault.function: fault
+        for name, before, after in _runs_of_the_pass(optimise, flags)
+        if name in doubted
+        for fault in _faults(plain_name(f'@"{name}"'), Module(before), Module(after))
     }
-    uses = _uses(early_ir)
+    if not wrong:
+        return ir
+    # Where inlining has left a function no loop, it has left none of these.
+    early = Module(early_ir).functions
+    straight = {name for name, each in early.items() if not repeated(each.text)}
+    uses = {
+        name: used for name, used in _uses(optimise(UNOPTIMISED)).items() if name not in straight
+    }
     for function in Module(ir).functions.values():
         for name in sorted(wrong.keys() & _inlined_in(function, uses))[:1]:
             fault = wrong[name]
@@ -85,6 +96,8 @@ def _runs_of_the_pass(optimise: Optimise, flags: tuple[str, ...]) -> Iterator[tu
 
 
 def _lost_a_compare(before: str, after: str) -> bool:
+    if "; Loop:" not in before:  # The user's flags ask for more than the loop.
+        return " samesign " in before
     old, new = (
         text.partition("; Loop:")[2].partition("; Exit blocks")[0] for text in (before, after)
     )
@@ -180,10 +193,10 @@ def _uses(ir: str) -> dict[str, set[str]]:
     return {name: _named(text) for name, text in (variables | texts).items()}
 
 
-def _inlined_in(function: Function, early_uses: dict[str, set[str]]) -> set[str]:
+def _inlined_in(function: Function, uses: dict[str, set[str]]) -> set[str]:
     """The function itself, and all that it once led to and no longer names."""
     kept = _named(function.text)
-    return closure([function.name], lambda name: early_uses.get(name, set()) - kept)
+    return closure([function.name], lambda name: uses.get(name, set()) - kept)
 
 
 def _named(text: str) -> set[str]:

@@ -8,7 +8,7 @@ from bpfmodel.behaviours import DUMPS_IR_TO_FILES
 from bpfspill.core.faults import Fault
 from bpfspill.core.fixes.miscompiles.backend import Backend
 from bpfspill.core.fixes.miscompiles.table import MISCOMPILES, Miscompile, Optimise, row_of
-from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_dump
+from bpfspill.llvm.ir_dump import EARLY, OPTIMISED, dump_flags, read_early_dumps
 
 if TYPE_CHECKING:
     from bpfspill.core.fixes.miscompiles.evidence import Evidence
@@ -40,7 +40,7 @@ class _Handler(Protocol):
 def suspects(backend: Backend, ir: str, early_ir: str | None = "") -> list[Miscompile]:
     """The rows that the IR's text doesn't rule out. Its metadata may be missing.
 
-    IR that isn't from `with_marks` needs its early dump too, which is None if it couldn't be had.
+    IR that isn't from `with_marks` needs its early dumps too, or None if they couldn't be had.
     """
     rows = [row for row in MISCOMPILES if row.applies_to(backend)]
     seen = {sign: sign(backend, ir) for sign in {row.sign for row in rows} if sign}
@@ -113,14 +113,13 @@ def with_marks(backend: Backend, optimise: Optimise) -> str:
 
 
 def _with_early_ir(optimise: Optimise) -> tuple[str, str]:
-    """Without a dump, the pipeline had no inliner, and so none of the loop passes that it runs."""
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory(prefix="bpfspill-") as folder:
         flags = dump_flags(folder, EARLY)
         # Clang may have been told to record its command line.
         ir = optimise(tuple(flags)).replace(" " + " ".join(flags), "")
-        return ir, read_dump(folder, EARLY) or ""
+        return ir, read_early_dumps(folder)
 
 
 def _evidence(module: "Module", backend: Backend, select: Select) -> "Evidence":

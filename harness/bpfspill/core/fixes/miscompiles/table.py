@@ -35,7 +35,7 @@ class Miscompile(NamedTuple):
     shows_late: bool = False
     # Whether it is the optimiser's, so that its module's `marked` must run the front end again.
     needs_source: bool = False
-    # If the finished IR may keep no trace of it: the test for `marked`, on the IR before inlining.
+    # If the finished IR may keep no trace of it: the test for `marked`, on the early dumps.
     early_sign: Callable[[str], bool] | None = None
 
     def applies_to(self, backend: Backend) -> bool:

@@ -6,14 +6,14 @@ from bpfspill.core.fixes.miscompiles.open_loops import has_open_ended_loop
 from bpfspill.core.oracle.execute import Executable
 from bpfspill.llvm.compiler import Unit, build, optimised_ir
 from bpfspill.llvm.formats.elf import read_object
-from bpfspill.llvm.ir_dump import EARLY, dump_flags, read_dump
+from bpfspill.llvm.ir_dump import EARLY, dump_flags, read_early_dumps
 
 TAKE = (SOURCES / "records-that-fit.c").read_text()
 LOOP = "for (long i = 0; i < count && i <= room; i++)"
 HIDDEN = '({ long copy = i; asm("" : "+r"(copy)); copy; })'
 # With no size, the limit stops changing once this is inlined, and the finished IR has no loop.
 INNER = """struct cursor { long seen, at; }; struct walk { int depth; struct cursor cursor; };
-    long turn;
+    long turn; struct cursor all;
     static void next(struct cursor *cursor) { cursor->at++; }
     static int fits(long at, long room) { return at <= room; }
     static long inner(long room, long count, long size) {
@@ -24,6 +24,7 @@ SETTLED = {
     "plain": LOOP,
     "a test in a callee": "for (long i = 0; i < count && fits(i, room); i++)",
     "a global counter": "for (turn = 0; turn <= room && turn < count; turn++)",
+    "in a struct": "for (all.at = 0; all.at < count && all.at <= room; all.seen = all.at++)",
     "a step in a callee": """for (struct walk walk = {};
         walk.cursor.at < count && walk.cursor.at <= room; next(&walk.cursor))""",
 }
@@ -48,7 +49,7 @@ def result_of(code):
 
 def early_ir(compiler, source, folder):
     optimised_ir(compiler, Unit(source.encode(), tuple(dump_flags(str(folder), EARLY))))
-    return read_dump(str(folder), EARLY)
+    return read_early_dumps(str(folder))
 
 
 @pytest.mark.parametrize("release", ["21", "22", "23"])
@@ -70,6 +71,20 @@ def test_it_is_reported_where_inlining_leaves_no_trace(toolchain, measured, loop
     assert [(f.kind, f.line) for f in found["take"]] in (
         [(Kind.LOST_LOOP_BOUND, n)] for n in (6, 7)
     )
+
+
+@pytest.mark.parametrize("name", ["a,b", "\\001raw"])
+def test_it_is_reported_under_any_name(toolchain, measured, name):
+    source = f'long take(long, long, long) asm("{name}"); {TAKE}'
+    assert "miscompile" in [use.outcome for use in measured(toolchain("22"), source, ())]
+
+
+def test_a_loop_that_inlining_removes_is_not_reported(toolchain, measured):
+    source = TAKE.replace("long take(", "static long inner(int *careful, ")
+    source = source.replace("count &= 7;", "if (!*careful) return 0; count &= 7;")
+    for name in "fg":
+        source += f"long {name}(long a, long b, long c) {{ return inner(&(int){{}}, a, b, c); }}"
+    assert [use.outcome for use in measured(toolchain("22"), source, ())] == ["ok", "ok"]
 
 
 def test_a_caller_of_the_wrong_function_is_not_blamed(toolchain, measured):
@@ -108,6 +123,7 @@ def test_a_loop_that_becomes_a_formula_is_not_reported(toolchain, measured, tmp_
         "for (long i = 0; i < 50; i++) if (i < *p) p[1] = i;",
         "for (long i = 0; i < n; i++) for (long j = 0; j < *p; j++) p[1] = i;",
         "for (long i = 0; i < n && i + 9 < m; i++) p[1] = i;",
+        "for (int j = 0; j < 99; j++) for (long i = 0, k = *p; i < n && i < k; i++) p[1] = i;",
         "for (long at = 0; at < n && at < *p; at += p[2]) p[1] = at;",
     ],
 )

@@ -317,7 +317,7 @@ def test_the_compile_itself_gives_the_first_test_its_ir(
 ):
     compiled = Compile(toolchain(release), source)
     build(compiled.compiler, compiled.unit.with_flags(*dump_flags(str(tmp_path), OPTIMISED)))
-    rows = suspects(compiled.backend, read_dump(str(tmp_path), OPTIMISED))
+    rows = suspects(compiled.backend, read_dump(str(tmp_path)))
     assert [row.kind.label.split()[0] for row in rows] == kinds
 
 
