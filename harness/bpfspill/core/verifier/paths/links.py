@@ -187,8 +187,18 @@ class Links:
         """The symbols of which the two don't know the same."""
         return {s for parts, _ in self._bounds.items() ^ other._bounds.items() for s, _ in parts}
 
-    def knows_more(self, number: Scalar, symbols: set[int]) -> bool:
-        """Whether a cut among these symbols shows more of its low bits than its own bounds do."""
+    def knows_more(self, number: Scalar, own: set[int], symbols: set[int]) -> bool:
+        """Whether a cut or a result among these symbols shows more of a number than its bounds do.
+
+        `own` are the symbols of its term.
+        """
+        for (operation, wide, left, right), result in self.results.items():
+            if mentions(result.parts, symbols):
+                found = computed(operation, wide, self.bounds(left), self.bounds(right))
+                if self.bounds(result).whole.steps < found.whole.steps and mentions(
+                    left.parts, own
+                ):
+                    return True
         for symbol in symbols & self.cuts.keys():
             _, width, is_signed, is_shifted = self.cuts[symbol]
             seen = between(*number.whole.signed) if is_shifted else number

@@ -38,22 +38,29 @@ _LOST_TO_A_CALL: Final = 0b111111
 _LOADS: Final = 1 << 15
 _FIRST_SLOT: Final = 16
 _MOST_BYTES: Final = 2048
+# No kernel allows a longer chain.
+_MOST_CALLS: Final = 32
 
 
 class Liveness:
     def __init__(self, program: Program, has_slots: bool) -> None:
         self._program = program
         self._has_slots = has_slots
+        self._depth = 0
         self._masks: dict[Body, list[int]] = {}
 
     def at(self, body: Body, index: int) -> int:
         """What may be read from this instruction on."""
         if body not in self._masks:
+            self._masks[body] = [-1]  # What a recursive call finds.
             effects = [_effect(each) for each in body.code]
+            self._depth += 1
             for at, (read, written) in enumerate(effects if self._has_slots else []):
                 loaded, stored = _effect_on_slots(body.code, at)
+                read &= self._may_read(body, at)
                 loaded |= _LOADS if self._may_load(body, at) else 0
                 effects[at] = read | loaded, written | stored
+            self._depth -= 1
             self._masks[body] = _solved(body.blocks, effects)
         return self._masks[body][index]
 
@@ -79,6 +86,12 @@ class Liveness:
                 live += [dead.pop(at) for at in list(dead) if start <= at < top]
         for at, spill in dead.items():
             path.put(at, spill.with_bounds(spill.scalar, None))
+
+    def _may_read(self, body: Body, index: int) -> int:
+        """A call reads only the arguments that its callee does."""
+        callee = self._program.body(body.callees.get(index, 0))
+        is_entered = callee is not None and not self._program.is_verified_apart(callee)
+        return self.at(callee, 0) if callee and is_entered and self._depth < _MOST_CALLS else -1
 
     def _may_load(self, body: Body, index: int) -> bool:
         """Through a pointer, itself or in a callee."""

@@ -121,7 +121,7 @@ class Path:
         for (place, held), own in zip(places, members, strict=True):
             if counts.get(own) == 1 and not (held.term and held.term.has_odd_step):
                 symbols = {symbol for symbol, each in family.items() if each == own}
-                if not self.links.knows_more(held.scalar, symbols):
+                if not self.links.knows_more(held.scalar, symbols_of([held]), symbols):
                     self.put(place, held.with_bounds(held.scalar, None))
                     kept.remove(own)
         self.links.keep({symbol for symbol, each in family.items() if each in kept})

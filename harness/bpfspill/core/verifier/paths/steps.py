@@ -82,16 +82,16 @@ class Steps:
 
     def choices(self, path: Path, instruction: Instruction) -> list[Path]:
         """The paths after a mask of a number that is 0 or -1, if the verifier takes each."""
-        opcode, dst, src, _, _ = instruction
+        opcode, dst, src, _, imm = instruction
         if not self._splits_choices or opcode & ~FROM_REGISTER not in _MASKS:
             return []
-        held = path.registers[dst]
-        is_varying = bool(opcode & FROM_REGISTER) and not path.registers[src].scalar.is_constant
-        if (
-            held.kind != NUMBER
-            or is_varying
-            or held.scalar.of(opcode & 7 == ALU64).signed != (-1, 0)
-        ):
+        held, mask = (
+            path.registers[dst],
+            path.registers[src] if opcode & FROM_REGISTER else known(imm),
+        )
+        is_narrow = opcode & 7 == ALU or (opcode & 0xF0 == AND and mask.scalar.bits <= LOW_HALF)
+        is_choice = held.kind == NUMBER and held.scalar.of(not is_narrow).signed == (-1, 0)
+        if not is_choice or not mask.scalar.is_constant:
             return []
         ways = [path.copy(), path.copy()]
         for way, number in zip(ways, (0, -1), strict=True):
