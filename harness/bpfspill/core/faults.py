@@ -63,6 +63,8 @@ class Kind(Enum):
     STACK_ARGUMENTS = "stack arguments", Outcome.UNLOADABLE
     RESULT_PAIR = "result pair", Outcome.UNLOADABLE
     INDIRECT_CALL = "indirect call", Outcome.UNLOADABLE
+    INDIRECT_JUMP = "indirect jump", Outcome.UNLOADABLE
+    TAIL_CALL_IN_CALLBACK = "tail call in a callback", Outcome.UNLOADABLE
 
     LARGE_LOCALS = "large locals", Outcome.OVER_LIMIT
     LARGE_SPILLS = "large spills", Outcome.OVER_LIMIT
@@ -90,7 +92,7 @@ class Kind(Enum):
 
     @property
     def is_of_chain(self) -> bool:
-        return self in (Kind.CALL_CHAIN, Kind.TOO_MANY_FRAMES)
+        return self in (Kind.CALL_CHAIN, Kind.TOO_MANY_FRAMES, Kind.TAIL_CALL_IN_CALLBACK)
 
     @property
     def is_in_figures(self) -> bool:

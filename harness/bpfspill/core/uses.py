@@ -74,6 +74,8 @@ class Calls(NamedTuple):
     defers_argument: bool = False
     # Each function of another file that gets a callback's address from here, and that callback.
     handed: tuple[tuple[str, str], ...] = ()
+    # Whether its object takes its address.
+    is_callback: bool = False
     calls_loop: bool = False
     has_may_goto: bool = False
     is_global: bool = False

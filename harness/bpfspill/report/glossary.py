@@ -51,6 +51,8 @@ FAULT_MEANINGS: dict[str, str] = {
     Kind.STRAY_JUMP.label: "A jump leaves its function.",
     Kind.RESULT_PAIR.label: "A call's result takes two registers.",
     Kind.INDIRECT_CALL.label: "A call goes through a register.",
+    Kind.INDIRECT_JUMP.label: "A jump goes through a register.",
+    Kind.TAIL_CALL_IN_CALLBACK.label: "A callback leads to a tail call.",
     Kind.CERTAIN_TRAP.label: "The verifier is sure to reach a trap.",
     Kind.STACK_ARGUMENTS.label: "Arguments are passed on the stack.",
     Kind.LARGE_LOCALS.label: "The locals alone pass the limit.",

@@ -39,7 +39,13 @@ def call_graph(
     deferred = 0
     for each in walked:
         deferred |= each.trace.deferred
-    return {each.body.function.name: _calls(program, each, deferred, targets) for each in walked}
+    callbacks = {number for body in program.bodies for number in body.addresses.values()}
+    return {
+        each.body.function.name: _calls(program, each, deferred, targets)._replace(
+            is_callback=each.body.number in callbacks
+        )
+        for each in walked
+    }
 
 
 def _calls(program: Program, followed: Followed, deferred: int, targets: dict[int, int]) -> Calls:

@@ -49,6 +49,9 @@ def with_chains(
         faults = [fault for fault in use.findings if not fault.kind.is_of_chain]
         if chain.has_calls and (number not in called or use.calls.starts_chain or chain.recursive):
             faults += _faults(graph, number, limit, linux)
+        if use.calls.is_callback and graph.sum(number, linux).beneath_tail_call is not None:
+            what = "it is a callback and leads to a tail call, which Linux refuses from 7.3 on"
+            faults.append(Fault(Kind.TAIL_CALL_IN_CALLBACK, use.name, what, use.file, use.line))
         if tuple(faults) != use.findings:
             use = use.with_faults(*faults)
         judged.append(use._replace(chain=chain))

@@ -82,6 +82,10 @@ class _Walks:
     def never_meets(self, body: Body, key: _Key, linux: Linux) -> bool:
         """Whether the fault of one function lies on no path that the verifier takes to it."""
         entries = self.entries(_with_callers(self._program, {body.number}))
+        # A walk doesn't enter a global function, where the fault may lie.
+        holders = self.entries(_with_callers(self._program, {split_site(key[0])[0]}))
+        if any(map(self._program.has_unknown_arguments, {*holders} - {*entries})):
+            return False
         found = (self._explored(entry, linux, ALL_PATHS) for entry in entries)
         return bool(entries) and all(each.rules_out(*key) for each in found)
 

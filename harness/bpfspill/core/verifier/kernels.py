@@ -48,12 +48,16 @@ VARYING_OPERANDS_ARE_BOUNDED: Final = Linux(6, 10)
 SUMS_SHARE_BOUNDS: Final = Linux(6, 11)
 # A product has bounds though a factor may be negative.
 SIGNED_PRODUCTS_ARE_BOUNDED: Final = Linux(6, 14)
+# A lookup in an array is never null if its key is a constant within it.
+ARRAY_LOOKUPS_MAY_BE_SURE: Final = Linux(6, 14)
 # A may_goto keeps a time stamp beside its counter. This is x86-64's date; arm64 came later.
 TIMED_MAY_GOTO: Final = Linux(6, 15)
 # The larger frames of a tracing program lie on a private stack. x86-64 has had it since 6.13.
 PRIVATE_STACKS: Final = Linux(6, 17)
 # A negated number has bounds.
 NEGATIONS_ARE_BOUNDED: Final = Linux(6, 17)
+# A jump may go through a register that was loaded from a jump table.
+INDIRECT_JUMPS: Final = Linux(6, 19)
 # Sums share their bounds also with a negative constant, a subtraction or 32 bits.
 NARROW_SUMS_SHARE_BOUNDS: Final = Linux(7, 0)
 # A quotient, a remainder and a number with its bytes swapped have bounds.

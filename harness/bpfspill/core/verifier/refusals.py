@@ -27,7 +27,16 @@ from bpfspill.core.verifier.trace import (
     split_site,
 )
 from bpfspill.core.verifier.truncation import FIELD_NAMES, OF_STACK
-from bpfspill.llvm.formats.instructions import ACCESS_BYTES, ALU, ALU64, CALL, CALL_REGISTER, EXIT
+from bpfspill.llvm.formats.instructions import (
+    ACCESS_BYTES,
+    ALU,
+    ALU64,
+    CALL,
+    CALL_REGISTER,
+    EXIT,
+    JUMP_REGISTER,
+    SIGN_EXTENDING_ACCESS,
+)
 
 _USES = {
     TRUNCATES: "",
@@ -94,6 +103,9 @@ def _of_shape(body: Body) -> Iterator[_Refusal]:
     # A jump that goes astray leaves its real target unreachable, which is no second fault.
     for index in [] if body.blocks.stray_jumps else body.blocks.unreachable():
         yield _Refusal(Kind.UNREACHABLE_CODE, body, index, "no path leads to the code")
+    for index in (at for at in body.outline.jumps if body.code[at].opcode == JUMP_REGISTER):
+        what = "a jump goes through a table (build with -fno-jump-tables, and use no computed goto)"
+        yield _Refusal(Kind.INDIRECT_JUMP, body, index, what, kernels.INDIRECT_JUMPS)
     for index in body.outline.stack_arguments[:1]:
         what = "an argument after the fifth is passed on the stack, through r11"
         yield _Refusal(Kind.STACK_ARGUMENTS, body, index, what, kernels.STACK_ARGUMENTS)
@@ -160,6 +172,8 @@ def _truncated(body: Body, index: int, reason: int, tag: int) -> _Refusal:
     kind, pointer = Kind.STACK_ARITHMETIC, "a pointer into the stack"
     if tag != OF_STACK:
         kind, pointer = Kind.TRUNCATED_PACKET_POINTER, f"the packet pointer {FIELD_NAMES[tag]}"
+    if reason == READS_PART and body.code[index].opcode & 0xE0 == SIGN_EXTENDING_ACCESS:
+        return _Refusal(kind, body, index, f"{pointer} is loaded as a signed number")
     if reason == READS_PART:
         return _Refusal(kind, body, index, f"only a part of {pointer} is loaded")
     lifts = _lifted(body, index) if reason == TRUNCATES else None

@@ -237,7 +237,9 @@ class Stepper:
             if value is None and size == 4 and (whole := state.load(base, at, 8)) is not None:
                 return truncation.low_half(whole, True, self.first_site + index, self.trace)
             return value
-        if base.kind == CONTEXT and opcode & 0xE0 != SIGN_EXTENDING_ACCESS:
+        if base.kind == CONTEXT:
+            # No load that extends the sign gives the whole pointer.
+            size = 0 if opcode & 0xE0 == SIGN_EXTENDING_ACCESS else size
             return truncation.loaded_pointer(base, at, size, self.first_site + index, self.trace)
         return self.program.read(base, at) if base.kind == DATA and size == 8 else None
 

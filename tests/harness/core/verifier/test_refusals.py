@@ -83,7 +83,7 @@ def test_the_shape_of_the_code(functions):
 def test_code_behind_a_jump_table_is_reachable(functions):
     cases = " ".join(f"case {n}: return fill(ctx + {n * n}, draw() + {n});" for n in range(20))
     body = f"switch (draw()) {{ {cases} }}"
-    assert kinds(functions, [body], llvm="23", cpu="v4") == {body: set()}
+    assert kinds(functions, [body], llvm="23", cpu="v4", linux="6.19") == {body: set()}
 
 
 @pytest.mark.parametrize(("linux", "lifted_in"), [("7.1", ["7.2"]), ("7.2", [])])
@@ -196,6 +196,7 @@ def test_a_trap_that_the_verifier_is_sure_to_reach(functions):
         "if (draw()) fill(ctx, 1); __builtin_trap();",
         "if (ctx[0] > 3) { int unset; draw(); if (unset) return draw(); }",
         "long *v = lookup(ctx, ctx); if (v && *v == 3) __builtin_trap();",
+        "if (!lookup(ctx, ctx)) __builtin_trap();",
         "return unlucky();",
         "return checked(1) + checked(draw() & 7);",
         "long n = draw() & 63; OPAQUE(n); if (n < 9) return 1; OPAQUE(n); "
@@ -206,7 +207,7 @@ def test_a_trap_that_the_verifier_is_sure_to_reach(functions):
         "if (debug) __builtin_trap();",
         "if (debug) return unlucky();",
         "return checked(1) + checked(2);",
-        "if (!lookup(ctx, ctx)) __builtin_trap();",
+        "void *v = lookup(ctx, ctx); if (!v) return 1; OPAQUE(v); if (!v) __builtin_trap();",
         "char b[8]; if (read_text(b, 8, 0) > 8) __builtin_trap();",
         "long n = draw() & 7; OPAQUE(n); if (n > 7) __builtin_trap();",
         "long n = draw() & 63, m = n + 4; OPAQUE(m); if (m > 9) return 1; OPAQUE(n); "
@@ -297,3 +298,32 @@ def test_a_call_through_a_register(functions, release, linux):
         faults = [(f.kind, f.line, f.lifted_in) for f in found[f"f{n}"].use.findings]
         assert faults == [(Kind.INDIRECT_CALL, 5 + n, lifted_in)] * (lifted_in != linux), body
     assert "make the helper's pointer const" in found["f0"].use.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("linux", "flags", "refused"),
+    [("6.18", [], True), ("6.19", [], False), ("6.18", ["-fno-jump-tables"], False)],
+)
+def test_a_jump_through_a_table(functions, linux, flags, refused):
+    cases = "".join(f"case {n}: fill(0, {n * n}); {'draw();' * n} break;" for n in range(16))
+    source = f"int f(int n) {{ switch (n) {{ {cases} }} return 0; }}"
+    found = functions(source, llvm="22", cpu="v4", linux=linux, flags=flags)
+    faults = [(fault.kind, fault.lifted_in) for fault in found["f"].use.findings]
+    assert faults == [(Kind.INDIRECT_JUMP, "6.19")] * refused
+
+
+def test_a_tail_call_in_a_callback(functions):
+    source = """static APART void leave(void *ctx) { ((long (*)(void *, long, int))12)(ctx, 0, 0); }
+    static long leaves(int turn, void **ctx) { leave(*ctx); return 0; }
+    static long stays(int turn, void **ctx) { return draw(); }
+    #define LOOP(callback) ((long (*)(int, void *, void *, long))181)(2, callback, &ctx, 0)
+    PROGRAM("tc") int f(void *ctx) { LOOP(leaves); LOOP(stays); leave(ctx); return 0; }"""
+    faults = [(f.function, f.kind) for r in functions(source).values() for f in r.use.findings]
+    assert faults == [("leaves", Kind.TAIL_CALL_IN_CALLBACK)]
+
+
+def test_a_packet_pointer_that_is_cut_in_a_global_function_or_loaded_signed(functions):
+    head = "APART int cut(int *ctx) { volatile unsigned at = *ctx; return *(char *)(long)at; }\n"
+    bodies = ["return cut((int *)ctx);", "int at = ctx[0]; return *(char *)(long)at;"]
+    found = kinds(functions, bodies, head, type="xdp", llvm="22", cpu="v4", flags=["-g"])
+    assert found == {body: {Kind.TRUNCATED_PACKET_POINTER} for body in bodies}

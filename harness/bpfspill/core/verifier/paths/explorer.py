@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from bpfspill.core.helper_buffers import MAP_LOOKUP
 from bpfspill.core.verifier.helpers import (
     ARGUMENT_REGISTERS,
     CALLBACK_REGISTERS,
@@ -9,7 +10,8 @@ from bpfspill.core.verifier.helpers import (
     LOOP,
     TRAP,
 )
-from bpfspill.core.verifier.kernels import Linux, most_frames
+from bpfspill.core.verifier.kernels import ARRAY_LOOKUPS_MAY_BE_SURE, Linux, most_frames
+from bpfspill.core.verifier.opcodes import MOVE
 from bpfspill.core.verifier.paths.calls import ARGUMENTS, call_global, call_helper, pass_over
 from bpfspill.core.verifier.paths.conditions import Conditions, is_guess
 from bpfspill.core.verifier.paths.findings import Findings
@@ -28,10 +30,11 @@ from bpfspill.core.verifier.paths.queues import JoinedPaths, Paths, SeparatePath
 from bpfspill.core.verifier.paths.steps import Steps
 from bpfspill.core.verifier.program import Body, Program, members
 from bpfspill.core.verifier.scalars import ANY
-from bpfspill.core.verifier.trace import TRAPS
+from bpfspill.core.verifier.trace import TRAPS, site_of
 from bpfspill.core.verifier.truncation import context_of
-from bpfspill.core.verifier.values import CODE, CONTEXT, FRAME, NUMBER
+from bpfspill.core.verifier.values import CODE, CONTEXT, FRAME, MAP, NUMBER
 from bpfspill.llvm.formats.instructions import (
+    ALU64,
     CALL,
     CALL_REGISTER,
     EXIT,
@@ -42,6 +45,8 @@ from bpfspill.llvm.formats.instructions import (
     JUMP_REGISTER,
     LONG_JUMP,
     MAY_GOTO,
+    ST,
+    STX,
     jump_distance,
 )
 
@@ -57,6 +62,7 @@ _LEAST_STEPS: Final = 50_000
 _JOINED_STEPS: Final = 100
 # What it costs to queue a path, in instructions.
 _STEPS_A_BLOCK: Final = 8
+_ARRAY_KEY_BYTES: Final = 4
 
 
 class Explorer:
@@ -76,6 +82,8 @@ class Explorer:
         self._program, self._linux, self._care = program, linux, care
         self._wanted, self._targets = wanted, targets
         self._ahead: set[int] = set()
+        # The sites of the lookups that the verifier takes to be able to fail.
+        self._may_miss: set[int] = set()
         self._found = Findings(care == JOINED)
         self._steps = Steps(program, linux, self._found)
         self._conditions = Conditions(linux)
@@ -170,10 +178,24 @@ class Explorer:
         test, a = opcode & 0xF0, path.registers[dst]
         b = path.registers[src] if opcode & FROM_REGISTER else known(imm)
         taken, passed = self._ways(path.copy(), True, a, b), self._ways(path, False, a, b)
+        is_open = bool(taken and passed) and not (b == known(0) and self._tests_lookup(path, dst))
         for ways, holds in [(taken, True), (passed, False)]:
             for way in ways:
-                way.is_guessed |= bool(taken and passed) and is_guess(test, holds, a, b)
+                way.is_guessed |= is_open and is_guess(test, holds, a, b)
                 self._queue(way, 1 + (offset if holds else 0))
+
+    def _tests_lookup(self, path: Path, register: int) -> bool:
+        """Whether the branch is the first test of a result that may be null."""
+        code, start = path.body.code, path.body.blocks.start_of(path.index)
+        for index in reversed(range(start, path.index)):
+            opcode, dst, src, _, _ = code[index]
+            if opcode in (CALL, CALL_REGISTER):
+                return not register and site_of(path.body.number, index) in self._may_miss
+            if dst == register and opcode & 7 not in (ST, STX):
+                if opcode != ALU64 | MOVE | FROM_REGISTER:
+                    return False
+                register = src
+        return False
 
     def _ways(self, path: Path, holds: bool, a: Held, b: Held) -> list[Path]:
         """What the path becomes on one side of its branch."""
@@ -209,6 +231,10 @@ class Explorer:
         if name == TRAP:
             self._found.refuse(path, TRAPS, 0, LOOSE if path.is_guessed else SURE)
             return False
+        if target == MAP_LOOKUP:
+            may_be_array = arguments[0].kind != MAP or arguments[0].tag in (0, _ARRAY_KEY_BYTES)
+            if self._linux < ARRAY_LOOKUPS_MAY_BE_SURE or not may_be_array:
+                self._may_miss.add(path.site)
         if target in CALLBACK_REGISTERS:
             self._call_back(path, target, 0)
             return False
