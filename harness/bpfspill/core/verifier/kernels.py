@@ -28,6 +28,8 @@ DEFAULT_LINUX: Final = Linux(5, 10)
 
 # A program can address a map's value directly, and so have global data.
 GLOBAL_DATA: Final = Linux(5, 2)
+# A 32-bit move of a number that fits is a copy, so that a test of one bounds both.
+NARROW_COPIES_SHARE_BOUNDS: Final = Linux(6, 4)
 # Bounds can rule out an equality, or an ordering whose constant is on the left.
 BOUNDS_DECIDE_BRANCHES: Final = Linux(6, 4)
 # Setting a timer's callback takes none of a chain's frames. Before, it needed one to be free.

@@ -56,7 +56,8 @@ class Numbers:
         result = extended(extended(a.scalar, width, is_signed), 64 if wide else 32, False)
         if self.links_all and a.term and not result.is_constant:
             return self._held(path, result, path.links.cut(a.term, width, result), a.doubt)
-        return Held(NUMBER, result, a.term if result == a.scalar else None, a.doubt)
+        is_copy = result == a.scalar and (wide or self._linux >= kernels.NARROW_COPIES_SHARE_BOUNDS)
+        return Held(NUMBER, result, a.term if is_copy else None, a.doubt)
 
     def computed(self, path: Path, operation: int, wide: bool, a: Held, b: Held) -> Held:
         width, doubt = 64 if wide else 32, max(a.doubt, b.doubt)
