@@ -52,6 +52,8 @@ class Depth(NamedTuple):
     is_assumed: bool
     # The function and the index of the instruction that goes deepest.
     deepest: tuple[str, int]
+    # The file and line of each access that could be shown neither to fit nor to be refused.
+    undecided: tuple[tuple[str, int], ...] = ()
 
 
 class Calls(NamedTuple):

@@ -114,7 +114,7 @@ def closing_parts(found: StackResults, names: Names) -> Iterator[Part]:
     yield from remarks("Warnings", _findings(results, names, failing=False))
     yield from remarks("Incomplete chains", _incomplete(results, names))
     yield from remarks("Not measured", [*dict.fromkeys(map(str, found.failures))])
-    yield from remarks("Not checked", _unchecked(found))
+    yield from remarks("Not checked", [*_undecided(results, names), *_unchecked(found)])
     yield from skipped_parts(found.skipped)
     counts = Counter(result.real.outcome for result in results)
     outcomes = (
@@ -165,6 +165,20 @@ def _incomplete(results: Iterable[StackResult], names: Names) -> list[str]:
         if result.chain and result.chain.missing:
             missing[names.file(result.compile)].update(result.chain.missing)
     return [f"{file}: no code for {', '.join(sorted(each))}" for file, each in missing.items()]
+
+
+def _undecided(results: Iterable[StackResult], names: Names) -> list[str]:
+    """A line for each place, since many programs may share one."""
+    functions: dict[str, set[str]] = defaultdict(set)
+    for result in results:
+        for file, line in result.use.depth.undecided if result.use.depth else ():
+            place = f"{cell_text(file)}:{line}" if line else names.file(result.compile)
+            functions[place].add(result.function)
+    return [
+        f"{place}: a stack index or size couldn't be judged either way, in "
+        + (cell_text(min(each)) if len(each) == 1 else counted(len(each), "function"))
+        for place, each in functions.items()
+    ]
 
 
 def _unchecked(found: StackResults) -> list[str]:

@@ -23,6 +23,7 @@ def stack_record(result: StackResult) -> dict[str, object]:
     ]
     split = {"locals": use.local_bytes, "saves": use.saves}
     split["charged"] = use.depth.charged if use.depth else None
+    undecided = use.depth.undecided if use.depth else ()
     return {
         **identity(result.compile, result.function),
         "real": {**(figures_record(result.real) or {}), **split},
@@ -35,6 +36,7 @@ def stack_record(result: StackResult) -> dict[str, object]:
         "slots": None if use.figures.frame is None else slots,
         "chain": result.chain and {**result.chain._asdict(), "complete": not result.chain.missing},
         "findings": [*map(fault_record, use.findings)],
+        "undecided": [{"file": file or None, "line": line or None} for file, line in undecided],
     }
 
 

@@ -144,6 +144,15 @@ def test_an_object_that_passes_is_not_said_to_be_right(project, buffer, command,
     assert "Not checked" not in command("a.c")[1]
 
 
+def test_an_index_that_only_the_loader_knows_is_not_passed_in_silence(project, command):
+    program = "int f(void) { volatile char b[32]; b[setting] = 1; return 0; }"
+    project("a.c", f"const volatile unsigned long setting;\n{program}")
+    unchecked = command("a.c", "--", "-g")[1].partition("Not checked")[2]
+    assert "a.c:2: a stack index or size couldn't be judged" in unchecked
+    (record,) = json.loads(command("a.c", "--format", "json", "--", "-g")[1])["results"]
+    assert [each["line"] for each in record["undecided"]] == [2]
+
+
 def test_names_stay_text_in_a_page(project, buffer, command):
     out = command(project("<b>.c", buffer(f=8)), "--format", "html")[1]
     assert "&lt;b&gt;.c" in out

@@ -36,8 +36,10 @@ def settle_open_questions(
             elif first:
                 each.lifted_in[key] = first
     known = {key for each in walked for key in each.trace.suspects}
-    for body in walks.entries(walks.wanted):
+    entries = walks.entries(walks.wanted)
+    for body in entries:
         entry, found = walks.by_number[body.number], walks.judged(body, linux)
+        entry.undecided |= found.undecided
         if any(each.certain for each in found.refusals.values()) and walks.is_unused(body, linux):
             continue
         for number, depth in found.depths.items():
@@ -47,6 +49,11 @@ def settle_open_questions(
                 entry.trace.suspects[key] = refusal
                 if first := _first_kernel(partial(walks.passes, body, key), linux):
                     entry.lifted_in[key] = first
+    judged = [walks.judged(body, linux) for body in entries]
+    if any(each.ran_out for each in judged):
+        reached = {site for each in judged for site in each.reached}
+        for followed in walked:
+            followed.undecided |= followed.open_sites - reached
 
 
 def _first_kernel(holds: Callable[[Linux], bool], linux: Linux) -> Linux | None:

@@ -26,6 +26,8 @@ class Followed:
         self.trace = Trace()
         # Where its frame is used with an index or a size that only whole programs can settle.
         self.open_sites: set[int] = set()
+        # Those that it leads to, and that may or may not stay within the frame.
+        self.undecided: set[int] = set()
         # For a suspect that later kernels take, the first of them.
         self.lifted_in: dict[tuple[int, int], Linux] = {}
         self.offsets = direct_offsets(body.code, body.outline)

@@ -73,7 +73,14 @@ def _depth(
         charged=charged,
         is_assumed=declared is None and followed.needs_frame and followed.least < charged == limit,
         deepest=(program.name(number), index),
+        undecided=tuple(sorted({_place(program, site) for site in followed.undecided})),
     )
+
+
+def _place(program: Program, site: int) -> tuple[str, int]:
+    number, index = split_site(site)
+    body = program.body(number)
+    return program.btf.place(body.function if body else None, index)
 
 
 def _declared_frames(

@@ -224,3 +224,22 @@ def test_an_index_that_crosses_files(run, visibility, outcome):
     callee = "long small(void) { return 3; } long put(long n) { BUFFER; return fill(p + n, 1); }"
     found = run({"a.c": shared + caller, "b.c": shared + callee}, flags=["-g"])
     assert [found[name].real.outcome for name in ("f", "put")] == [outcome, outcome]
+
+
+def test_an_access_that_gets_no_verdict_is_listed(run):
+    bodies = ["PUT(p + setting);", "PUT(p + (setting & 31));", "read(p, setting, 0);"]
+    lines = [
+        f'PROGRAM("tc") int f{n}(void) {{ BUFFER; {b} return 0; }}' for n, b in enumerate(bodies)
+    ]
+    found = run({"a.c": HEAD + "\n".join(lines)}, flags=["-g"])
+    places = [found[f"f{n}"].use.depth.undecided for n in range(3)]
+    ((_, first),) = places[0]
+    assert [[line - first for _, line in each] for each in places] == [[0], [], [2]]
+
+
+@pytest.mark.parametrize(("linux", "lifted_in"), [("6.3", ["6.4"]), ("6.4", [])])
+def test_a_32_bit_copy_shares_no_bounds_on_an_old_kernel(faults, linux, lifted_in):
+    body = """int n = ctx[3], copy; asm volatile("%0 = %1" : "=w"(copy) : "w"(n));
+        asm goto("if %0 > 32 goto %l1" : : "w"(copy) : : out); read(p, (unsigned)n, 0); out:;"""
+    found = faults([body], linux=linux, llvm="22", cpu="v3")[body]
+    assert [fault.lifted_in for fault in found] == lifted_in

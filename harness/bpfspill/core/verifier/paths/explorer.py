@@ -97,7 +97,7 @@ class Explorer:
             self._queue(Path(entry, registers_on_entry(self._arguments(entry), 0), Links()), 0)
         while (path := self._paths.take()) is not None:
             if steps < 0:
-                self._found.complete = False
+                self._found.complete, self._found.ran_out = False, True
                 break
             steps -= _STEPS_A_BLOCK + path.links.size // _STEPS_A_BLOCK
             steps -= self._block(path)

@@ -1,8 +1,12 @@
 """What the paths of one program show."""
 
+from typing import Final
+
 from bpfspill.core.verifier.paths.held import LOOSE, SURE, Held
 from bpfspill.core.verifier.paths.path import Path
 from bpfspill.core.verifier.trace import MISALIGNED, OVERRUNS, SIZE_UNBOUNDED, Suspect
+
+_OF_ACCESSES: Final = (MISALIGNED, OVERRUNS, SIZE_UNBOUNDED)
 
 
 class Findings:
@@ -27,6 +31,13 @@ class Findings:
         self.unclear: set[int] = set()
         # Whether every path was followed to its end.
         self.complete = True
+        self.ran_out = False
+
+    @property
+    def undecided(self) -> set[int]:
+        """The sites of the accesses that the verifier may or may not refuse."""
+        doubts = (key for key, each in self.refusals.items() if not each.certain)
+        return {site for site, reason in doubts if reason in _OF_ACCESSES}
 
     def refuse(self, path: Path, reason: int, detail: int, doubt: int) -> None:
         """What is certain on one path stays so."""
@@ -58,7 +69,7 @@ class Findings:
             self.depths[function] = max(self.depths.get(function, 0), depth)
 
     def rules_out(self, site: int, reason: int) -> bool:
-        is_judged = reason in (MISALIGNED, OVERRUNS, SIZE_UNBOUNDED) and site not in self.unclear
+        is_judged = reason in _OF_ACCESSES and site not in self.unclear
         is_clean = is_judged and (site, reason) not in self.refusals
         return self.complete and (is_clean or site not in self.reached)
 
