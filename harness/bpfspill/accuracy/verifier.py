@@ -25,10 +25,12 @@ from bpfspill.llvm.toolchains import Toolchain
 from bpfspill.system.errors import ToolchainError
 
 PROGRAMS_A_FILE = 20
-# What is counted. "below" and "exact" are of the chains of those that load.
+# What is counted. "below" and "exact" are of the chains of those that load. "not checked" is
+# an `ok` with an access that got no verdict, and "in silence" a refusal for the stack without one.
 COLUMNS = (
     *("programs", "loaded", "below", "exact"),
-    *("ok", "refused for its stack", "refused otherwise", "unloadable", "wrongly unloadable"),
+    *("ok", "not checked", "refused for its stack", "in silence", "refused otherwise"),
+    *("unloadable", "wrongly unloadable"),
 )
 # The verifier's words for a stack that is too deep, or an access that is outside or misaligned.
 _FOR_STACK = re.compile(r"Too large|too deep|stack|fp pointer|memory, len pair")
@@ -106,9 +108,14 @@ def _when_refused(uses: dict[str, FunctionUse], reason: str) -> dict[str, str]:
         facts["refused for its stack" if _FOR_STACK.search(reason) else "refused otherwise"] = (
             reason
         )
+    if "refused for its stack" in facts and "not checked" not in facts:
+        facts["in silence"] = "no access was listed as not checked"
     return facts
 
 
 def _verdict(uses: dict[str, FunctionUse]) -> dict[str, str]:
     outcome = most_severe(use.outcome for use in uses.values())
-    return {str(outcome) if is_more_severe(outcome, Outcome.SPILLS) else "ok": ""}
+    if is_more_severe(outcome, Outcome.SPILLS):
+        return {str(outcome): ""}
+    is_undecided = any(use.depth and use.depth.undecided for use in uses.values())
+    return {"ok": ""} | ({"not checked": ""} if is_undecided else {})
