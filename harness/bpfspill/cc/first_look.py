@@ -60,8 +60,12 @@ def _judge_of_objects(job: Job) -> Callable[[bytes], bool]:
 
 
 def is_clear_of_wrong_code(job: Job) -> bool:
-    ir, early_ir = job.ir, job.early_ir
-    return ir is not None and not any(suspects(each, ir, early_ir) for each in job.backends)
+    if job.ir is None:
+        return False
+    # The early dumps are the optimiser's, and so the same for every backend.
+    first, *others = job.backends
+    is_suspect = suspects(first, job.ir, job.early_ir)
+    return not (is_suspect or any(suspects(each, job.ir) for each in others))
 
 
 def _needs_the_backend(job: Job, ir: str) -> bool:

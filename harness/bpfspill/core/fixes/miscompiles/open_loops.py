@@ -14,6 +14,7 @@ from bpfspill.core.fixes.miscompiles.loop_code import LoopCode, TooTangled, repe
 _LONGEST_STEP = 2
 # Stands for the header of a counter in memory, which may belong to any of the loops.
 _ANY_HEADER = ""
+_ADDED = re.compile(r", (?:i64 )?-?(\d+)")
 
 
 def has_open_ended_loop(early_ir: str) -> bool:
@@ -29,6 +30,7 @@ class _Loops(LoopCode):
         super().__init__(text)
         self._earlier = cache(self._a_step_earlier)
         self._ancestors = cache(self._steps_earlier)
+        self._behind = cache(lambda value: self.sources(*self.choices(value)))
 
     def are_open_ended(self) -> bool:
         # For each header, whether the limit changes in each test of one of its counters.
@@ -46,7 +48,7 @@ class _Loops(LoopCode):
         direct = self.sources(*compared)
         if len(direct) == 1 and self.is_load(*direct):
             return {}
-        sources = self.follow(direct, lambda each: self.sources(*self.choices(each)))
+        sources = self.follow(direct, self._behind)
         found: dict[str, bool] = {}
         for counter in filter(None, map(self._counter, sources if len(sources) > 1 else ())):
             if others := [each for each in sources if counter.isdisjoint(self._ancestors(each))]:
@@ -88,5 +90,5 @@ class _Loops(LoopCode):
             return []
         chain = (self.definitions.get(each, "") for each in self.chain(value))
         sums = " ".join(each for each in chain if each.startswith(("add ", "getelementptr ")))
-        sizes = re.findall(r", (?:i64 )?-?(\d+)", sums)
+        sizes = _ADDED.findall(sums)
         return changing if all(int(size) <= _LONGEST_STEP for size in sizes) else []
