@@ -54,8 +54,8 @@ class Job:
         self._is_held_back = self.output == "-" or is_stream or self.output.startswith("/dev/std")
         # The optimised IR up to its metadata, once `wait` has returned; None if there is none.
         self.ir: str | None = None
-        # The functions before their loop passes, where the release calls for that.
         self._optimises = command.level not in ("", "0")
+        # The functions before their loop passes, where the release calls for that.
         self.early_ir: str | None = None if self._optimises else ""
         self._backends: list[Backend] = []
         self._children: list[Child] = []

@@ -18,6 +18,7 @@ from bpfspill.core.verifier.paths.explorer import ALL_PATHS, JOINED, SURE_PATHS,
 from bpfspill.core.verifier.paths.findings import Findings
 from bpfspill.core.verifier.program import Body, Program
 from bpfspill.core.verifier.trace import TRAPS, site_of, split_site
+from bpfspill.system.graphs import closure
 
 # A site and a reason.
 _Key = tuple[int, int]
@@ -146,11 +147,9 @@ def _with_callers(program: Program, numbers: set[int]) -> frozenset[int]:
     for body in program.bodies if numbers else ():
         for number in (*body.callees.values(), *body.addresses.values()):
             callers.setdefault(number, []).append(body.number)
-    pending = list(numbers)
-    while pending:
-        callee = program.body(pending.pop())
-        if callee and not _is_entry(program, callee):
-            found = set(callers.get(callee.number, ())) - numbers
-            numbers |= found
-            pending += found
-    return frozenset(numbers)
+
+    def above(number: int) -> list[int]:
+        callee = program.body(number)
+        return callers.get(number, []) if callee and not _is_entry(program, callee) else []
+
+    return frozenset(closure(numbers, above))

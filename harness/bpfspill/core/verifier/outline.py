@@ -28,6 +28,7 @@ from bpfspill.llvm.formats.instructions import (
     Instruction,
     jump_distance,
 )
+from bpfspill.system.graphs import closure
 
 LOAD_WORD: Final = 0x61
 NO_FALL_THROUGH: Final = (EXIT, JUMP, LONG_JUMP, JUMP_REGISTER)
@@ -160,13 +161,8 @@ class Blocks:
 
     def leading_to(self, indexes: list[int]) -> set[int]:
         """The blocks from which any of these instructions can be reached."""
-        sources, found, pending = self.sources(), set[int](), [self.start_of(i) for i in indexes]
-        while pending:
-            start = pending.pop()
-            if start not in found:
-                found.add(start)
-                pending += sources.get(start, [])
-        return found
+        sources = self.sources()
+        return closure([self.start_of(i) for i in indexes], lambda start: sources.get(start, []))
 
     def start_of(self, index: int) -> int:
         return self.starts[bisect_right(self.starts, index) - 1]
